@@ -1,0 +1,1 @@
+//! Tenon's target-independent code generation passes.

@@ -1,0 +1,1 @@
+//! Tenon's encoder and its assembly and object writers.

@@ -1,0 +1,1 @@
+//! Readers of LLVM text and bitcode for Tenon.

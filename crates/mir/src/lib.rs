@@ -1,0 +1,1 @@
+//! Tenon's machine intermediate representation.

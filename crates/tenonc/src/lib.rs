@@ -1,0 +1,1 @@
+//! A fast, retargetable code generator for LLVM IR.

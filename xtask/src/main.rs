@@ -1,0 +1,3 @@
+//! Tenon's development tasks.
+
+fn main() {}
