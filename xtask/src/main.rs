@@ -1,3 +1,49 @@
-//! Tenon's development tasks.
+//! Tenon's development tasks. `docs/testing.md` describes them.
 
-fn main() {}
+mod bench;
+mod cache;
+mod conformance;
+mod corpus;
+mod packages;
+mod process;
+mod shapes;
+mod target;
+mod test;
+mod toolchain;
+mod workspace;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "Tenon's development tasks")]
+enum Task {
+    /// Install missing Debian packages, then run the tests and a slice of the conformance suites
+    Test,
+    /// Run programs compiled by tenonc and check what they do
+    Conformance(conformance::Options),
+    /// Measure tenonc and its code against llc
+    Bench(bench::Options),
+    /// Build real programs into one LLVM module each
+    Corpus(corpus::Options),
+    /// Print a module of a shape that tends to make code generators quadratic
+    Shape(shapes::Options),
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Test => test::run(),
+        Task::Conformance(options) => conformance::run(&options),
+        Task::Bench(options) => bench::run(&options),
+        Task::Corpus(options) => corpus::run(&options),
+        Task::Shape(options) => shapes::run(&options),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

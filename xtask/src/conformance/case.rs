@@ -1,0 +1,179 @@
+//! Takes one module through a code generator, the linker and a run, and says what went wrong where.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::cache;
+use crate::process::{Finished, observe};
+use crate::toolchain::{Build, LLC, Launch, Toolchain};
+
+const TOOL_SECONDS: u64 = 300;
+
+pub struct Case {
+    pub module: PathBuf,
+    pub build: Build,
+    pub launch: Launch,
+    /// The CPU time that the program may take.
+    pub seconds: u64,
+    pub expect: Expect,
+}
+
+#[derive(Clone)]
+pub enum Expect {
+    /// The program checks itself, and exits with 0.
+    Success,
+    /// It also prints exactly this.
+    Output(String),
+    /// The module is unsupported, and `tenonc` says so.
+    ClearError,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    /// The compiler exits with 1, prints `error:` and writes nothing.
+    ClearError,
+    /// The output does not assemble, does not link or misbehaves.
+    WrongCode,
+    /// The compiler fails in any other way.
+    Crash,
+    Timeout,
+}
+
+impl Fault {
+    pub const ALL: [Self; 4] = [Self::ClearError, Self::WrongCode, Self::Crash, Self::Timeout];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ClearError => "clear error",
+            Self::WrongCode => "wrong code",
+            Self::Crash => "crash",
+            Self::Timeout => "timeout",
+        }
+    }
+}
+
+pub struct Failure {
+    pub fault: Fault,
+    pub message: String,
+}
+
+impl Failure {
+    fn wrong_code(message: String) -> Self {
+        Self { fault: Fault::WrongCode, message }
+    }
+
+    fn of_compiler(finished: &Finished, left_output: bool) -> Self {
+        let message = finished.complaint();
+        // A verifier's finding is a fault of the compiler, however politely it is put.
+        let blames_input = message.contains("error:")
+            && !message.contains("internal error")
+            && !message.contains("internal compiler error");
+        let fault = if finished.timed_out {
+            Fault::Timeout
+        } else if finished.status.code() == Some(1) && blames_input && !left_output {
+            Fault::ClearError
+        } else {
+            Fault::Crash
+        };
+        Self { fault, message: if left_output { format!("{message} (and left an output file)") } else { message } }
+    }
+
+    fn of_step(step: &str, finished: &Finished) -> Self {
+        let fault = if finished.timed_out { Fault::Timeout } else { Fault::WrongCode };
+        Self { fault, message: format!("{step}: {}", finished.complaint()) }
+    }
+}
+
+impl Case {
+    /// A self-checking C program with no arguments.
+    pub fn new(module: &Path, build: Build) -> Self {
+        Self { module: module.to_owned(), build, launch: Launch::default(), seconds: 20, expect: Expect::Success }
+    }
+
+    /// Tries `tenonc`. An `Err` is a fault of the harness or the machine, not of the compiler.
+    pub fn check(&self, toolchain: &Toolchain, tenonc: &Path) -> Result<Option<Failure>> {
+        Ok(match (self.execute(toolchain, tenonc, &["-verify-machineinstrs"])?, &self.expect) {
+            (Err(Failure { fault: Fault::ClearError, .. }), Expect::ClearError) => None,
+            (Err(failure), _) => Some(failure),
+            (Ok(_), Expect::ClearError) => Some(Failure::wrong_code("compiled, but should be refused".to_owned())),
+            (Ok(_), Expect::Success) => None,
+            (Ok(printed), Expect::Output(expected)) => first_difference(&printed, expected).map(Failure::wrong_code),
+        })
+    }
+
+    /// What the program prints through `llc`, or why it fails. The answer is cached.
+    pub fn through_llc(&self, toolchain: &Toolchain) -> Result<Result<String, String>> {
+        let modified = fs::metadata(&self.module)?.modified()?;
+        let inputs = (&toolchain.identity, &self.module, modified, self.build, &self.launch, self.seconds);
+        cache::value(&format!("llc/{}.json", cache::fingerprint(inputs)), || {
+            Ok(self.execute(toolchain, Path::new(LLC), &[])?.map_err(|failure| failure.message))
+        })
+    }
+
+    /// Builds and runs the program, and returns what it prints.
+    fn execute(&self, toolchain: &Toolchain, generator: &Path, flags: &[&str]) -> Result<Result<String, Failure>> {
+        let scratch = tempfile::tempdir()?;
+        let [text, object, executable] = ["test.s", "test.o", "test"].map(|name| scratch.path().join(name));
+        let output = if self.build.assembler.is_some() { &text } else { &object };
+        let mut generate = toolchain.generate(generator, self.build, &self.module, output);
+        let compiled = observe(generate.args(flags), TOOL_SECONDS)?;
+        if !compiled.succeeded() {
+            return Ok(Err(Failure::of_compiler(&compiled, output.exists())));
+        }
+
+        let assemble = self.build.assembler.map(|assembler| toolchain.assemble(assembler, &text, &object));
+        let link = toolchain.link(&self.launch, self.build.relocation, &object, &executable)?;
+        for (step, mut command) in
+            assemble.map(|command| ("assembling", command)).into_iter().chain([("linking", link)])
+        {
+            let finished = observe(&mut command, TOOL_SECONDS)?;
+            if !finished.succeeded() {
+                return Ok(Err(Failure::of_step(step, &finished)));
+            }
+        }
+        let ran = observe(&mut toolchain.start(&self.launch, &executable), self.seconds)?;
+        Ok(if ran.succeeded() { Ok(ran.stdout) } else { Err(Failure::of_step("running", &ran)) })
+    }
+}
+
+fn first_difference(printed: &str, expected: &str) -> Option<String> {
+    let (mut printed, mut expected) = (printed.split_inclusive('\n'), expected.split_inclusive('\n'));
+    loop {
+        match (printed.next().unwrap_or(""), expected.next().unwrap_or("")) {
+            ("", "") => return None,
+            (got, want) if got != want => return Some(format!("printed {got:?} instead of {want:?}")),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn only_a_tidy_refusal_is_a_clear_error() {
+        for (script, left_output, fault) in [
+            ("echo 'a.ll:1:2: error: no' >&2; exit 1", false, Fault::ClearError),
+            ("echo 'error: no' >&2; exit 1", true, Fault::Crash),
+            ("echo 'error: no' >&2; exit 101", false, Fault::Crash),
+            ("echo 'error: internal error: undefined register' >&2; exit 1", false, Fault::Crash),
+            ("exit 1", false, Fault::Crash),
+            ("while :; do :; done", false, Fault::Timeout),
+        ] {
+            let finished = observe(Command::new("sh").args(["-c", script]), 1).unwrap();
+            assert_eq!(Failure::of_compiler(&finished, left_output).fault, fault, "{script}");
+        }
+    }
+
+    #[test]
+    fn missing_and_extra_output_are_differences() {
+        assert_eq!(first_difference("a\nb\n", "a\nb\n"), None);
+        assert_eq!(first_difference("a\n", "a\nb\n").unwrap(), r#"printed "" instead of "b\n""#);
+        assert!(first_difference("a\n\n", "a\n").is_some());
+    }
+}

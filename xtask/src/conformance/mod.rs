@@ -1,0 +1,183 @@
+//! Runs what `tenonc` makes of many programs, and checks each against an independent oracle.
+//!
+//! A suite lists *tests*, one per source program. Preparing a test does all that needs no `tenonc`, through the cache,
+//! and gives its *cases*: one module, built one way, with what should come of it.
+
+mod case;
+mod corpus;
+mod csmith;
+mod programs;
+mod report;
+mod shapes;
+mod torture;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
+use rayon::prelude::*;
+
+use self::case::Case;
+use self::report::Report;
+use crate::corpus::DEFAULT_PROGRAMS;
+use crate::toolchain::{Language, Toolchain};
+use crate::{cache, process, target, workspace};
+
+#[derive(Parser)]
+pub struct Options {
+    /// The suites to run [default: all]
+    pub suites: Vec<Suite>,
+    /// The compiler to test [default: a fresh build with the `quick` profile]
+    #[arg(long, value_name = "PATH")]
+    pub tenonc: Option<PathBuf>,
+    /// Run only the tests whose name contains this text; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    pub filter: Vec<String>,
+    /// tenonc's optimization levels
+    #[arg(long, value_delimiter = ',', default_value = "0,2", value_parser = clap::value_parser!(u8).range(0..=3))]
+    pub levels: Vec<u8>,
+    /// clang's optimization levels
+    #[arg(long, value_delimiter = ',', default_value = "0,2", value_parser = clap::value_parser!(u8).range(0..=3))]
+    pub ir_levels: Vec<u8>,
+    /// How many tests to run at once [default: one per core]
+    #[arg(long, value_name = "N")]
+    pub jobs: Option<usize>,
+    /// The programs of the corpus suite
+    #[arg(long, value_delimiter = ',', default_values = DEFAULT_PROGRAMS)]
+    pub programs: Vec<String>,
+    /// How many csmith programs
+    #[arg(long, value_name = "N", default_value_t = 300)]
+    pub count: u64,
+    /// The size of each shape
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u64).range(1..))]
+    pub size: u64,
+    /// Only fill the cache; needs no tenonc
+    #[arg(long)]
+    pub prepare: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::parse_from(["conformance"])
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Suite {
+    /// tests/programs, in every relocation model and through both assemblers
+    Programs,
+    /// Very large generated functions
+    Shapes,
+    /// Real programs
+    Corpus,
+    /// GCC's gcc.c-torture/execute
+    Torture,
+    /// Random C programs
+    Csmith,
+}
+
+impl Suite {
+    fn name(self) -> String {
+        self.to_possible_value().expect("no suite is hidden").get_name().to_owned()
+    }
+
+    fn tests(self, options: &Options) -> Result<Vec<Test>> {
+        match self {
+            Self::Programs => programs::tests(),
+            Self::Shapes => Ok(shapes::tests()),
+            Self::Corpus => Ok(corpus::tests(options)),
+            Self::Torture => torture::tests(),
+            Self::Csmith => Ok(csmith::tests(options)),
+        }
+    }
+
+    /// The share of cases that must pass. The rest may be clear errors, and nothing worse.
+    fn required_percent(self) -> usize {
+        if matches!(self, Self::Torture) { 95 } else { 100 }
+    }
+}
+
+type Prepare = dyn Fn(&Harness) -> Result<Vec<Case>> + Sync;
+
+struct Test {
+    name: String,
+    /// Gives no cases if the oracle cannot vouch for the program.
+    prepare: Box<Prepare>,
+}
+
+impl Test {
+    fn new(name: String, prepare: impl Fn(&Harness) -> Result<Vec<Case>> + Sync + 'static) -> Self {
+        Self { name, prepare: Box::new(prepare) }
+    }
+}
+
+struct Harness<'a> {
+    options: &'a Options,
+    toolchain: Toolchain,
+}
+
+impl Harness<'_> {
+    /// The cached module of a C file, or clang's complaint about it.
+    fn bitcode(&self, name: &str, source: &Path, level: u8, flags: &[&str]) -> Result<Result<PathBuf, String>> {
+        let fingerprint = cache::fingerprint((&self.toolchain.identity, fs::read(source)?, flags));
+        let stem = format!("{name}.O{level}.{}", &fingerprint[..8]);
+        let module = cache::root()?.join(format!("{stem}.bc"));
+        let compiled: Result<(), String> = cache::value(&format!("{stem}.json"), || {
+            let scratch = cache::scratch()?;
+            let draft = scratch.path().join("module.bc");
+            let mut clang = self.toolchain.clang(Language::C);
+            clang.arg(format!("-O{level}")).args(["-w", "-emit-llvm", "-c", "-fno-crash-diagnostics"]).args(flags);
+            let finished = process::observe(clang.arg(source).arg("-o").arg(&draft), 120)?;
+            if !finished.succeeded() {
+                return Ok(Err(finished.complaint()));
+            }
+            cache::entry(&format!("{stem}.bc"), |path| Ok(fs::rename(&draft, path)?))?;
+            Ok(Ok(()))
+        })?;
+        Ok(compiled.map(|()| module))
+    }
+
+    fn run_test(&self, test: &Test, tenonc: Option<&Path>, report: &Report) -> Result<()> {
+        let cases = (test.prepare)(self)?;
+        report.prepared(cases.len());
+        if let Some(tenonc) = tenonc {
+            for case in &cases {
+                report.record(&test.name, case, case.check(&self.toolchain, tenonc)?);
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let harness = Harness { options, toolchain: Toolchain::new(&target::X86_64)? };
+    let tenonc = (!options.prepare).then(|| workspace::tenonc(options.tenonc.as_deref(), "quick")).transpose()?;
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(options.jobs.unwrap_or(0)).build()?;
+
+    let mut reports = Vec::new();
+    for &suite in if options.suites.is_empty() { Suite::value_variants() } else { &options.suites } {
+        let mut tests = suite.tests(options)?;
+        tests.retain(|test| options.filter.is_empty() || options.filter.iter().any(|text| test.name.contains(text)));
+        if tests.is_empty() {
+            continue;
+        }
+        eprintln!("{}: {} tests", suite.name(), tests.len());
+        let report = Report::new(suite.name(), suite.required_percent());
+        pool.install(|| {
+            tests.par_iter().with_max_len(1).for_each(|test| {
+                if let Err(error) = harness.run_test(test, tenonc.as_deref(), &report) {
+                    report.broken(&test.name, &error);
+                }
+            });
+        });
+        reports.push(report);
+    }
+
+    ensure!(reports.iter().any(Report::has_results), "no test was selected that the oracle can run");
+    reports.iter().for_each(Report::print_messages);
+    println!();
+    reports.iter().for_each(Report::print_totals);
+    ensure!(reports.iter().all(Report::is_acceptable), "conformance failed");
+    Ok(())
+}

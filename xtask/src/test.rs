@@ -1,0 +1,18 @@
+//! The tests that every change must pass, on a machine that may have nothing but Rust.
+
+use anyhow::Result;
+
+use crate::conformance::{self, Suite};
+use crate::{packages, process, workspace};
+
+pub fn run() -> Result<()> {
+    packages::install(packages::TOOLS)?;
+    process::show(workspace::cargo().args(["test", "--workspace"]))?;
+    conformance::run(&conformance::Options {
+        suites: vec![Suite::Programs, Suite::Shapes, Suite::Corpus, Suite::Csmith],
+        programs: vec!["zlib".to_owned(), "bzip2".to_owned()],
+        count: 10,
+        size: 300,
+        ..conformance::Options::default()
+    })
+}
