@@ -1,1 +1,31 @@
 //! Tenon's SSA intermediate representation.
+//!
+//! It follows LLVM's, with three simplifications: blocks take parameters in place of phis, address arithmetic is
+//! spelled out in bytes, and well-known intrinsics are ordinary operations. The same data structure holds a function
+//! as read and after legalization; `docs/architecture.md` lists what the second form promises.
+
+mod access;
+mod builder;
+mod call;
+mod entity;
+mod error;
+pub mod eval;
+mod function;
+mod layout;
+mod legality;
+mod module;
+mod op;
+mod print;
+mod types;
+
+pub use access::{Access, Ordering, RmwOp};
+pub use builder::Builder;
+pub use call::{CallFlags, CallSite, Convention, InlineAsm, Param, ParamFlags, Signature};
+pub use entity::{Entity, Span, Table};
+pub use error::{Error, Result};
+pub use function::{Block, Edge, EdgeId, Function, Inst, Label, Slot, SlotId, SourceInfo, Value};
+pub use layout::DataLayout;
+pub use legality::{AddressShape, Legality, Operation};
+pub use module::*;
+pub use op::{Flags, FloatPredicate, IntPredicate, MathFunction, Op};
+pub use types::{Aggregate, FloatKind, Type, TypeKind, Types};

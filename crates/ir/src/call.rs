@@ -1,0 +1,100 @@
+//! Signatures and call sites: what a calling convention needs to know.
+
+use crate::{Span, Type};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Convention {
+    #[default]
+    C,
+    Fast,
+    Cold,
+    Tail,
+    PreserveMost,
+    PreserveNone,
+    /// LLVM's number for one that has no name here.
+    Other(u16),
+}
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct ParamFlags: u16 {
+        const ZERO_EXTEND = 1;
+        const SIGN_EXTEND = 1 << 1;
+        /// A pointer to a `pointee` that is passed as a copy.
+        const BY_VALUE = 1 << 2;
+        const STRUCT_RETURN = 1 << 3;
+        const IN_REGISTER = 1 << 4;
+        const NEST = 1 << 5;
+        const NO_ALIAS = 1 << 6;
+        /// In legal form: the next parameter is a further part of the same scalar or vector.
+        const CONTINUED = 1 << 7;
+        /// An attribute that changes how it is passed and that no target handles, such as `inalloca` or `swifterror`.
+        const UNSUPPORTED = 1 << 8;
+    }
+}
+
+/// A parameter, an argument or a result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Param {
+    pub ty: Type,
+    /// In legal form, the scalar or vector that this is (a part of), as it was read. Otherwise `ty`.
+    pub whole: Type,
+    /// What a `BY_VALUE` pointer, or an indirect operand of inline assembly, points to.
+    pub pointee: Type,
+    /// The stated alignment of the pointee in bytes, or 0.
+    pub align: u32,
+    pub flags: ParamFlags,
+}
+
+impl Param {
+    pub fn new(ty: Type) -> Self {
+        Self { ty, whole: ty, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Signature {
+    pub params: Vec<Param>,
+    /// At most one as read; in legal form, one for each part.
+    pub results: Vec<Param>,
+    pub variadic: bool,
+    pub convention: Convention,
+}
+
+bitflags::bitflags! {
+    /// Attributes of a call, with those of a direct callee's declaration.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct CallFlags: u16 {
+        const VARIADIC = 1;
+        /// The callee does not touch the caller's frame, so the call may become a jump.
+        const TAIL = 1 << 1;
+        const MUST_TAIL = 1 << 2;
+        const NO_RETURN = 1 << 3;
+        const NO_UNWIND = 1 << 4;
+        const RETURNS_TWICE = 1 << 5;
+        const COLD = 1 << 6;
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CallSite {
+    /// One for each argument, in [`crate::Function::call_params`].
+    pub params: Span,
+    /// As [`Signature::results`], in the same pool.
+    pub results: Span,
+    /// How many of `params` come before the `...`.
+    pub fixed_params: u32,
+    pub convention: Convention,
+    pub flags: CallFlags,
+    /// An index into [`crate::Function::inline_asms`].
+    pub asm: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct InlineAsm {
+    pub template: String,
+    pub constraints: String,
+    pub has_side_effects: bool,
+    pub aligns_stack: bool,
+    pub intel_dialect: bool,
+}
