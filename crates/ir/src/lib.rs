@@ -7,6 +7,7 @@
 mod access;
 mod builder;
 mod call;
+pub mod cfg;
 mod entity;
 mod error;
 pub mod eval;

@@ -1,0 +1,172 @@
+//! The shape of a function's control flow: block order, predecessors, dominators, loops and frequencies.
+//!
+//! The analyses see only block numbers and edges, so they serve the IR and the machine IR alike. Each keeps its
+//! buffers from one function to the next, and none recurses.
+
+mod dominators;
+mod frequencies;
+mod loops;
+
+pub use frequencies::Frequencies;
+pub use loops::{Loop, Loops};
+
+use crate::{Block, Function, Span, Table};
+
+/// Where an edge comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Predecessor {
+    pub block: Block,
+    /// The edge's position among those of `block`.
+    pub edge: u32,
+}
+
+const UNREACHED: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Debug)]
+struct Node {
+    successors: Span,
+    predecessors: Span,
+    /// In [`Cfg::order`].
+    position: u32,
+    /// In the order in which the search first met the blocks. It indexes the dominator tree.
+    number: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Cfg {
+    nodes: Table<Block, Node>,
+    successors: Vec<Block>,
+    predecessors: Vec<Predecessor>,
+    order: Vec<Block>,
+    tree: dominators::Tree,
+    /// Blocks to enter, each with the number of the one that leads to it, or to leave, with `UNREACHED`.
+    stack: Vec<(Block, u32)>,
+}
+
+impl Cfg {
+    /// Analyzes the graph of blocks `0..block_count`, which is entered at block 0.
+    pub fn compute<I: IntoIterator<Item = Block>>(
+        &mut self,
+        block_count: usize,
+        mut successors: impl FnMut(Block) -> I,
+    ) {
+        self.nodes.clear();
+        self.successors.clear();
+        for block in (0..block_count as u32).map(Block) {
+            let successors = Span::append(&mut self.successors, successors(block));
+            self.nodes.push(Node { successors, predecessors: Span::default(), position: UNREACHED, number: UNREACHED });
+        }
+        self.search();
+        self.collect_predecessors();
+        self.tree.compute(&self.nodes, &self.predecessors);
+    }
+
+    pub fn compute_ir(&mut self, function: &Function) {
+        self.compute(function.block_count(), |block| function.edges(block).iter().map(|edge| edge.target));
+    }
+
+    /// A depth-first search that takes later blocks first, which leaves earlier ones first in reverse post-order.
+    fn search(&mut self) {
+        self.order.clear();
+        self.tree.clear();
+        if !self.nodes.is_empty() {
+            self.stack.push((Block::ENTRY, 0));
+        }
+        while let Some((block, parent)) = self.stack.pop() {
+            if parent == UNREACHED {
+                self.order.push(block);
+            } else if self.nodes[block].number == UNREACHED {
+                let number = self.tree.add(block, parent);
+                self.nodes[block].number = number;
+                self.stack.push((block, UNREACHED));
+                let first = self.stack.len();
+                for &successor in &self.successors[self.nodes[block].successors.range()] {
+                    let node = &mut self.nodes[successor];
+                    node.predecessors.len += 1;
+                    if node.number == UNREACHED {
+                        self.stack.push((successor, number));
+                    }
+                }
+                self.stack[first..].sort_unstable_by_key(|entry| entry.0);
+            }
+        }
+        self.order.reverse();
+    }
+
+    fn collect_predecessors(&mut self) {
+        let mut total = 0;
+        for (position, &block) in self.order.iter().enumerate() {
+            let node = &mut self.nodes[block];
+            node.position = position as u32;
+            total += std::mem::replace(&mut node.predecessors, Span { start: total, len: 0 }).len;
+        }
+        self.predecessors.resize(total as usize, Predecessor::default());
+        for &block in &self.order {
+            for (edge, &successor) in self.successors[self.nodes[block].successors.range()].iter().enumerate() {
+                let span = &mut self.nodes[successor].predecessors;
+                self.predecessors[span.range().end] = Predecessor { block, edge: edge as u32 };
+                span.len += 1;
+            }
+        }
+    }
+
+    /// How many blocks there are, reachable or not.
+    #[inline]
+    pub fn block_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// The reachable blocks in a reverse post-order, which follows their numbering where it can.
+    #[inline]
+    pub fn order(&self) -> &[Block] {
+        &self.order
+    }
+
+    /// A block's index in [`Self::order`]; `u32::MAX` if it is unreachable.
+    #[inline]
+    pub fn position(&self, block: Block) -> u32 {
+        self.nodes[block].position
+    }
+
+    #[inline]
+    pub fn is_reachable(&self, block: Block) -> bool {
+        self.nodes[block].position != UNREACHED
+    }
+
+    /// One for each edge, so a block may appear twice.
+    #[inline]
+    pub fn successors(&self, block: Block) -> &[Block] {
+        &self.successors[self.nodes[block].successors.range()]
+    }
+
+    /// One for each edge from a reachable block, sorted by [`Self::position`].
+    #[inline]
+    pub fn predecessors(&self, block: Block) -> &[Predecessor] {
+        &self.predecessors[self.nodes[block].predecessors.range()]
+    }
+
+    /// The immediate dominator; none for the entry and for unreachable blocks.
+    #[inline]
+    pub fn idom(&self, block: Block) -> Option<Block> {
+        let number = self.nodes[block].number;
+        (number != 0 && number != UNREACHED).then(|| self.tree.idom(number))
+    }
+
+    /// Whether every path to `b` goes through `a`. A block dominates itself. False if either is unreachable.
+    #[inline]
+    pub fn dominates(&self, a: Block, b: Block) -> bool {
+        let (a, b) = (self.nodes[a].number, self.nodes[b].number);
+        a != UNREACHED && b != UNREACHED && self.tree.dominates(a, b)
+    }
+
+    /// How many other blocks dominate this reachable one.
+    #[inline]
+    pub fn dominator_depth(&self, block: Block) -> u32 {
+        self.tree.depth(self.nodes[block].number)
+    }
+
+    /// The deepest block that dominates two reachable ones, in logarithmic time.
+    pub fn common_dominator(&self, a: Block, b: Block) -> Block {
+        self.tree.common_dominator(self.nodes[a].number, self.nodes[b].number)
+    }
+}
