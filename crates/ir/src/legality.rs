@@ -11,7 +11,8 @@ pub struct Operation {
     /// The result's type; for a `Store`, the stored value's.
     pub ty: Type,
     /// The type that `ty` does not imply: the first argument's for a cast, comparison, overflow test, `Select`,
-    /// `ExtractLane`, `Reduce` or `Math`, and the count's for a shift. Otherwise `VOID`.
+    /// `ExtractLane`, `Reduce`, `Math` or anything from `SiToFpLow` to `SignBits`, and the count's for a shift.
+    /// Otherwise `VOID`.
     pub from: Type,
     /// The predicate, [`crate::RmwOp`], reduction, [`crate::MathFunction`] or kind of prefetch. Otherwise 0.
     pub detail: u8,
@@ -28,6 +29,7 @@ impl Operation {
             Op::AtomicRmw => (ty, Type::VOID, Access(imm).rmw_op() as u8),
             Op::Prefetch => (ty, Type::VOID, imm as u8),
             _ if op.is_cast() || op.is_overflow_test() => (ty, arg_type(0), 0),
+            _ if (Op::SiToFpLow..=Op::SignBits).contains(&op) => (ty, arg_type(0), 0),
             _ if op.is_shift() => (ty, arg_type(1), 0),
             _ => (ty, Type::VOID, 0),
         };

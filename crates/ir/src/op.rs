@@ -100,7 +100,8 @@ named_enum! {
         Round "round", RoundEven "roundeven",
         /// Immediate: LLVM's mask of classes.
         IsFpClass "is_fpclass",
-        /// Immediate: a [`MathFunction`]. Arguments and result are those of LLVM's intrinsic.
+        /// Immediate: a [`MathFunction`]. Arguments and result are those of LLVM's intrinsic. Once aggregates are
+        /// split, one with several results is `void`, and is followed at once by a `Result` for each.
         Math "math",
 
         Trunc "trunc", ZExt "zext", SExt "sext", FpTrunc "fptrunc", FpExt "fpext",
@@ -122,6 +123,21 @@ named_enum! {
         /// (vector), or (start, vector) for `FAdd` and `FMul`, which go in order unless they have
         /// [`Flags::REASSOCIATE`]. Immediate: the [`Op`] that combines lanes.
         Reduce "reduce",
+
+        // Legal form only: operations on whole vector registers that the ones above cannot spell.
+
+        /// Conversions of the argument's lower half, to lanes twice as wide.
+        SiToFpLow "sitofp_low", FpExtLow "fpext_low",
+        /// Conversions to lanes half as wide, which fill the result's lower half. The rest is undefined.
+        FpToSiLow "fptosi_low", FpTruncLow "fptrunc_low",
+        /// (first, second): their signed lanes, end to end, saturated to signed or unsigned lanes half as wide.
+        PackSigned "pack_signed", PackUnsigned "pack_unsigned",
+        /// An `i32` whose bit `n` is the sign bit of lane `n`.
+        SignBits "sign_bits",
+        /// In each lane, the product of the arguments' lower halves, taken as unsigned.
+        MulLowHalves "mul_low_halves",
+        /// `a < b ? a : b` and `a > b ? a : b`, so a NaN or a pair of zeros gives `b`.
+        FLesser "flesser", FGreater "fgreater",
 
         /// One argument per member. It floats if they all do.
         Aggregate "aggregate",
@@ -171,7 +187,7 @@ named_enum! {
         InlineAsm "asm",
         /// (arguments...), legal form only. Immediate: the target's number for it. Results are as for `Call`.
         Intrinsic "intrinsic",
-        /// (call), legal form only. Immediate: which of the call's results.
+        /// (call), only once aggregates are split. Immediate: which of the call's results.
         Result "result",
         /// (clauses...); an array is a filter. Immediate: 1 for a cleanup.
         LandingPad "landingpad",
