@@ -1,1 +1,3 @@
 //! Tenon's target-independent code generation passes.
+
+pub mod legalize;

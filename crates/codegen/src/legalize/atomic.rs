@@ -1,0 +1,178 @@
+//! Atomic operations that the target lacks: weaker ones between fences, compare-and-exchange loops, or libatomic.
+
+use tenonc_ir::{Access, IntPredicate, Op, Operation, Ordering, RmwOp, Type, Value};
+
+use super::{Rebuilder, Values};
+
+/// The number of C's `memory_order`.
+fn c_order(ordering: Ordering) -> i64 {
+    match ordering {
+        Ordering::NotAtomic | Ordering::Relaxed => 0,
+        Ordering::Acquire => 2,
+        Ordering::Release => 3,
+        Ordering::AcquireRelease => 4,
+        Ordering::Sequential => 5,
+    }
+}
+
+/// The ordering without its release half.
+fn for_reading(ordering: Ordering) -> Ordering {
+    match ordering {
+        Ordering::Release => Ordering::Relaxed,
+        Ordering::AcquireRelease => Ordering::Acquire,
+        _ => ordering,
+    }
+}
+
+impl Rebuilder<'_> {
+    pub(super) fn fence(&mut self, access: Access) {
+        if self.context.target.covers_atomic(Operation::uniform(Op::Fence, Type::VOID), access.ordering()) {
+            self.append(Op::Fence, Type::VOID, &[], access.0);
+        } else {
+            self.libcall("__sync_synchronize", Type::VOID, &[]);
+        }
+    }
+
+    /// Whether the target has the operation, if only with fences around it.
+    fn has_atomic(&self, op: Op, ty: Type, access: Access) -> bool {
+        self.has_ordered_atomic(op, ty, access.with_ordering(Ordering::Relaxed))
+    }
+
+    fn has_ordered_atomic(&self, op: Op, ty: Type, access: Access) -> bool {
+        self.is_register(ty)
+            && access.align() >= ty.bytes().into()
+            && self.context.target.covers_atomic(Operation::new(op, ty, access.0, |_| ty), access.ordering())
+    }
+
+    /// An atomic `Load`, `Store`, `AtomicRmw` or `CmpXchg` of a `ty` in memory. The arguments start with the address.
+    pub(super) fn atomic(&mut self, op: Op, ty: Type, args: &[Value], access: Access) -> Value {
+        let result = if op == Op::Store { Type::VOID } else { ty };
+        let (address, rmw, ordering) = (args[0], access.rmw_op(), access.ordering());
+        let exchange = access.with_rmw_op(RmwOp::Exchange);
+        let computes = op == Op::AtomicRmw && rmw != RmwOp::Exchange;
+        if self.has_ordered_atomic(op, ty, access) {
+            return self.append(op, result, args, access.0);
+        }
+        if op == Op::Store && self.has_ordered_atomic(Op::AtomicRmw, ty, exchange) {
+            return self.append(Op::AtomicRmw, ty, args, exchange.0);
+        }
+        if self.has_atomic(op, ty, access) {
+            let fence = Access(0).with_single_thread(access.is_single_thread());
+            let is_sequential = ordering == Ordering::Sequential;
+            if is_sequential || for_reading(ordering) != ordering {
+                self.fence(fence.with_ordering(if is_sequential { ordering } else { Ordering::Release }));
+            }
+            let value = self.append(op, result, args, access.with_ordering(Ordering::Relaxed).0);
+            if for_reading(ordering) != Ordering::Relaxed {
+                self.fence(fence.with_ordering(for_reading(ordering)));
+            }
+            return value;
+        }
+        if !ty.is_int() && !computes {
+            let int = Type::int(ty.bits());
+            let mut args = Values::from_slice(args);
+            args[1..].iter_mut().for_each(|arg| *arg = self.cast(Op::Bitcast, int, *arg));
+            let bits = self.atomic(op, int, &args, access);
+            return if op == Op::Store { bits } else { self.cast(Op::Bitcast, ty, bits) };
+        }
+        let add = access.with_rmw_op(RmwOp::Add);
+        if computes && rmw == RmwOp::Sub && self.has_atomic(op, ty, add) {
+            let negated = self.negate(args[1]);
+            return self.atomic(op, ty, &[address, negated], add);
+        }
+        match op {
+            _ if !computes && !self.has_atomic(Op::CmpXchg, ty, access) => self.atomic_call(op, ty, args, ordering),
+            Op::Load => {
+                let zero = self.int(ty, 0);
+                self.atomic(Op::CmpXchg, ty, &[address, zero, zero], access)
+            }
+            _ => self.update_in_loop(address, args[1], if computes { access } else { exchange }),
+        }
+    }
+
+    fn update_in_loop(&mut self, address: Value, operand: Value, access: Access) -> Value {
+        let ty = self.ty(operand);
+        let int = Type::int(ty.bits());
+        // A stale or torn first guess only costs another round.
+        let guess = self.load(int, address, access.with_ordering(Ordering::NotAtomic).with_rmw_op(RmwOp::Exchange));
+        let (head, state) = self.begin_loop(&[guess]);
+        let old = self.cast(Op::Bitcast, ty, state[0]);
+        let new = self.updated(access.rmw_op(), old, operand);
+        let new = self.cast(Op::Bitcast, int, new);
+        let seen = self.atomic(Op::CmpXchg, int, &[address, state[0], new], access.with_rmw_op(RmwOp::Exchange));
+        let again = self.icmp(IntPredicate::Ne, seen, state[0]);
+        self.end_loop(head, again, &[seen]);
+        self.cast(Op::Bitcast, ty, seen)
+    }
+
+    fn updated(&mut self, rmw: RmwOp, old: Value, operand: Value) -> Value {
+        let ty = self.ty(old);
+        let op = match rmw {
+            RmwOp::Exchange => return operand,
+            _ if ty.is_vector() => return self.fail(ty, format!("`atomicrmw {rmw}` on {ty} is not supported")),
+            RmwOp::Add => Op::Add,
+            RmwOp::Sub => Op::Sub,
+            RmwOp::And => Op::And,
+            RmwOp::Or => Op::Or,
+            RmwOp::Xor => Op::Xor,
+            RmwOp::SMax => Op::SMax,
+            RmwOp::SMin => Op::SMin,
+            RmwOp::UMax => Op::UMax,
+            RmwOp::UMin => Op::UMin,
+            RmwOp::FAdd => Op::FAdd,
+            RmwOp::FSub => Op::FSub,
+            RmwOp::FMax => Op::FMaxNum,
+            RmwOp::FMin => Op::FMinNum,
+            RmwOp::FMaximum => Op::FMaximum,
+            RmwOp::FMinimum => Op::FMinimum,
+            RmwOp::SubSaturate => Op::USubSat,
+            RmwOp::Nand => {
+                let both = self.binary(Op::And, old, operand);
+                return self.not(both);
+            }
+            RmwOp::IncrementWrap => {
+                let (next, zero) = (self.binary_int(Op::Add, old, 1), self.int(ty, 0));
+                let wraps = self.icmp(IntPredicate::Uge, old, operand);
+                return self.select(wraps, zero, next);
+            }
+            RmwOp::DecrementWrap => {
+                // Zero becomes the largest number, so it wraps like those above the operand.
+                let previous = self.binary_int(Op::Add, old, -1);
+                return self.binary(Op::UMin, previous, operand);
+            }
+            RmwOp::SubIfNoWrap => {
+                let difference = self.binary(Op::Sub, old, operand);
+                let wraps = self.icmp(IntPredicate::Ult, old, operand);
+                return self.select(wraps, old, difference);
+            }
+        };
+        self.binary(op, old, operand)
+    }
+
+    /// Calls the function of libatomic that takes any size and alignment, and its values through pointers.
+    fn atomic_call(&mut self, op: Op, ty: Type, args: &[Value], ordering: Ordering) -> Value {
+        let size = u64::from(ty.bytes());
+        let access = Access::aligned(size.next_power_of_two().min(16));
+        let (name, buffers) = match op {
+            Op::Load => ("__atomic_load", 1),
+            Op::Store => ("__atomic_store", 1),
+            Op::AtomicRmw => ("__atomic_exchange", 2),
+            _ => ("__atomic_compare_exchange", 2),
+        };
+        let buffers: Values = (0..buffers).map(|_| self.new_slot(size, access.align())).collect();
+        for (&buffer, &value) in buffers.iter().zip(&args[1..]) {
+            self.store(buffer, value, access);
+        }
+        let mut call_args = Values::from_slice(&[self.int(self.pointer, size as i64), args[0]]);
+        call_args.extend_from_slice(&buffers);
+        call_args.push(self.int(Type::I32, c_order(ordering)));
+        if op == Op::CmpXchg {
+            call_args.push(self.int(Type::I32, c_order(for_reading(ordering))));
+        }
+        self.libcall(name, Type::VOID, &call_args);
+        match op {
+            Op::Store => Value::NONE,
+            _ => self.load(ty, buffers[usize::from(op == Op::AtomicRmw)], access),
+        }
+    }
+}

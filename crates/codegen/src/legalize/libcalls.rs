@@ -1,0 +1,83 @@
+//! The functions of the C library, libgcc (or compiler-rt) and libatomic that legal code may call.
+
+use tenonc_ir::{CallFlags, FunctionInfo, MathFunction, Module, Name, Symbol, SymbolId, SymbolKind, Type};
+
+/// Proof that a module declares them all, so that threads need not add to it.
+#[derive(Clone, Debug)]
+pub struct Libcalls(());
+
+const INTS: [Type; 3] = [Type::I32, Type::I64, Type::I128];
+/// Narrowest first.
+const FLOATS: [Type; 6] = [Type::F16, Type::BF16, Type::F32, Type::F64, Type::F80, Type::F128];
+
+/// GCC's name for a type, as it appears in the names of library functions.
+pub(super) fn mode(ty: Type) -> &'static str {
+    match ty {
+        Type::I32 => "si",
+        Type::I64 => "di",
+        Type::I128 => "ti",
+        Type::F16 => "hf",
+        Type::BF16 => "bf",
+        Type::F32 => "sf",
+        Type::F64 => "df",
+        Type::F80 => "xf",
+        Type::F128 => "tf",
+        _ => "",
+    }
+}
+
+impl Libcalls {
+    /// Declares those that the module lacks. They have no signatures: each call states its own.
+    pub fn declare(module: &mut Module) -> Self {
+        let mut declare = |pieces: &[&str]| {
+            let info = FunctionInfo { call_flags: CallFlags::NO_UNWIND, ..FunctionInfo::default() };
+            let name = Name(pieces.concat().into_bytes().into());
+            // The module's own declaration or definition serves as well.
+            module.add_symbol(Symbol::new(name, SymbolKind::Function(info))).ok();
+        };
+        for name in ["memcpy", "memmove", "memset", "__sync_synchronize"] {
+            declare(&[name]);
+        }
+        for name in ["load", "store", "exchange", "compare_exchange"] {
+            declare(&["__atomic_", name]);
+        }
+        for int in INTS.map(mode) {
+            for name in ["__mul", "__div", "__udiv", "__mod", "__umod"] {
+                declare(&[name, int, "3"]);
+            }
+        }
+        declare(&["__extendhfsf2"]);
+        for (position, float) in FLOATS.map(mode).into_iter().enumerate().skip(2) {
+            for name in ["__add", "__sub", "__mul", "__div"] {
+                declare(&[name, float, "3"]);
+            }
+            for name in ["__eq", "__lt", "__le", "__gt", "__ge", "__unord", "__powi"] {
+                declare(&[name, float, "2"]);
+            }
+            for int in INTS.map(mode) {
+                for pieces in [["__fix", float, int], ["__fixuns", float, int], ["__float", int, float]] {
+                    declare(&pieces);
+                }
+                declare(&["__floatun", int, float]);
+            }
+            for &narrower in &FLOATS[..position] {
+                declare(&["__trunc", float, mode(narrower), "2"]);
+                if narrower.bits() > 16 {
+                    declare(&["__extend", mode(narrower), float, "2"]);
+                }
+            }
+        }
+        let rounding = ["floor", "ceil", "trunc", "rint", "nearbyint", "round", "roundeven"];
+        let math = MathFunction::ALL.iter().filter(|&&math| math != MathFunction::PowInt).map(|math| math.name());
+        for name in math.chain(rounding).chain(["fmod", "sqrt", "fma"]) {
+            for suffix in ["f", "", "l", "f128"] {
+                declare(&[name, suffix]);
+            }
+        }
+        Self(())
+    }
+
+    pub(super) fn find(&self, module: &Module, name: &str) -> Option<SymbolId> {
+        module.find_symbol(name)
+    }
+}

@@ -1,0 +1,122 @@
+//! Loads and stores of any scalar type and alignment. They touch exactly the bytes of their type.
+
+use smallvec::SmallVec;
+use tenonc_ir::{Access, Flags, Op, Slot, Type, Value};
+
+use super::parts::Upper;
+use super::{Rebuilder, Values};
+
+/// Some whole bytes of an integer in memory.
+#[derive(Clone, Copy)]
+struct Piece {
+    ty: Type,
+    offset: u32,
+    /// The position of its lowest bit in the integer.
+    position: u32,
+}
+
+impl Rebuilder<'_> {
+    /// The address of a new stack slot.
+    pub(super) fn new_slot(&mut self, size: u64, align: u64) -> Value {
+        let slot = self.output.slots.push(Slot { size, align });
+        self.intern(Op::Slot, self.pointer, &[], slot.0.into())
+    }
+
+    #[inline]
+    fn is_one_access(&self, ty: Type, access: Access) -> bool {
+        self.is_register(ty)
+            && ty != Type::I1
+            && (access.align() >= ty.bytes().into()
+                || self.context.target.allows_misalignment()
+                || ty.is_vector()
+                || access.align() >= self.context.module.types.align(ty).into())
+    }
+
+    /// Divides an integer of whole bytes, lowest bits first: into words if it is wider, and otherwise into accesses.
+    fn pieces(&mut self, ty: Type, access: Access) -> SmallVec<[Piece; 8]> {
+        let (size, word) = (ty.bytes(), self.ints.word().bytes());
+        let largest = if self.context.target.allows_misalignment() { u64::MAX } else { access.align() };
+        let big_endian = self.context.module.types.layout.big_endian;
+        let mut pieces = SmallVec::new();
+        let mut done = 0;
+        while done < size {
+            let fits = |piece: &Type| piece.bytes() <= size - done && u64::from(piece.bytes()) <= largest;
+            let piece = match self.ints.wider_than(7).filter(fits).last() {
+                _ if size > word => Type::int(8 * word.min(size - done)),
+                Some(piece) => piece,
+                None => {
+                    self.fail(ty, format!("the target has no way to access an {ty} in memory"));
+                    return SmallVec::new();
+                }
+            };
+            let (offset, from_end) = (done, size - done - piece.bytes());
+            // Words are counted from the lowest bit. Accesses are counted from the address, to keep them aligned.
+            let (offset, below) = match big_endian {
+                true if size > word => (from_end, offset),
+                true => (offset, from_end),
+                false => (offset, offset),
+            };
+            pieces.push(Piece { ty: piece, offset, position: 8 * below });
+            done += piece.bytes();
+        }
+        pieces
+    }
+
+    /// A load that is not atomic.
+    #[inline]
+    pub(super) fn load(&mut self, ty: Type, address: Value, access: Access) -> Value {
+        match self.is_one_access(ty, access) {
+            true => self.append(Op::Load, ty, &[address], access.0),
+            false => self.load_in_pieces(ty, address, access),
+        }
+    }
+
+    fn load_in_pieces(&mut self, ty: Type, address: Value, access: Access) -> Value {
+        let stored = Type::int(8 * ty.bytes());
+        if ty != stored {
+            let bits = self.load(stored, address, access);
+            return match ty {
+                Type::I1 => self.narrow(bits, ty, Upper::Zero),
+                _ => self.cast(if ty.is_float() { Op::Bitcast } else { Op::Trunc }, ty, bits),
+            };
+        }
+        let (part, count) = self.parts_of(ty);
+        let mut parts = Values::from_elem(self.int(part, 0), count);
+        for piece in self.pieces(ty, access) {
+            let address = self.offset_address(address, piece.offset.into());
+            let bits = self.load(piece.ty, address, access.at_offset(piece.offset.into()));
+            let bits = self.cast(Op::ZExt, part, bits);
+            let bits = self.shift(Op::Shl, bits, piece.position % part.bits());
+            let index = (piece.position / part.bits()) as usize;
+            parts[index] = self.binary_with(Op::Or, Flags::DISJOINT, bits, parts[index]);
+        }
+        self.assemble(ty, &parts, Upper::Zero)
+    }
+
+    /// A store that is not atomic.
+    #[inline]
+    pub(super) fn store(&mut self, address: Value, value: Value, access: Access) {
+        if self.is_one_access(self.ty(value), access) {
+            self.append(Op::Store, Type::VOID, &[address, value], access.0);
+        } else {
+            self.store_in_pieces(address, value, access);
+        }
+    }
+
+    fn store_in_pieces(&mut self, address: Value, value: Value, access: Access) {
+        let ty = self.ty(value);
+        let stored = Type::int(8 * ty.bytes());
+        if ty != stored {
+            let bits = self.cast(if ty.is_float() { Op::Bitcast } else { Op::ZExt }, stored, value);
+            return self.store(address, bits, access);
+        }
+        let (part, parts) = (self.parts_of(ty).0, self.parts(value));
+        for piece in self.pieces(ty, access) {
+            let address = self.offset_address(address, piece.offset.into());
+            let bits =
+                self.shift(Op::LShr, parts[(piece.position / part.bits()) as usize], piece.position % part.bits());
+            let bits = self.cast(Op::Trunc, piece.ty, bits);
+            self.store(address, bits, access.at_offset(piece.offset.into()));
+        }
+    }
+}
