@@ -292,6 +292,11 @@ impl Types {
         Ok(ty)
     }
 
+    /// The type of an aggregate that has been interned.
+    pub fn find(&self, aggregate: &Aggregate) -> Option<Type> {
+        self.known.get(aggregate).copied()
+    }
+
     fn laid_out(&self, ty: Type) -> Option<&LaidOut> {
         ty.is_aggregate().then(|| &self.aggregates[ty.aggregate_index()])
     }

@@ -1,0 +1,179 @@
+//! Tells from a function's name which intrinsic it is, if it is one that the IR has operations for.
+
+use tenonc_ir::{MathFunction, Op};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intrinsic {
+    /// A hint for the optimizer or the debugger.
+    Nothing,
+    FirstArgument,
+    Boolean(bool),
+    /// An operation on this many arguments, all of its result's type. Any further ones are hints.
+    Uniform(Op, u8),
+    /// An operation with an effect, on this many pointers.
+    Effect(Op, u8),
+    /// An operation whose last argument is its immediate.
+    WithImmediate(Op),
+    Cast(Op),
+    Math(MathFunction),
+    CountZeros(Op),
+    Funnel {
+        funnel: Op,
+        rotate: Op,
+    },
+    WithOverflow {
+        op: Op,
+        test: Op,
+    },
+    ThreeWayCompare(Op),
+    /// IEEE 754's `minimumNumber` or `maximumNumber`, from the operations that differ in zeros and in NaNs.
+    NumberExtreme {
+        any_zero: Op,
+        any_nan: Op,
+    },
+    Memory {
+        op: Op,
+        always_inline: bool,
+    },
+    Lifetime(Op),
+    Prefetch,
+    ObjectSize,
+    PointerMask,
+    LoadRelative,
+    Reduce(Op),
+    Lanes(Rearrangement),
+}
+
+/// Intrinsics that only move lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rearrangement {
+    Extract,
+    Insert,
+    Reverse,
+    Splice,
+    Interleave,
+    Deinterleave,
+}
+
+impl Intrinsic {
+    pub fn classify(name: &[u8]) -> Option<Self> {
+        let name = without_types(std::str::from_utf8(name.strip_prefix(b"llvm.")?).ok()?);
+        let name = name.strip_prefix("experimental.").unwrap_or(name);
+        if let Some(name) = name.strip_prefix("vector.") {
+            return Self::classify_vector(name);
+        }
+        Some(match name {
+            "assume"
+            | "dbg.declare"
+            | "dbg.value"
+            | "dbg.assign"
+            | "dbg.label"
+            | "dbg.addr"
+            | "va_end"
+            | "invariant.start"
+            | "invariant.end"
+            | "noalias.scope.decl"
+            | "donothing"
+            | "sideeffect"
+            | "var.annotation"
+            | "codeview.annotation"
+            | "fake.use"
+            | "pseudoprobe" => Self::Nothing,
+            "expect"
+            | "expect.with.probability"
+            | "launder.invariant.group"
+            | "strip.invariant.group"
+            | "ssa.copy"
+            | "threadlocal.address"
+            | "ptr.annotation"
+            | "annotation"
+            | "arithmetic.fence" => Self::FirstArgument,
+            "is.constant" => Self::Boolean(false),
+            "allow.runtime.check" | "allow.ubsan.check" | "widenable.condition" => Self::Boolean(true),
+
+            // These are called the same in both IRs.
+            "abs" | "ctpop" | "bswap" | "bitreverse" | "fabs" | "sqrt" | "floor" | "ceil" | "rint" | "nearbyint"
+            | "round" | "roundeven" => Self::Uniform(Op::from_name(name)?, 1),
+            "smin" | "smax" | "umin" | "umax" | "copysign" | "minnum" | "maxnum" | "minimum" | "maximum" => {
+                Self::Uniform(Op::from_name(name)?, 2)
+            }
+            "fma" | "fmuladd" => Self::Uniform(Op::from_name(name)?, 3),
+            "ctlz" | "cttz" => Self::CountZeros(Op::from_name(name)?),
+            "scmp" | "ucmp" => Self::ThreeWayCompare(Op::from_name(name)?),
+            "trap" | "debugtrap" | "stacksave" => Self::Effect(Op::from_name(name)?, 0),
+            "stackrestore" | "va_start" => Self::Effect(Op::from_name(name)?, 1),
+            "frameaddress" | "returnaddress" => Self::WithImmediate(Op::from_name(name)?),
+            "memcpy" | "memmove" | "memset" => Self::Memory { op: Op::from_name(name)?, always_inline: false },
+
+            "trunc" => Self::Uniform(Op::FTrunc, 1),
+            "sadd.sat" => Self::Uniform(Op::SAddSat, 2),
+            "uadd.sat" => Self::Uniform(Op::UAddSat, 2),
+            "ssub.sat" => Self::Uniform(Op::SSubSat, 2),
+            "usub.sat" => Self::Uniform(Op::USubSat, 2),
+            "sshl.sat" => Self::Uniform(Op::SShlSat, 2),
+            "ushl.sat" => Self::Uniform(Op::UShlSat, 2),
+            "fptosi.sat" => Self::Cast(Op::FpToSiSat),
+            "fptoui.sat" => Self::Cast(Op::FpToUiSat),
+            "fshl" => Self::Funnel { funnel: Op::FunnelLeft, rotate: Op::RotateLeft },
+            "fshr" => Self::Funnel { funnel: Op::FunnelRight, rotate: Op::RotateRight },
+            "sadd.with.overflow" => Self::WithOverflow { op: Op::Add, test: Op::SAddOverflow },
+            "uadd.with.overflow" => Self::WithOverflow { op: Op::Add, test: Op::UAddOverflow },
+            "ssub.with.overflow" => Self::WithOverflow { op: Op::Sub, test: Op::SSubOverflow },
+            "usub.with.overflow" => Self::WithOverflow { op: Op::Sub, test: Op::USubOverflow },
+            "smul.with.overflow" => Self::WithOverflow { op: Op::Mul, test: Op::SMulOverflow },
+            "umul.with.overflow" => Self::WithOverflow { op: Op::Mul, test: Op::UMulOverflow },
+            "minimumnum" => Self::NumberExtreme { any_zero: Op::FMinNum, any_nan: Op::FMinimum },
+            "maximumnum" => Self::NumberExtreme { any_zero: Op::FMaxNum, any_nan: Op::FMaximum },
+            "is.fpclass" => Self::WithImmediate(Op::IsFpClass),
+            "ubsantrap" => Self::Effect(Op::Trap, 0),
+            "va_copy" => Self::Effect(Op::VaCopy, 2),
+            "memcpy.inline" => Self::Memory { op: Op::MemCopy, always_inline: true },
+            "memset.inline" => Self::Memory { op: Op::MemSet, always_inline: true },
+            "lifetime.start" => Self::Lifetime(Op::LifetimeStart),
+            "lifetime.end" => Self::Lifetime(Op::LifetimeEnd),
+            "prefetch" => Self::Prefetch,
+            "objectsize" => Self::ObjectSize,
+            "ptrmask" => Self::PointerMask,
+            "load.relative" => Self::LoadRelative,
+            _ => Self::Math(MathFunction::from_name(name)?),
+        })
+    }
+
+    fn classify_vector(name: &str) -> Option<Self> {
+        if let Some(name) = name.strip_prefix("reduce.") {
+            return Some(Self::Reduce(match name {
+                "add" | "mul" | "and" | "or" | "xor" | "smin" | "smax" | "umin" | "umax" | "fadd" | "fmul" => {
+                    Op::from_name(name)?
+                }
+                "fmin" => Op::FMinNum,
+                "fmax" => Op::FMaxNum,
+                "fminimum" => Op::FMinimum,
+                "fmaximum" => Op::FMaximum,
+                _ => return None,
+            }));
+        }
+        Some(Self::Lanes(match name.trim_end_matches(|letter: char| letter.is_ascii_digit()) {
+            "extract" => Rearrangement::Extract,
+            "insert" => Rearrangement::Insert,
+            "reverse" => Rearrangement::Reverse,
+            "splice" => Rearrangement::Splice,
+            "interleave" => Rearrangement::Interleave,
+            "deinterleave" => Rearrangement::Deinterleave,
+            _ => return None,
+        }))
+    }
+}
+
+/// Drops the suffixes that spell an overloaded intrinsic's types: `memcpy.p0.p0.i64` is `memcpy`.
+fn without_types(name: &str) -> &str {
+    let is_type = |rest: &str| {
+        matches!(
+            rest.as_bytes(),
+            [b'i' | b'f' | b'p' | b'v' | b'a', b'0'..=b'9', ..]
+                | [b'b', b'f', b'1', ..]
+                | [b's', b'_', ..]
+                | [b's', b'l', b'_', ..]
+        )
+    };
+    name.match_indices('.').find(|(dot, _)| is_type(&name[dot + 1..])).map_or(name, |(dot, _)| &name[..dot])
+}
