@@ -18,6 +18,7 @@ mod module;
 mod op;
 mod print;
 mod types;
+mod verify;
 
 pub use access::{Access, Ordering, RmwOp};
 pub use builder::Builder;
@@ -30,3 +31,4 @@ pub use legality::{AddressShape, Legality, Operation};
 pub use module::*;
 pub use op::{Flags, FloatPredicate, IntPredicate, MathFunction, Op};
 pub use types::{Aggregate, FloatKind, Type, TypeKind, Types};
+pub use verify::verify;
