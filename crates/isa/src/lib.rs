@@ -1,1 +1,8 @@
-//! Tenon's instruction description language.
+//! Tenon's instruction description language, and the tables that it compiles to.
+//!
+//! `docs/language.md` is the language's reference. An [`Isa`] holds everything that the code generator knows about a
+//! machine. It is plain data, whether it was compiled when Tenon was built or from a user's file a moment ago.
+
+mod tables;
+
+pub use tables::*;

@@ -1,1 +1,15 @@
-//! Tenon's machine intermediate representation.
+//! Tenon's machine intermediate representation: a target's instructions, with typed operands.
+//!
+//! A function passes through three [`Stage`]s. What an instruction does is never stored here; ask the
+//! [`tenonc_isa::Isa`].
+
+mod frame;
+mod function;
+mod inst;
+mod operand;
+
+pub use frame::{Frame, Slot, SlotKind, UnwindOp};
+pub use function::{BlockData, Constant, Edge, Function, InlineAsm, JumpTable, Stage, VirtualReg};
+pub use inst::{Input, Inst, MemoryReference, Object};
+pub use operand::*;
+pub use tenonc_ir::{Block, SlotId};

@@ -1,0 +1,147 @@
+//! What is known about one instruction. All but its syntax, bits and costs is derived from its semantics.
+
+use serde::{Deserialize, Serialize};
+use tenonc_ir::{IntPredicate, Type};
+
+use super::{Condition, Encoding, Features, OperandInfo, Pattern, StateSet, Template, id};
+
+id!(Opcode(u16), "opcode");
+
+/// The pseudo-instructions, which every target has. They have no declared operands, syntax or bits.
+impl Opcode {
+    /// A result and an input. The allocator removes it or makes it a real move.
+    pub const COPY: Self = Self(0);
+    /// The first instruction of a function: it defines the arguments that arrive in registers.
+    pub const ENTRY: Self = Self(1);
+    /// A result that may hold anything.
+    pub const UNDEFINED: Self = Self(2);
+    /// An immediate, which numbers the function's inline assembly, then its operands.
+    pub const INLINE_ASM: Self = Self(3);
+    /// An immediate, which numbers a slot.
+    pub const LIFETIME_START: Self = Self(4);
+    pub const LIFETIME_END: Self = Self(5);
+    /// An immediate, which numbers a change to the unwind table that takes effect here.
+    pub const UNWIND: Self = Self(6);
+
+    pub const PSEUDO_NAMES: [&str; 7] =
+        ["copy", "entry", "undefined", "inline_asm", "lifetime_start", "lifetime_end", "unwind"];
+
+    #[inline]
+    pub fn is_pseudo(self) -> bool {
+        self.index() < Self::PSEUDO_NAMES.len()
+    }
+}
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct Effects: u16 {
+        const READS_MEMORY = 1;
+        const WRITES_MEMORY = 1 << 1;
+        /// It touches memory beyond its listed accesses, as a fence, a call or an opaque instruction does.
+        const ANY_MEMORY = 1 << 2;
+        /// It must be kept and stay in order: it writes a reserved register, or does something undescribed.
+        const ORDERED = 1 << 3;
+        const MAY_TRAP = 1 << 4;
+        /// It may go to a label or an address.
+        const BRANCH = 1 << 5;
+        /// It never goes on to the next instruction.
+        const NO_FALL_THROUGH = 1 << 6;
+        const CALL = 1 << 7;
+        const RETURN = 1 << 8;
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Instruction {
+    pub operands: Vec<OperandInfo>,
+    pub effects: Effects,
+    pub reads: StateSet,
+    pub writes: StateSet,
+    /// Loads before stores.
+    pub accesses: Vec<AccessInfo>,
+    pub summary: Summary,
+    /// Two register inputs that may change places.
+    pub commutes: Option<(u8, u8)>,
+    /// For a register input that is not tied, the instruction that does the same but loads it, with an address in
+    /// that operand's place and the other operands unchanged.
+    pub memory_forms: Vec<(u8, Opcode)>,
+    /// What the flags say afterwards about the first result: this predicate against 0 is that condition.
+    pub zero_tests: Vec<(IntPredicate, Condition)>,
+    /// For a conditional branch with no condition operand, the one that has the same operands and branches when
+    /// this one does not.
+    pub opposite: Option<Opcode>,
+
+    /// One for each dialect.
+    pub syntax: Vec<Template>,
+    pub encodings: Vec<Encoding>,
+    pub features: Features,
+    /// In tenths of a simple instruction.
+    pub cost: u16,
+    pub latency: u16,
+}
+
+/// The shapes of meaning that generic passes look for. Each ignores what happens to the flags.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Summary {
+    #[default]
+    Other,
+    /// The result is its one register input.
+    Copy,
+    /// The result is its one register input, zero-extended.
+    ZeroExtend,
+    /// The result is its one address operand, or the low bits of that.
+    AddressOf,
+    /// The result is this constant.
+    Constant(i64),
+    /// The result is its one immediate or symbol operand.
+    Immediate,
+    /// The result is the sum of these two operands: a register, then a register or an immediate.
+    Add(u8, u8),
+    /// The result is this register operand plus a constant.
+    AddConstant(u8, i64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Direction {
+    Read,
+    Write,
+    /// An atomic read-modify-write. A plain one is a `Read` and a `Write`.
+    Both,
+}
+
+/// One access to memory. Its address is the sum of `terms` and `offset`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AccessInfo {
+    pub direction: Direction,
+    pub ty: Type,
+    /// The alignment that it needs, in bytes.
+    pub align: u32,
+    /// Operands (addresses, registers as they were before the instruction, immediates), each with a factor.
+    /// Empty if the address is not such a sum.
+    pub terms: Vec<(u8, i64)>,
+    pub offset: i64,
+}
+
+/// An `llvm.*` function that stands for an instruction.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Intrinsic {
+    pub name: String,
+    pub opcode: Opcode,
+    /// The instruction's inputs in order; an address is a `ptr`.
+    pub params: Vec<Type>,
+    pub results: Vec<Type>,
+    /// Its nodes are one leaf for each argument, and its outcomes are the results.
+    pub pattern: Pattern,
+}
+
+impl Instruction {
+    /// The indices of the operands that it writes.
+    pub fn results(&self) -> impl Iterator<Item = usize> {
+        (0..self.operands.len()).filter(|&index| self.operands[index].is_written)
+    }
+
+    /// The indices of the operands that it reads.
+    pub fn inputs(&self) -> impl Iterator<Item = usize> {
+        (0..self.operands.len()).filter(|&index| self.operands[index].is_read)
+    }
+}

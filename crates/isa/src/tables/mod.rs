@@ -1,0 +1,158 @@
+//! What a description compiles to.
+
+mod encoding;
+mod instruction;
+mod lazy;
+mod operand;
+mod pattern;
+mod register;
+mod semantics;
+
+use std::borrow::Cow;
+use std::ops::Index;
+
+use serde::{Deserialize, Serialize};
+use tenonc_ir::{Operation, Table, Type};
+
+pub use encoding::*;
+pub use instruction::*;
+pub use lazy::Lazy;
+pub use operand::*;
+pub use pattern::*;
+pub use register::*;
+pub use semantics::*;
+
+/// Declares an index type that the tables can store.
+macro_rules! id {
+    ($(#[$meta:meta])* $name:ident($repr:ty), $prefix:literal) => {
+        tenonc_ir::entity!($(#[$meta])* #[derive(serde::Serialize, serde::Deserialize)] $name($repr), $prefix);
+    };
+}
+use id;
+
+/// A set of [`Isa::features`], one bit each.
+pub type Features = u64;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Isa {
+    pub name: String,
+    /// LLVM's string, for modules that bring none.
+    pub data_layout: String,
+    pub elf_machine: u16,
+    /// The integer that is as wide as an address.
+    pub pointer: Type,
+    /// Whether relative operands count from the end of the instruction rather than its start.
+    pub relative_to_end: bool,
+    pub allows_misalignment: bool,
+    /// Padding, one entry for each length, shortest first.
+    pub nops: Vec<Vec<u8>>,
+    /// The first is the default.
+    pub dialects: Vec<Dialect>,
+    pub features: Vec<Feature>,
+    pub cpus: Vec<Cpu>,
+
+    pub registers: Table<PhysReg, Register>,
+    pub classes: Table<ClassId, Class>,
+    /// Named lists of registers, for a target's Rust: `c.preserved`, `c.integer_arguments`.
+    pub register_lists: Vec<(String, Vec<PhysReg>)>,
+    pub states: Table<StateId, State>,
+    /// The states that are condition flags: anything may clobber them, and calls do.
+    pub flags: StateSet,
+    pub conditions: Table<Condition, ConditionInfo>,
+    pub relocations: Table<RelocationId, Relocation>,
+    pub address_kinds: Table<AddressKindId, Lazy<AddressKind>>,
+
+    /// The first few are the pseudo-instructions, such as [`Opcode::COPY`].
+    pub instructions: Table<Opcode, Lazy<Instruction>>,
+    /// With the family's arguments: `add.rr<i32>`.
+    #[serde(borrow)]
+    pub instruction_names: Vec<Cow<'static, str>>,
+    pub semantics: Table<Opcode, Lazy<Semantics>>,
+    /// The unconditional direct jump.
+    pub jump: Opcode,
+    pub intrinsics: Vec<Intrinsic>,
+
+    pub rules: Lazy<Table<RuleId, RuleSource>>,
+    /// Patterns that compute a value or have an effect, by the operation at their root, sorted by it.
+    /// Within a list, the greatest [`Pattern::saving`] comes first, and of equals the one to prefer.
+    ///
+    /// Constants are filed under `Const`, whichever way the IR spells them. Anything with a constant address
+    /// (`Symbol`, `Slot`, `BlockAddress`, a jump table) is filed under `Symbol`.
+    pub patterns: Vec<(Operation, Lazy<Vec<Pattern>>)>,
+    /// Likewise, patterns that leave an `i1` in the flags, as [`Outcome::Condition`].
+    pub condition_patterns: Vec<(Operation, Lazy<Vec<Pattern>>)>,
+    /// Condition patterns for any `i1` in a register.
+    pub boolean_tests: Vec<Pattern>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Dialect {
+    pub name: String,
+    /// The directive that switches an assembler to it.
+    pub directive: String,
+    pub register_prefix: String,
+    /// Goes before immediates and absolute symbol operands, but not before displacements or relative operands.
+    pub immediate_prefix: String,
+    pub comment: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Feature {
+    pub name: String,
+    /// Itself, and all that it builds on.
+    pub implies: Features,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cpu {
+    pub name: String,
+    pub features: Features,
+}
+
+impl Isa {
+    pub fn instruction_name(&self, opcode: Opcode) -> &str {
+        &self.instruction_names[opcode.index()]
+    }
+
+    /// Searches every name, so look once and keep the answer.
+    pub fn find_instruction(&self, name: &str) -> Option<Opcode> {
+        self.instruction_names.iter().position(|other| other == name).map(|index| Opcode(index as u16))
+    }
+
+    pub fn find_register(&self, name: &str) -> Option<PhysReg> {
+        self.registers.iter().find(|(_, register)| register.name == name).map(|(id, _)| id)
+    }
+
+    pub fn find_relocation(&self, name: &str) -> Option<RelocationId> {
+        self.relocations.iter().find(|(_, relocation)| relocation.name == name).map(|(id, _)| id)
+    }
+
+    pub fn register_list(&self, name: &str) -> Option<&[PhysReg]> {
+        self.register_lists.iter().find(|list| list.0 == name).map(|list| list.1.as_slice())
+    }
+
+    /// The class in which values of a type live.
+    #[inline]
+    pub fn class_of(&self, ty: Type) -> Option<ClassId> {
+        self.classes.iter().find(|(_, class)| class.types.contains(&ty)).map(|(id, _)| id)
+    }
+
+    /// The tables as bytes, for a build script to embed.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        lazy::encode(self)
+    }
+
+    /// Reads what [`Self::to_bytes`] wrote in this same build. Most of it is decoded only on first use.
+    pub fn from_bytes(bytes: &'static [u8]) -> Self {
+        lazy::decode(bytes)
+    }
+}
+
+impl Index<Opcode> for Isa {
+    type Output = Instruction;
+
+    #[inline]
+    fn index(&self, opcode: Opcode) -> &Instruction {
+        &self.instructions[opcode]
+    }
+}

@@ -1,0 +1,62 @@
+//! A function's stack frame: what selection and allocation ask of it, and how to unwind it.
+
+use tenonc_ir::{SlotId, Table};
+use tenonc_isa::{PhysReg, UnitSet};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SlotKind {
+    /// A variable of the IR's (these come first, with the IR's numbers), or scratch space.
+    Local,
+    Spill,
+    /// An argument, at this offset in the area where the caller put them.
+    Incoming(i32),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Slot {
+    pub size: u64,
+    pub align: u64,
+    pub kind: SlotKind,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Frame {
+    pub slots: Table<SlotId, Slot>,
+
+    // Selection fills these in.
+    /// The most that a call passes on the stack. The area lies at the stack pointer for the whole function, so
+    /// dynamic allocations go above it.
+    pub outgoing_bytes: u32,
+    pub outgoing_align: u32,
+    /// Tail calls do not count.
+    pub has_calls: bool,
+    pub has_dynamic_allocas: bool,
+    /// It calls something like `setjmp`: no two slots may share memory, and the second return finds only what the
+    /// first one had in memory and has not changed.
+    pub returns_twice: bool,
+    /// The function's attributes, the options or its own instructions ask for a frame pointer.
+    pub keeps_frame_pointer: bool,
+    /// Registers that the frame needs, such as the frame pointer, and that allocation must leave alone.
+    pub reserved: UnitSet,
+    /// Registers that the function's convention gives back to its caller unchanged.
+    pub preserved: UnitSet,
+
+    // Allocation fills this in.
+    /// Every register that the function's own instructions write, clobbers included.
+    pub written: UnitSet,
+}
+
+/// A change to the rule for finding the caller's frame. The canonical frame address, CFA, is DWARF's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnwindOp {
+    /// The CFA is this register plus this offset.
+    Cfa(PhysReg, i32),
+    CfaOffset(i32),
+    CfaRegister(PhysReg),
+    /// The register's old value is at this offset from the CFA.
+    Saved(PhysReg, i32),
+    /// The register holds its old value again.
+    Restored(PhysReg),
+    RememberState,
+    RestoreState,
+}

@@ -1,0 +1,160 @@
+//! Instructions, and the one way to make them, which checks their operands against the description.
+
+use tenonc_ir::{Access, Error, Result, SlotId, Span, SymbolId, Value};
+use tenonc_isa::{Condition, Isa, Opcode, OperandKind, RuleId};
+
+use crate::{Address, Anchor, Block, Constraint, Function, Operand, Reg, RegOperand, Role};
+
+/// Its operands are the declared ones in order, then a tied use for each that is both read and written (which
+/// stands in its own place as the definition), then whatever a calling convention adds.
+#[derive(Clone, Copy, Debug)]
+pub struct Inst {
+    pub opcode: Opcode,
+    /// The rule that chose it, if selection did.
+    pub rule: RuleId,
+    /// The instruction of the IR as read that it comes from, if any.
+    pub origin: Value,
+    /// In [`Function::operands`].
+    pub operands: Span,
+    /// In [`Function::references`]: one for each of the description's accesses, in order.
+    pub references: Span,
+}
+
+/// What an address points into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Object {
+    Unknown,
+    Slot(SlotId),
+    Symbol(SymbolId),
+    /// What a `noalias` parameter, by position, points to.
+    Parameter(u32),
+    /// The constant pool, a jump table or a table of the linker's.
+    Constant,
+    /// Outgoing arguments and saved registers.
+    Stack,
+}
+
+/// What is known about one access of one instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryReference {
+    pub bytes: u32,
+    pub access: Access,
+    pub object: Object,
+    /// The load or store of the IR as read that it performs, if any.
+    pub origin: Value,
+}
+
+impl MemoryReference {
+    /// An access that the code generator adds, aligned to its size.
+    pub fn new(object: Object, bytes: u32) -> Self {
+        let access = Access::aligned(bytes.max(1).into()).with_invariant(object == Object::Constant);
+        Self { bytes, access, object, origin: Value::NONE }
+    }
+}
+
+/// What goes into an operand that an instruction reads.
+#[derive(Clone, Copy, Debug)]
+pub enum Input {
+    Reg(Reg),
+    Immediate(i64),
+    Address(Address),
+    Symbol(Anchor, i32),
+    Condition(Condition),
+    Edge(u32),
+    Block(Block),
+}
+
+impl Function {
+    /// Makes a described instruction, which is in no block yet. `results` go to the operands that it writes and
+    /// `inputs` to those that it reads, each in order; types, classes and constraints come from the description.
+    pub fn create(
+        &mut self,
+        isa: &Isa,
+        opcode: Opcode,
+        results: &[Reg],
+        inputs: &[Input],
+        references: &[MemoryReference],
+    ) -> Result<Inst> {
+        let description = &isa[opcode];
+        let wrong = |what: &str| Error::new(format!("`{}` {what}", isa.instruction_name(opcode)));
+        let start = self.operands.len();
+        let (mut results, mut inputs) = (results.iter(), inputs.iter());
+        let mut tied = smallvec::SmallVec::<[RegOperand; 2]>::new();
+        for (index, declared) in description.operands.iter().enumerate() {
+            let input = if declared.is_read { inputs.next().copied() } else { Some(Input::Reg(Reg::NONE)) };
+            self.operands.push(match (declared.kind, input) {
+                (OperandKind::Register { class, ty, fixed }, Some(Input::Reg(reg))) => {
+                    let constraint = fixed.map_or(Constraint::Any, Constraint::Fixed);
+                    let mut operand = RegOperand { reg, ty, class, role: Role::Use, constraint };
+                    if declared.is_written {
+                        if declared.is_read {
+                            tied.push(RegOperand { constraint: Constraint::Tied(index as u8), ..operand });
+                        }
+                        operand.reg = *results.next().ok_or_else(|| wrong("has more results than it was given"))?;
+                        operand.role = if declared.is_early { Role::EarlyDef } else { Role::Def };
+                    }
+                    Operand::Reg(operand)
+                }
+                (OperandKind::Immediate(range), Some(Input::Immediate(value))) => {
+                    if !range.contains(value) {
+                        return Err(wrong(&format!("cannot take {value} as `{}`, which is {range}", declared.name)));
+                    }
+                    Operand::Immediate(value)
+                }
+                (OperandKind::Address(_), Some(Input::Address(address))) => Operand::Address(address),
+                (OperandKind::Symbol(relocation), Some(Input::Symbol(anchor, offset))) => {
+                    Operand::Symbol { anchor, offset, relocation }
+                }
+                (OperandKind::Condition, Some(Input::Condition(condition))) => Operand::Condition(condition),
+                (OperandKind::Label, Some(Input::Edge(edge))) => Operand::Edge(edge),
+                (OperandKind::Label, Some(Input::Block(block))) => Operand::Block(block),
+                _ => return Err(wrong(&format!("was given the wrong kind of operand for `{}`", declared.name))),
+            });
+        }
+        if results.len() + inputs.len() != 0 || references.len() != description.accesses.len() {
+            return Err(wrong("was given the wrong number of operands or memory references"));
+        }
+        self.operands.extend(tied.into_iter().map(Operand::Reg));
+        Ok(Inst {
+            opcode,
+            rule: RuleId::NONE,
+            origin: Value::NONE,
+            operands: Span::since(&self.operands, start),
+            references: Span::append(&mut self.references, references.iter().copied()),
+        })
+    }
+
+    /// Makes a pseudo-instruction, with the operands that its [`Opcode`] documents.
+    pub fn create_pseudo(&mut self, opcode: Opcode, operands: &[Operand]) -> Inst {
+        debug_assert!(opcode.is_pseudo());
+        let operands = Span::append(&mut self.operands, operands.iter().copied());
+        Inst { opcode, rule: RuleId::NONE, origin: Value::NONE, operands, references: Span::default() }
+    }
+
+    /// Adds an argument, a result or clobbers to a call, a return or a pseudo-instruction.
+    pub fn add_operand(&mut self, inst: &mut Inst, operand: Operand) {
+        inst.operands.push(&mut self.operands, operand);
+    }
+
+    /// A copy of an instruction with operands of its own.
+    pub fn duplicate(&mut self, inst: &Inst) -> Inst {
+        let start = self.operands.len();
+        self.operands.extend_from_within(inst.operands.range());
+        Inst { operands: Span::since(&self.operands, start), ..*inst }
+    }
+
+    #[inline]
+    pub fn operands(&self, inst: &Inst) -> &[Operand] {
+        &self.operands[inst.operands.range()]
+    }
+
+    #[inline]
+    pub fn operands_mut(&mut self, inst: &Inst) -> &mut [Operand] {
+        &mut self.operands[inst.operands.range()]
+    }
+
+    #[inline]
+    pub fn references(&self, inst: &Inst) -> &[MemoryReference] {
+        &self.references[inst.references.range()]
+    }
+}
