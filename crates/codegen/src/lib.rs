@@ -1,3 +1,5 @@
 //! Tenon's target-independent code generation passes.
 
 pub mod legalize;
+pub mod split_aggregates;
+pub mod vectors;

@@ -1,0 +1,166 @@
+//! Casts of vectors: conversions lane by lane, and reinterpretations, which may regroup the bits.
+
+use tenonc_ir::{Flags, Inst, Op, Result, Type, Value, bail};
+
+use super::Rewriter;
+use super::emit::Values;
+use super::forms::is_mask;
+
+impl Rewriter<'_> {
+    pub fn convert(&mut self, inst: Inst, source: Value) -> Option<Values> {
+        let from = self.emit.ty(source);
+        if is_mask(from) {
+            return self.convert_mask(inst, source);
+        }
+        let from_part = self.register_for(from)?;
+        if is_mask(inst.ty) {
+            let parts = (inst.op == Op::Trunc).then(|| self.parts(source, from_part))?;
+            return parts.into_iter().map(|part| self.emit.mask_from_low_bits(part)).collect();
+        }
+        let to_part = self.register_for(inst.ty)?;
+        let is_signed = inst.op == Op::UiToFp && inst.flags.contains(Flags::NON_NEGATIVE);
+        let op = if is_signed && from.element_bits() >= inst.ty.element_bits() { Op::SiToFp } else { inst.op };
+        let parts = self.parts(source, from_part);
+        self.emit.convert(op, &parts, from.lanes(), to_part)
+    }
+
+    fn convert_mask(&mut self, inst: Inst, mask: Value) -> Option<Values> {
+        let to = self.register_for(inst.ty)?;
+        let mut ints = self.parts(mask, to.as_int());
+        if matches!(inst.op, Op::ZExt | Op::UiToFp | Op::IntToPtr) {
+            ints = ints.into_iter().map(|part| self.emit.with(Op::And, part, 1)).collect::<Option<_>>()?;
+        }
+        if to.element().is_int() { Some(ints) } else { self.emit.convert(Op::SiToFp, &ints, inst.ty.lanes(), to) }
+    }
+
+    pub fn rewrite_bitcast(&mut self, value: Value) -> Result<()> {
+        let source = self.arg(value, 0);
+        let (from, to) = (self.emit.ty(source), self.emit.ty(value));
+        // A scalar is the first lane of a register.
+        let registers = [from, to].map(|ty| self.emit.registers.of(self.element(ty)));
+        let parts: Values = match registers {
+            [Some(from_part), Some(to_part)] if from.lanes() > 1 || to.lanes() > 1 => {
+                let parts =
+                    if from.is_vector() { self.parts(source, from_part) } else { self.gather(&[source], from_part) };
+                let parts: Values = parts.into_iter().map(|part| self.emit.bitcast(part, to_part)).collect();
+                if to.lanes() > 1 { parts } else { self.scatter(&parts, to) }
+            }
+            _ if from.lanes() == to.lanes() => {
+                let lanes =
+                    if from.is_vector() { self.lanes(source) } else { Values::from_elem(self.as_lane(source), 1) };
+                lanes.into_iter().map(|lane| self.emit.cast(Op::Bitcast, self.element(to), lane)).collect()
+            }
+            _ => {
+                let whole = self.whole_int(from)?;
+                let bits = if from.is_vector() {
+                    self.join(source, whole)
+                } else {
+                    self.emit.cast(Op::Bitcast, whole, source)
+                };
+                self.split(bits, to)
+            }
+        };
+        if to.is_vector() {
+            self.define(value, &parts)
+        } else {
+            self.replace(value, parts[0])
+        }
+        Ok(())
+    }
+
+    /// The integer type with all the bits of `ty`.
+    pub fn whole_int(&self, ty: Type) -> Result<Type> {
+        let bits = self.emit.layout.without_pointers(ty).bits();
+        if bits > Type::MAX_INT_BITS {
+            bail!("regrouping the {bits} bits of `{ty}` is unsupported: the limit is {}", Type::MAX_INT_BITS);
+        }
+        Ok(Type::int(bits))
+    }
+
+    /// The widest integers, in a register, of which `bits` bits are a whole number.
+    pub fn pieces_of(&self, bits: u32) -> Option<Type> {
+        let ints = self.emit.registers.types.iter().copied().filter(|ty| ty.element().is_int());
+        ints.filter(|ty| bits.is_multiple_of(ty.element_bits())).max_by_key(|ty| ty.element_bits())
+    }
+
+    /// Where in the whole a piece lies, in bits from the least significant.
+    fn piece_offset(&self, whole: Type, piece: Type, position: u32) -> u64 {
+        let offset = position * piece.bits();
+        u64::from(if self.emit.layout.big_endian { whole.bits() - piece.bits() - offset } else { offset })
+    }
+
+    /// A vector's bits as one integer of type `whole`.
+    pub fn join(&mut self, vector: Value, whole: Type) -> Value {
+        let ty = self.emit.ty(vector);
+        if is_mask(ty)
+            && let Some(bits) = self.sign_bits(vector)
+        {
+            return bits;
+        }
+        let pieces = match self
+            .held_as(vector)
+            .filter(|part| part.is_vector() && !is_mask(ty))
+            .zip(self.pieces_of(whole.bits()))
+        {
+            Some((part, wide)) => {
+                let parts: Values =
+                    self.parts(vector, part).into_iter().map(|part| self.emit.bitcast(part, wide)).collect();
+                self.scatter(&parts, wide.by(whole.bits() / wide.element_bits()))
+            }
+            None => self.lanes(vector),
+        };
+        let piece_ty = self.emit.ty(pieces[0]).as_int();
+        let mut joined = None;
+        for (position, piece) in (0..).zip(pieces) {
+            // An undefined lane must not spoil the others.
+            let piece = if self.emit.is_undef(piece) {
+                self.emit.int(piece_ty, 0)
+            } else {
+                self.emit.cast(Op::Bitcast, piece_ty, piece)
+            };
+            joined = Some(self.place(joined, piece, whole, self.piece_offset(whole, piece_ty, position)));
+        }
+        joined.unwrap_or_default()
+    }
+
+    /// Adds `piece` to `joined`, at bit `offset`.
+    fn place(&mut self, joined: Option<Value>, piece: Value, whole: Type, offset: u64) -> Value {
+        let wide = self.emit.resize_int(piece, whole);
+        let placed = self.emit.scalar_with(Op::Shl, wide, offset);
+        joined.map_or(placed, |joined| self.emit.inst(Op::Or, whole, &[joined, placed], 0))
+    }
+
+    /// The parts of the `ty` that has the bits of an integer.
+    pub fn split(&mut self, bits: Value, ty: Type) -> Values {
+        let whole = self.emit.ty(bits);
+        let registers = self.register_for(ty).zip(self.pieces_of(whole.bits()));
+        let piece_ty = registers.map_or(self.element(ty), |(_, wide)| wide.element());
+        let piece = |position: u32| {
+            let lowered = self.emit.scalar_with(Op::LShr, bits, self.piece_offset(whole, piece_ty, position));
+            let piece = self.emit.resize_int(lowered, piece_ty.as_int());
+            self.emit.cast(Op::Bitcast, piece_ty, piece)
+        };
+        let pieces: Values = (0..whole.bits() / piece_ty.bits()).map(piece).collect();
+        let Some((part, wide)) = registers else { return pieces };
+        self.gather(&pieces, wide).into_iter().map(|register| self.emit.bitcast(register, part)).collect()
+    }
+
+    /// An integer with a bit for each lane of a mask, if it is in registers and the target can gather them.
+    pub fn sign_bits(&mut self, mask: Value) -> Option<Value> {
+        let lanes = self.emit.ty(mask).lanes();
+        let held = self.held_as(mask).filter(|part| part.is_vector())?;
+        let gathers = |ty: &Type| {
+            let operation = tenonc_ir::Operation::new(Op::SignBits, Type::I32, 0, |_| *ty);
+            ty.lanes() <= Type::I32.bits() && self.emit.target.covers(operation)
+        };
+        let candidates = self.emit.registers.types.iter().copied().filter(gathers);
+        let ty = candidates.min_by_key(|ty| (lanes.div_ceil(ty.lanes()), ty.lanes().abs_diff(held.lanes())))?;
+        let mut joined = None;
+        for (position, part) in (0..).zip(self.parts(mask, ty.as_int())) {
+            let part = self.emit.bitcast(part, ty);
+            let bits = self.emit.covered(Op::SignBits, Type::I32, &[part], 0)?;
+            joined = Some(self.place(joined, bits, Type::int(lanes), u64::from(position * ty.lanes())));
+        }
+        joined
+    }
+}

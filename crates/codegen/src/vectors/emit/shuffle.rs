@@ -1,0 +1,97 @@
+//! Emits any shuffle of two registers, by carrying out the plan that is found for its mask.
+
+use tenonc_ir::{Op, TypeKind, Value};
+
+use super::shuffle_plan::{Plan, PlanId, Step};
+use super::{ANY, Emitter, Mask};
+
+impl Emitter<'_> {
+    pub fn permute(&mut self, vector: Value, mask: Mask) -> Option<Value> {
+        self.shuffle(vector, vector, mask)
+    }
+
+    /// Lanes beyond the end of `mask` are left undefined.
+    pub fn shuffle(&mut self, first: Value, second: Value, mut mask: Mask) -> Option<Value> {
+        let ty = self.ty(first);
+        let count = ty.lanes();
+        mask.resize(count as usize, ANY);
+        for lane in mask.iter_mut().filter(|lane| **lane != ANY) {
+            if self.is_undef(if *lane < count { first } else { second }) {
+                *lane = ANY;
+            } else if first == second {
+                *lane %= count;
+            }
+        }
+        if let (Some(mut numbers), Some(more)) = (self.numbers(first), self.numbers(second)) {
+            numbers.extend(more);
+            let filler = mask.iter().find(|&&lane| lane != ANY).map_or(0, |&lane| numbers[lane as usize]);
+            return Some(self.constant(ty, mask.iter().map(|&lane| *numbers.get(lane as usize).unwrap_or(&filler))));
+        }
+        let size = ty.element().bytes();
+        let bytes =
+            mask.iter().flat_map(|&lane| (0..size).map(move |byte| if lane == ANY { ANY } else { lane * size + byte }));
+        let is_float = ty.kind() == TypeKind::Float;
+        let plan = self.caches.planner.plan(self.target, &self.registers, is_float, &bytes.collect())?;
+        let result = self.carry_out(plan, first, second)?;
+        Some(self.bitcast(result, ty))
+    }
+
+    /// The lanes of one half of `first`, alternating with those of `second`.
+    pub(super) fn interleave(&mut self, first: Value, second: Value, upper_half: bool) -> Option<Value> {
+        let count = self.ty(first).lanes();
+        let start = if upper_half { count / 2 } else { 0 };
+        self.shuffle(first, second, (0..count).map(|lane| start + lane / 2 + lane % 2 * count).collect())
+    }
+
+    fn carry_out(&mut self, plan: PlanId, first: Value, second: Value) -> Option<Value> {
+        match self.caches.planner.get(plan).clone() {
+            Plan::Composed { outer, left, right } => {
+                let new_first = self.carry_out(left, first, second)?;
+                let new_second = if right == left { new_first } else { self.carry_out(right, first, second)? };
+                self.carry_out(outer, new_first, new_second)
+            }
+            Plan::Step { step, sources } => {
+                let [first, second] = sources.map(|source| [first, second][source as usize]);
+                self.step(step, first, second)
+            }
+        }
+    }
+
+    fn step(&mut self, step: Step, first: Value, second: Value) -> Option<Value> {
+        match step {
+            Step::Copy => Some(first),
+            Step::Shuffle { ty, mask } => {
+                let first_arg = self.bitcast(first, ty);
+                let second_arg = if second == first { first_arg } else { self.bitcast(second, ty) };
+                let mask = self.function.add_indices(mask);
+                Some(self.inst(Op::Shuffle, ty, &[first_arg, second_arg], mask))
+            }
+            Step::Shift { op, ty, bits } => {
+                let vector = self.bitcast(first, ty);
+                self.shift_by(op, vector, bits)
+            }
+            Step::Pack { op, from, upper } => {
+                let half = from.element_bits() / 2;
+                let mut isolate = |vector: Value| {
+                    let vector = self.bitcast(vector, from);
+                    match (op, upper) {
+                        (Op::PackUnsigned, false) => self.with(Op::And, vector, super::ones(half)),
+                        (Op::PackUnsigned, true) => self.shift_by(Op::LShr, vector, half),
+                        (_, false) => {
+                            self.shift_by(Op::Shl, vector, half).and_then(|top| self.shift_by(Op::AShr, top, half))
+                        }
+                        (_, true) => self.shift_by(Op::AShr, vector, half),
+                    }
+                };
+                let low = isolate(first)?;
+                let high = if second == first { low } else { isolate(second)? };
+                self.covered(op, self.registers.ints(half)?, &[low, high], 0)
+            }
+            Step::Blend { ty, from_first } => {
+                let mask = self.constant(ty, from_first.iter().map(|&is_first| if is_first { u64::MAX } else { 0 }));
+                let (first, second) = (self.bitcast(first, ty), self.bitcast(second, ty));
+                self.blend(mask, first, second)
+            }
+        }
+    }
+}

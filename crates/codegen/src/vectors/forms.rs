@@ -1,0 +1,218 @@
+//! How the vectors of the function as read are held.
+//!
+//! A form is a list of parts of one type: registers, or a scalar for each lane. Pointers are held as integers. In
+//! registers, a vector of `i1` is a mask, with lanes of any width that are all ones or all zeros.
+//!
+//! A vector starts in the form that its instruction gave. Other forms are made when first asked for, right after the
+//! definition, so that they serve every use and stay out of inner loops.
+
+use tenonc_ir::{Flags, Op, Span, Table, Type, Value, entity};
+
+use super::Rewriter;
+use super::emit::{Extension, Values};
+
+entity!(FormId(u32), "form");
+
+#[derive(Clone, Copy)]
+struct Form {
+    part: Type,
+    parts: Span,
+    next: FormId,
+}
+
+#[derive(Default)]
+pub(super) struct Forms {
+    /// Each vector's first form, and the instruction before which further ones go.
+    definitions: Table<Value, (FormId, Value)>,
+    forms: Table<FormId, Form>,
+    parts: Vec<Value>,
+    /// That instruction, for the vectors now being defined.
+    pub continuation: Value,
+}
+
+impl Forms {
+    pub fn reset(&mut self, value_count: usize) {
+        self.definitions.reset(value_count, (FormId::NONE, Value::NONE));
+        self.forms.clear();
+        self.parts.clear();
+    }
+
+    fn of(&self, value: Value) -> impl Iterator<Item = Form> {
+        let first = self.definitions.get(value).and_then(|definition| definition.0.get());
+        std::iter::successors(first, |&id| self.forms[id].next.get()).map(|id| self.forms[id])
+    }
+
+    fn parts(&self, form: Form) -> Values {
+        Values::from_slice(&self.parts[form.parts.range()])
+    }
+}
+
+pub(super) fn is_mask(ty: Type) -> bool {
+    ty.element() == Type::I1
+}
+
+pub(super) fn part_count(ty: Type, part: Type) -> u32 {
+    ty.lanes().div_ceil(part.lanes())
+}
+
+impl Rewriter<'_> {
+    /// The type of a lane as a scalar part.
+    pub fn element(&self, ty: Type) -> Type {
+        self.emit.layout.without_pointers(ty.element())
+    }
+
+    /// The register type that holds the lanes of `ty` as they lie in memory.
+    pub fn register_for(&self, ty: Type) -> Option<Type> {
+        self.emit.registers.of(self.element(ty)).filter(|_| ty.lanes() > 1)
+    }
+
+    /// The type of the parts that `value` was defined with. Constants have none.
+    pub fn held_as(&self, value: Value) -> Option<Type> {
+        self.state.forms.of(value).next().map(|form| form.part)
+    }
+
+    /// Whether its lanes are at hand as scalars, and no register has been filled with them.
+    pub fn is_scattered(&self, value: Value) -> bool {
+        self.state.forms.of(value).all(|form| !form.part.is_vector())
+    }
+
+    /// The best type of part for a vector of type `ty` that meets `others`.
+    pub fn common_part(&self, ty: Type, others: &[Value]) -> Type {
+        let register = if is_mask(ty) && ty.lanes() > 1 {
+            let held = others.iter().filter_map(|&other| self.held_as(other)).filter(|part| part.is_vector());
+            held.max_by_key(|part| part.lanes()).or_else(|| self.emit.registers.mask(ty.lanes()))
+        } else {
+            self.register_for(ty)
+        };
+        register.unwrap_or_else(|| self.element(ty))
+    }
+
+    pub fn define(&mut self, value: Value, parts: &[Value]) {
+        let form = self.add_form(value, parts, FormId::NONE);
+        self.state.forms.definitions[value] = (form, self.state.forms.continuation);
+    }
+
+    /// Gives a scalar instruction its result, which is an integer if it stands for a pointer.
+    pub fn replace(&mut self, value: Value, scalar: Value) {
+        self.state.replacements[value] = self.emit.cast(Op::IntToPtr, self.emit.ty(value), scalar);
+    }
+
+    fn add_form(&mut self, value: Value, parts: &[Value], next: FormId) -> FormId {
+        let part = self.emit.ty(parts[0]);
+        debug_assert_eq!(parts.len() as u32, part_count(self.emit.ty(value), part));
+        if 2 * self.emit.ty(value).lanes() <= part.lanes() {
+            let is_bitcast = self.inst(parts[0]).op == Op::Bitcast;
+            let register = if is_bitcast { self.emit.function.arg(parts[0], 0) } else { parts[0] };
+            let inst = &mut self.emit.function[register];
+            if register.index() >= self.first_fresh && (inst.op == Op::Param || !inst.block.is_none()) {
+                inst.flags |= Flags::LOW_HALF;
+            }
+        }
+        let forms = &mut self.state.forms;
+        forms.forms.push(Form { part, parts: Span::append(&mut forms.parts, parts.iter().copied()), next })
+    }
+
+    /// A scalar for each lane.
+    pub fn lanes(&mut self, value: Value) -> Values {
+        self.parts(value, self.element(self.emit.ty(value)))
+    }
+
+    /// The vector `value` as parts of type `part`.
+    pub fn parts(&mut self, value: Value, part: Type) -> Values {
+        let forms = &self.state.forms;
+        if let Some(form) = forms.of(value).find(|form| form.part == part) {
+            return forms.parts(form);
+        }
+        let Some(first) = forms.of(value).next() else {
+            let lanes = self.constant_lanes(value);
+            return self.gather(&lanes, part);
+        };
+        let (source, (first_id, position)) = (forms.parts(first), forms.definitions[value]);
+        let resumed = (self.emit.position, self.emit.origin);
+        self.move_to(position);
+        self.emit.origin = self.inst(value).origin;
+        let ty = self.emit.ty(value);
+        let resized = (first.part.is_vector() && part.is_vector())
+            .then(|| self.emit.resize(&source, ty.lanes(), part, Extension::Mask));
+        let parts = resized.flatten().unwrap_or_else(|| {
+            let lanes = self.scatter(&source, ty);
+            self.gather(&lanes, part)
+        });
+        self.state.forms.forms[first_id].next = self.add_form(value, &parts, first.next);
+        (self.emit.position, self.emit.origin) = resumed;
+        self.first_fresh = self.emit.function.values.len();
+        parts
+    }
+
+    fn constant_lanes(&mut self, constant: Value) -> Values {
+        let ty = self.emit.ty(constant);
+        let lane = match self.inst(constant).op {
+            Op::Vector => return self.args(constant).into_iter().map(|lane| self.as_lane(lane)).collect(),
+            // Even an undefined mask is all ones or all zeros in each lane.
+            Op::Undef if !is_mask(ty) => self.emit.undef(self.element(ty)),
+            _ => self.emit.int(self.element(ty), 0),
+        };
+        Values::from_elem(lane, ty.lanes() as usize)
+    }
+
+    /// A scalar, as an integer if it is a pointer.
+    pub fn as_lane(&mut self, scalar: Value) -> Value {
+        let inst = self.inst(scalar);
+        let element = self.element(inst.ty);
+        match inst.op {
+            Op::Const | Op::Undef if inst.ty != element => self.emit.function.create(inst.op, element, &[], inst.imm),
+            _ => self.emit.cast(Op::PtrToInt, element, scalar),
+        }
+    }
+
+    /// Puts lanes into parts of type `part`. Any that are narrower than its lanes are sign-extended.
+    pub fn gather(&mut self, lanes: &[Value], part: Type) -> Values {
+        if !part.is_vector() {
+            return lanes.into();
+        }
+        let mut parts = Values::new();
+        let mut previous: &[Value] = &[];
+        for chunk in lanes.chunks(part.lanes() as usize) {
+            if chunk == previous {
+                parts.push(parts[parts.len() - 1]);
+                continue;
+            }
+            let mut wide = Values::new();
+            for &lane in chunk {
+                wide.push(match chunk[..wide.len()].iter().position(|&earlier| earlier == lane) {
+                    Some(earlier) => wide[earlier],
+                    None if self.emit.is_undef(lane) => self.emit.undef(part.element()),
+                    None => self.emit.cast(Op::SExt, part.element(), lane),
+                });
+            }
+            parts.push(self.emit.build(part, &wide));
+            previous = chunk;
+        }
+        parts
+    }
+
+    /// The lanes of a vector of type `ty`, from its parts. Any that are wider than its lanes are truncated.
+    pub fn scatter(&mut self, parts: &[Value], ty: Type) -> Values {
+        let part = self.emit.ty(parts[0]);
+        if !part.is_vector() {
+            return parts.into();
+        }
+        let mut lanes = Values::new();
+        for &register in parts {
+            let wide = self.emit.extract_all(register, part.lanes().min(ty.lanes() - lanes.len() as u32));
+            lanes.extend(wide.into_iter().map(|lane| self.emit.cast(Op::Trunc, self.element(ty), lane)));
+        }
+        lanes
+    }
+
+    /// One lane, extracted here rather than at the definition.
+    pub fn lane(&mut self, value: Value, lane: u32) -> Value {
+        let Some(part) = self.held_as(value) else { return self.lanes(value)[lane as usize] };
+        let holder = self.parts(value, part)[(lane / part.lanes()) as usize];
+        if !part.is_vector() {
+            return holder;
+        }
+        let wide = self.emit.extract(holder, lane % part.lanes());
+        self.emit.cast(Op::Trunc, self.element(self.emit.ty(value)), wide)
+    }
+}

@@ -1,0 +1,51 @@
+//! Which vector types the target's registers hold.
+
+use smallvec::SmallVec;
+use tenonc_ir::{DataLayout, Legality, Type};
+
+/// The vector types of one width: that which has the most types, and of those the widest.
+#[derive(Default)]
+pub(super) struct Registers {
+    /// 0 if there are none.
+    pub bits: u32,
+    pub types: SmallVec<[Type; 8]>,
+}
+
+impl Registers {
+    pub fn new(target: &dyn Legality, layout: &DataLayout) -> Self {
+        // Expansions take the first lane of a pair for the lower half of a wider one.
+        if layout.big_endian {
+            return Self::default();
+        }
+        let all = target.register_types();
+        // Masks and sign tricks need the integer twin of a floating-point vector.
+        let usable = all.iter().copied().filter(|ty| {
+            ty.lanes() > 1
+                && ty.bits().is_power_of_two()
+                && (8..=64).contains(&ty.element_bits())
+                && all.contains(&ty.as_int())
+        });
+        let of_width = |bits: u32| usable.clone().filter(move |ty| ty.bits() == bits);
+        let bits = usable.clone().map(Type::bits).max_by_key(|&bits| (of_width(bits).count(), bits)).unwrap_or(0);
+        Self { bits, types: of_width(bits).collect() }
+    }
+
+    pub fn bytes(&self) -> u32 {
+        self.bits / 8
+    }
+
+    /// The register type with these lanes.
+    pub fn of(&self, element: Type) -> Option<Type> {
+        self.types.iter().copied().find(|ty| ty.element() == element)
+    }
+
+    pub fn ints(&self, bits: u32) -> Option<Type> {
+        self.of(Type::int(bits))
+    }
+
+    /// The type for a mask about which nothing is known but its length: the one that it best fills.
+    pub fn mask(&self, lanes: u32) -> Option<Type> {
+        let ints = self.types.iter().copied().filter(|ty| ty.element().is_int());
+        ints.min_by_key(|ty| (lanes.div_ceil(ty.lanes()), ty.lanes()))
+    }
+}
