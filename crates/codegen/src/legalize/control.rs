@@ -45,6 +45,9 @@ impl Rebuilder<'_> {
             self.origin = input[param].origin;
             let ty = self.plain_type(input.ty(param));
             self.tables.values[param] = self.receive_in_block(ty);
+            if ty.is_vector() {
+                self.output[self.tables.values[param]].flags = input[param].flags;
+            }
         }
     }
 

@@ -95,7 +95,7 @@ impl Rebuilder<'_> {
                     _ => self.resize(Op::ZExt, ty, operand),
                 }
             }
-            Op::ExtractLane | Op::Reduce => self.copy_vector_operation(value, ty),
+            Op::ExtractLane | Op::Reduce | Op::SignBits => self.copy_vector_operation(value, ty),
             _ if ty.is_vector() && (op != Op::Select || input.ty(args[0]).is_vector()) => {
                 self.copy_vector_operation(value, ty)
             }

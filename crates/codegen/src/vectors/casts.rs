@@ -1,6 +1,6 @@
 //! Casts of vectors: conversions lane by lane, and reinterpretations, which may regroup the bits.
 
-use tenonc_ir::{Flags, Inst, Op, Result, Type, Value, bail};
+use tenonc_ir::{Flags, Inst, Op, Result, Type, Value, bail, eval};
 
 use super::Rewriter;
 use super::emit::Values;
@@ -18,10 +18,35 @@ impl Rewriter<'_> {
             return parts.into_iter().map(|part| self.emit.mask_from_low_bits(part)).collect();
         }
         let to_part = self.register_for(inst.ty)?;
+        if let Some(packed) = (inst.op == Op::Trunc).then(|| self.saturate(source, from_part, to_part)).flatten() {
+            return Some(packed);
+        }
         let is_signed = inst.op == Op::UiToFp && inst.flags.contains(Flags::NON_NEGATIVE);
         let op = if is_signed && from.element_bits() >= inst.ty.element_bits() { Op::SiToFp } else { inst.op };
         let parts = self.parts(source, from_part);
         self.emit.convert(op, &parts, from.lanes(), to_part)
+    }
+
+    /// Truncates to half the width a number that was clamped to the narrower range, as packing does by itself.
+    fn saturate(&mut self, clamped: Value, from: Type, to: Type) -> Option<Values> {
+        let bounded = |op: Op, value: Value| {
+            let bound = (self.inst(value).op == op).then(|| self.emit.splat_number(self.arg(value, 1)))??;
+            Some((self.arg(value, 0), eval::signed(bound.into(), from.element_bits())))
+        };
+        let (inner, outer_bound, inner_op) = [(Op::SMin, Op::SMax), (Op::UMin, Op::SMax), (Op::SMax, Op::SMin)]
+            .into_iter()
+            .find_map(|(outer, inner)| bounded(outer, clamped).map(|(value, bound)| (value, bound, inner)))?;
+        let (source, inner_bound) = bounded(inner_op, inner)?;
+        let range = if inner_op == Op::SMax { (inner_bound, outer_bound) } else { (outer_bound, inner_bound) };
+        let span = 1i128 << to.element_bits();
+        let op = match range {
+            _ if from.lanes() * 2 != to.lanes() => return None,
+            _ if range == (0, span - 1) => Op::PackUnsigned,
+            _ if range == (-span / 2, span / 2 - 1) && self.inst(clamped).op != Op::UMin => Op::PackSigned,
+            _ => return None,
+        };
+        let parts = self.parts(source, from);
+        parts.chunks(2).map(|pair| self.emit.covered(op, to, &[pair[0], pair[pair.len() - 1]], 0)).collect()
     }
 
     fn convert_mask(&mut self, inst: Inst, mask: Value) -> Option<Values> {

@@ -39,6 +39,7 @@ impl Rewriter<'_> {
             _ => {
                 let part = self.register_for(inst.ty)?;
                 self.shift_uniformly(inst.op, part, &args)
+                    .or_else(|| self.count_mask(inst.op, part, &args))
                     .or_else(|| self.multiply_extended(inst.op, part, &args))
                     .or_else(|| self.arithmetic(inst, part, &args))
             }
@@ -102,6 +103,14 @@ impl Rewriter<'_> {
         }
         let mask = (self.inst(value).op == Op::Shuffle).then(|| self.emit.function.shuffle_mask(value))?;
         (mask[0] != ANY && mask.iter().all(|&lane| lane == mask[0])).then(|| self.lane(value, 0))
+    }
+
+    /// Adding 1 where a mask is true is subtracting the mask, which is -1 there.
+    fn count_mask(&mut self, op: Op, part: Type, args: &[Value]) -> Option<Values> {
+        let is_count =
+            |&side: &usize| self.inst(args[side]).op == Op::ZExt && is_mask(self.emit.ty(self.arg(args[side], 0)));
+        let side = (op == Op::Add).then(|| (0..2).find(is_count))??;
+        self.partwise(part, &[args[1 - side], self.arg(args[side], 0)], |emit, args| emit.native(Op::Sub, args))
     }
 
     /// A product of numbers that were extended from half the width needs no full multiplication.

@@ -125,10 +125,15 @@ fn is_math(math: MathFunction, args: &[Type], ty: Type) -> bool {
     match (math, args) {
         (Atan2 | Pow, _) => args == [ty, ty],
         (PowInt | Ldexp, _) => matches!(*args, [a, exponent] if a == ty && has_ints(exponent)),
-        (SinCos | Frexp | Modf, _) => args.len() == 1 && ty.is_aggregate(),
+        (SinCos | Frexp | Modf, _) => args.len() == 1 && (ty.is_aggregate() || ty == Type::VOID),
         (LRint | LlRint | LRound | LlRound, _) => matches!(*args, [a] if has_ints(ty) && same_shape(a, ty)),
         _ => args == [ty],
     }
+}
+
+/// Whether `narrow` has twice the lanes of the vector `wide` in as many bits.
+fn is_halved(wide: Type, narrow: Type) -> bool {
+    wide.is_vector() && narrow.lanes() == 2 * wide.lanes() && narrow.bits() == wide.bits()
 }
 
 /// Operations on vectors, aggregates and pointers.
@@ -156,6 +161,14 @@ fn is_structural(module: &Module, function: &Function, value: Value, args: &[Typ
             let start: &[Type] = if matches!(op, Op::FAdd | Op::FMul) { &[ty] } else { &[] };
             args[..args.len() - 1] == *start && holds_lane(ty, vector) && is_arithmetic(op, &[ty, ty], ty, 0)
         }),
+        (Op::SiToFpLow, &[from]) => has_ints(from) && has_floats(ty) && is_halved(ty, from),
+        (Op::FpExtLow, &[from]) => has_floats(from) && has_floats(ty) && is_halved(ty, from),
+        (Op::FpToSiLow, &[from]) => has_floats(from) && has_ints(ty) && is_halved(from, ty),
+        (Op::FpTruncLow, &[from]) => has_floats(from) && has_floats(ty) && is_halved(from, ty),
+        (Op::PackSigned | Op::PackUnsigned, &[a, b]) => a == b && has_ints(a) && has_ints(ty) && is_halved(a, ty),
+        (Op::SignBits, &[vector]) => vector.is_vector() && ty == Type::I32,
+        (Op::MulLowHalves, _) => has_ints(ty) && args == [ty, ty],
+        (Op::FLesser | Op::FGreater, _) => has_floats(ty) && args == [ty, ty],
         (Op::Aggregate, _) => {
             ty.is_aggregate()
                 && module.types.member_count(ty) == args.len() as u64
@@ -236,7 +249,7 @@ fn is_result(function: &Function, value: Value) -> bool {
     match function[call].op {
         Op::Call | Op::InlineAsm => follows && has_its_type(),
         Op::Invoke | Op::CallBranch => has_its_type(),
-        Op::Intrinsic | Op::LandingPad => follows,
+        Op::Intrinsic | Op::LandingPad | Op::Math => follows,
         _ => false,
     }
 }

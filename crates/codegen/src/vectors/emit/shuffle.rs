@@ -1,6 +1,6 @@
 //! Emits any shuffle of two registers, by carrying out the plan that is found for its mask.
 
-use tenonc_ir::{Op, TypeKind, Value};
+use tenonc_ir::{Op, Type, TypeKind, Value};
 
 use super::shuffle_plan::{Plan, PlanId, Step};
 use super::{ANY, Emitter, Mask};
@@ -70,21 +70,14 @@ impl Emitter<'_> {
                 let vector = self.bitcast(first, ty);
                 self.shift_by(op, vector, bits)
             }
+            Step::Exchange { ty } => {
+                let vector = self.bitcast(first, ty);
+                self.with(Op::RotateLeft, vector, (ty.element_bits() / 2).into())
+            }
             Step::Pack { op, from, upper } => {
                 let half = from.element_bits() / 2;
-                let mut isolate = |vector: Value| {
-                    let vector = self.bitcast(vector, from);
-                    match (op, upper) {
-                        (Op::PackUnsigned, false) => self.with(Op::And, vector, super::ones(half)),
-                        (Op::PackUnsigned, true) => self.shift_by(Op::LShr, vector, half),
-                        (_, false) => {
-                            self.shift_by(Op::Shl, vector, half).and_then(|top| self.shift_by(Op::AShr, top, half))
-                        }
-                        (_, true) => self.shift_by(Op::AShr, vector, half),
-                    }
-                };
-                let low = isolate(first)?;
-                let high = if second == first { low } else { isolate(second)? };
+                let low = self.isolate_halves(op, first, from, upper)?;
+                let high = if second == first { low } else { self.isolate_halves(op, second, from, upper)? };
                 self.covered(op, self.registers.ints(half)?, &[low, high], 0)
             }
             Step::Blend { ty, from_first } => {
@@ -92,6 +85,24 @@ impl Emitter<'_> {
                 let (first, second) = (self.bitcast(first, ty), self.bitcast(second, ty));
                 self.blend(mask, first, second)
             }
+        }
+    }
+
+    /// Extends one half of each `ty` lane over all of it, so that `pack` does not saturate.
+    fn isolate_halves(&mut self, pack: Op, vector: Value, ty: Type, upper: bool) -> Option<Value> {
+        let (vector, half) = (self.bitcast(vector, ty), ty.element_bits() / 2);
+        let lower = if pack == Op::PackSigned { Op::AShr } else { Op::LShr };
+        if upper {
+            return self.shift_by(lower, vector, half);
+        }
+        let op = self.function[vector].op;
+        let is_lowered = matches!(op, Op::AShr | Op::LShr);
+        let count = is_lowered.then(|| self.function.arg(vector, 1)).and_then(|count| self.function.as_unsigned(count));
+        match count {
+            Some(count) if op == lower && count >= half.into() => Some(vector),
+            Some(count) if count == half.into() => self.shift_by(lower, self.function.arg(vector, 0), half),
+            _ if pack == Op::PackUnsigned => self.with(Op::And, vector, super::ones(half)),
+            _ => self.shift_by(Op::Shl, vector, half).and_then(|raised| self.shift_by(lower, raised, half)),
         }
     }
 }

@@ -44,6 +44,10 @@ pub(super) enum Step {
         ty: Type,
         bits: u32,
     },
+    /// Exchanges the halves of every lane, by two shifts.
+    Exchange {
+        ty: Type,
+    },
     /// The lower or upper half of every lane of both arguments.
     Pack {
         op: Op,
@@ -164,7 +168,11 @@ impl Search<'_> {
             Some((Step::Shuffle { ty, mask }, 1, rank))
         });
         shuffles.min_by_key(|step| step.2).or_else(|| {
-            let (step, length) = self.shift(mask).or_else(|| self.pack(mask)).or_else(|| self.blend(mask))?;
+            let (step, length) = self
+                .shift(mask)
+                .or_else(|| self.pack(mask))
+                .or_else(|| self.exchange(mask))
+                .or_else(|| self.blend(mask))?;
             Some((step, length, u32::MAX))
         })
     }
@@ -182,6 +190,12 @@ impl Search<'_> {
                 && (self.target.covers(operation) || self.target.covers_with_constant(operation, bits.into()))
         })?;
         Some((Step::Shift { op, ty, bits }, 1))
+    }
+
+    fn exchange(&self, mask: &Mask) -> Option<(Step, u32)> {
+        let shifts = |ty: Type| self.target.covers(Operation::new(Op::LShr, ty, 0, |_| Type::I32));
+        let ty = self.ints().find(|&ty| fits(mask, |byte| byte ^ (ty.element().bytes() / 2)) && shifts(ty))?;
+        Some((Step::Exchange { ty }, 3))
     }
 
     fn pack(&self, mask: &Mask) -> Option<(Step, u32)> {
@@ -302,6 +316,10 @@ fn compositions(mask: &Mask) -> Vec<Composition> {
         // Put the lower half in order, then the upper.
         if defined(mask).all(|(position, byte)| byte % size / half == position / half) {
             found.extend(through(mask, |position, byte| if position < half { position } else { byte % size }));
+        }
+        // Move pairs of bytes, then exchange the two in each.
+        if defined(mask).all(|(position, byte)| (position ^ byte) & 1 == 1) {
+            found.extend(through(mask, |position, _| position ^ 1));
         }
         // Make each half by itself, then join them.
         found.extend(through(mask, |position, _| position / half * size + position % half));
