@@ -120,7 +120,12 @@ impl Rebuilder<'_> {
         match op {
             Op::Trunc if ty == Type::I1 => {
                 let low_bit = self.binary_int(Op::And, a, 1);
-                self.icmp_int(IntPredicate::Ne, low_bit, 0)
+                // Negating a comparison may itself take this truncation, so ask for one that the target has.
+                let differs = Operation::new(Op::ICmp, ty, IntPredicate::Ne as u64, |_| self.ints.word());
+                match self.covers(differs) {
+                    true => self.icmp_int(IntPredicate::Ne, low_bit, 0),
+                    false => self.icmp_int(IntPredicate::Eq, low_bit, 1),
+                }
             }
             Op::SExt if from == Type::I1 => {
                 let bit = self.cast(Op::ZExt, ty, a);
@@ -144,11 +149,13 @@ impl Rebuilder<'_> {
                 self.emit_if_covered(select).unwrap_or_else(|| self.select_by_branch(select))
             }
             _ => {
-                // A target may extend only to its full width, from which truncation is free.
+                // A target may convert only to and from its full width.
                 let mut wider = self.ints.wider_than(wide);
-                match wider.find(|&wider| self.covers_cast(op, from, wider) && self.covers_cast(Op::Trunc, wider, ty)) {
+                match wider
+                    .find(|&wider| self.covers_cast(Op::ZExt, from, wider) && self.covers_cast(Op::Trunc, wider, ty))
+                {
                     Some(wider) => {
-                        let step = self.emit(Node::new(op, wider, &[a]));
+                        let step = self.emit(Node::new(Op::ZExt, wider, &[a]));
                         self.emit(Node::new(Op::Trunc, ty, &[step]))
                     }
                     None => self.unsupported(node),
