@@ -292,7 +292,7 @@ impl Generator<'_> {
         ]);
         let mut args = vec![self.vector(ty, depth)];
         match op {
-            Bswap if bits % 16 != 0 => return args[0],
+            Bswap if !bits.is_multiple_of(16) => return args[0],
             SDiv | SRem if bits < 3 => return args[0],
             Abs | Ctpop | Ctlz | Bswap | BitReverse => {}
             Shl | LShr | AShr if self.rng.bool() || !bits.is_power_of_two() => {
@@ -316,7 +316,7 @@ impl Generator<'_> {
                 let mask = self.comparison(ty.with_element(Type::I1), 0);
                 args.insert(self.rng.usize(..2), self.builder.cast(ZExt, ty, mask));
             }
-            Mul if bits % 16 == 0 && self.rng.bool() => {
+            Mul if bits.is_multiple_of(16) && self.rng.bool() => {
                 let (extension, half) = (self.pick(&[SExt, ZExt]), ty.with_element(Type::int(bits / 2)));
                 args =
                     [self.load(half), self.load(half)].map(|narrow| self.builder.cast(extension, ty, narrow)).to_vec();
