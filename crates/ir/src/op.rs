@@ -62,7 +62,8 @@ named_enum! {
         SMulHigh "smul_high", UMulHigh "umul_high",
         SDiv "sdiv", UDiv "udiv", SRem "srem", URem "urem",
         And "and", Or "or", Xor "xor",
-        /// Shifts. In legal form, a vector may also be shifted by one `i32` count for all lanes.
+        /// Shifts. In legal form, a scalar's count has whichever type the target takes, and a vector may also be
+        /// shifted by one `i32` count for all lanes.
         Shl "shl", LShr "lshr", AShr "ashr",
         /// (value, count), with the count taken modulo the width.
         RotateLeft "rotl", RotateRight "rotr",

@@ -112,6 +112,9 @@ impl Rebuilder<'_> {
                 for (place, &arg) in node.args.iter_mut().zip(args) {
                     *place = self.operand(arg);
                 }
+                if op.is_shift() {
+                    node.args[1] = self.resize(Op::ZExt, ty, node.args[1]);
+                }
                 self.build(node)
             }
         }

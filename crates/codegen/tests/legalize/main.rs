@@ -77,6 +77,7 @@ impl Bench {
         };
         let mut output = Function::default();
         self.legalizer.run(&context, input, &mut output)?;
+        verify(&self.module, &output).unwrap_or_else(|error| panic!("{error}\n{}", output.display(&self.module)));
         self.target.assert_legal(&self.module, &output);
         Ok(output)
     }

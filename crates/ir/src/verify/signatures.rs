@@ -91,7 +91,7 @@ fn is_arithmetic(op: Op, args: &[Type], ty: Type, imm: u64) -> bool {
     let uniform = |count: usize| args.len() == count && args.iter().all(|&arg| arg == ty);
     match (op, args) {
         (Shl | LShr | AShr, &[a, count]) => {
-            has_ints(ty) && a == ty && (count == ty || ty.is_vector() && count == Type::I32)
+            has_ints(ty) && a == ty && (count == ty || count.is_int() && (ty.is_int() || count == Type::I32))
         }
         (FunnelLeft | FunnelRight, _) => has_ints(ty) && uniform(3),
         (Bswap, _) => has_ints(ty) && uniform(1) && ty.element_bits().is_multiple_of(16),
