@@ -1,6 +1,7 @@
 //! Vectors as parameters, arguments and results, divided as LLVM divides them.
 //!
-//! One that fits a register is padded to fill it. A longer one takes several if its length is a power of two.
+//! One whose length is a power of two is padded to fill a register, or takes several. One of another length is
+//! padded too if it fits one register, and either uses more than half of it or has floating-point lanes.
 //! Integers that no register has, masks among them, are widened if they then fill exactly one, and only their own
 //! bits mean anything. Any other vector is passed as a scalar for each lane.
 
@@ -17,7 +18,10 @@ impl Rewriter<'_> {
         let (element, lanes, registers) = (self.element(ty), ty.lanes(), &self.emit.registers);
         let register = match registers.of(element).or_else(|| registers.of(element.as_int())) {
             _ if lanes == 1 => None,
-            Some(register) => (lanes <= register.lanes() || lanes.is_power_of_two()).then_some(register),
+            Some(register) if lanes.is_power_of_two() || lanes.next_power_of_two() == register.lanes() => {
+                Some(register)
+            }
+            Some(register) => (element.is_float() && lanes < register.lanes()).then_some(register),
             None => registers
                 .ints(registers.bits / lanes)
                 .filter(|wide| wide.lanes() == lanes && wide.element_bits() > element.bits()),
