@@ -3,7 +3,7 @@
 //! A loop that is entered by an indirect branch or by unwinding cannot have one.
 
 use tenonc_ir::cfg::{Cfg, Loop, Loops, Predecessor};
-use tenonc_ir::{Block, Builder, Function, Op, Span, Value};
+use tenonc_ir::{Block, Builder, Function, Op, Value};
 
 use super::{can_retarget, terminator};
 
@@ -39,7 +39,7 @@ impl Preheaders {
         let preheader = function.add_block();
         self.args.clear();
         if let [only] = self.entrances[..] {
-            let args = std::mem::replace(&mut function.edges_mut(only.block)[only.edge as usize].args, Span::default());
+            let args = std::mem::take(&mut function.edges_mut(only.block)[only.edge as usize].args);
             self.args.extend_from_slice(&function.operands[args.range()]);
         } else {
             for position in 0..function.params(header).len() {
