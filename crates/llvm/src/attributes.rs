@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tenonc_ir::{CallFlags, Convention, FramePointer, FunctionFlags, Param, ParamFlags, Type};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ParamAttributes {
     pub flags: ParamFlags,
     pub pointee: Type,

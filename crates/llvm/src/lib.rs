@@ -9,6 +9,7 @@ mod constant;
 mod data;
 mod lower;
 mod symbols;
+mod text;
 mod types;
 
 use tenonc_ir::{Bodies, DataLayout, Module, Result, Types};
@@ -41,9 +42,5 @@ impl ReadOptions {
 
 /// Reads a module from bitcode or text, whichever `bytes` holds. `path` is for messages.
 pub fn read(path: &str, bytes: Vec<u8>, options: &ReadOptions) -> Result<(Module, Box<dyn Bodies>)> {
-    if bitcode::is_bitcode(&bytes) {
-        bitcode::read(path, bytes, options)
-    } else {
-        tenonc_ir::bail!("{path} is not bitcode")
-    }
+    if bitcode::is_bitcode(&bytes) { bitcode::read(path, bytes, options) } else { text::read(path, &bytes, options) }
 }
