@@ -22,8 +22,8 @@ const VARIABLE: u32 = 7;
 const FUNCTION: u32 = 8;
 const COMDAT: u32 = 12;
 const ALIAS: u32 = 14;
-const INDIRECT_FUNCTION: u32 = 15;
 const SOURCE_NAME: u32 = 16;
+const INDIRECT_FUNCTION: u32 = 18;
 
 const NO_DEDUPLICATE: u64 = 4;
 
