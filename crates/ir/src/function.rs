@@ -369,6 +369,20 @@ impl Function {
         self.link(value, block, self.blocks[block].last, Value::NONE);
     }
 
+    /// [`Self::create`] and [`Self::append`] in one step, for passes that build whole functions.
+    #[inline]
+    pub fn push(&mut self, block: Block, op: Op, ty: Type, args: &[Value], imm: u64, origin: Value) -> Value {
+        let value = Value(self.values.len() as u32);
+        let data = &mut self.blocks[block];
+        let prev = std::mem::replace(&mut data.last, value);
+        *if prev.is_none() { &mut data.first } else { &mut self.values[prev].next } = value;
+        let start = self.operands.len() as u32;
+        // There are too few for a call of `memcpy` to pay.
+        args.iter().for_each(|&arg| self.operands.push(arg));
+        let args = Span { start, len: args.len() as u32 };
+        self.values.push(Inst { op, flags: Flags::empty(), ty, imm, args, block, origin, prev, next: Value::NONE })
+    }
+
     pub fn prepend(&mut self, block: Block, value: Value) {
         self.link(value, block, Value::NONE, self.blocks[block].first);
     }

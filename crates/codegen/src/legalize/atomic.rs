@@ -45,6 +45,7 @@ impl Rebuilder<'_> {
     }
 
     /// An atomic `Load`, `Store`, `AtomicRmw` or `CmpXchg` of a `ty` in memory. The arguments start with the address.
+    #[inline(never)]
     pub(super) fn atomic(&mut self, op: Op, ty: Type, args: &[Value], access: Access) -> Value {
         let result = if op == Op::Store { Type::VOID } else { ty };
         let (address, rmw, ordering) = (args[0], access.rmw_op(), access.ordering());

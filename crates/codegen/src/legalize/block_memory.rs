@@ -26,6 +26,7 @@ enum Source {
 }
 
 impl Rebuilder<'_> {
+    #[inline(never)]
     pub(super) fn translate_block_memory(&mut self, value: Value) {
         let input = self.input;
         let (op, stated) = (input[value].op, input[value].access());
@@ -67,7 +68,7 @@ impl Rebuilder<'_> {
 
     fn chunks(&self, size: u64, align: u64, allows_vectors: bool, may_overlap: bool, limit: usize) -> Option<Chunks> {
         let target = self.context.target;
-        let may_misalign = target.allows_misalignment();
+        let may_misalign = self.allows_misalignment;
         let types = target.register_types().iter().copied().filter(|&ty| {
             let is_bytes =
                 ty.is_int() && ty != Type::I1 || allows_vectors && ty.is_vector() && ty.element() == Type::I8;

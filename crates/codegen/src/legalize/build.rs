@@ -74,6 +74,7 @@ impl Rebuilder<'_> {
     }
 
     /// Expansions lead in a circle on a target that lacks something basic, which must end in an error.
+    #[inline(never)]
     fn nested(&mut self, node: Node, expansion: fn(&mut Self, Node) -> Value) -> Value {
         if self.depth == MAX_DEPTH || self.error.is_some() {
             return self.unsupported(node);
@@ -159,6 +160,7 @@ impl Rebuilder<'_> {
         self.covers(operation) || self.is_covered_specially(node, operation)
     }
 
+    #[inline(never)]
     fn is_covered_specially(&self, node: &Node, operation: Operation) -> bool {
         let target = self.context.target;
         let last = node.args().last().and_then(|&last| self.literal(last));
@@ -166,13 +168,16 @@ impl Rebuilder<'_> {
             || last.is_some_and(|last| target.covers_with_constant(operation, last))
     }
 
-    #[inline]
     pub(super) fn emit(&mut self, node: Node) -> Value {
-        self.emit_pure(node.op, node.flags, node.ty, node.args(), node.imm)
+        // Most have two arguments, and a known length unrolls hashing, comparing and copying them.
+        match *node.args() {
+            [a, b] => self.emit_pure(node.op, node.flags, node.ty, &[a, b], node.imm),
+            _ => self.emit_pure(node.op, node.flags, node.ty, node.args(), node.imm),
+        }
     }
 
     /// Appends a pure instruction, unless an equal one is available here.
-    #[inline]
+    #[inline(always)]
     pub(super) fn emit_pure(&mut self, op: Op, flags: Flags, ty: Type, args: &[Value], imm: u64) -> Value {
         let mut bucket = None;
         if self.context.optimize {
@@ -200,14 +205,11 @@ impl Rebuilder<'_> {
     /// Appends an instruction exactly as given.
     #[inline]
     pub(super) fn append(&mut self, op: Op, ty: Type, args: &[Value], imm: u64) -> Value {
-        let value = self.output.create(op, ty, args, imm);
-        self.output[value].origin = self.origin;
-        self.output.append(self.block, value);
-        value
+        self.output.push(self.block, op, ty, args, imm, self.origin)
     }
 
     /// The one floating value of this description.
-    #[inline]
+    #[inline(always)]
     pub(super) fn intern(&mut self, op: Op, ty: Type, args: &[Value], imm: u64) -> Value {
         let (bucket, earlier) = self.tables.numbering.find(self.output, op, ty, args, imm);
         earlier.get().unwrap_or_else(|| {

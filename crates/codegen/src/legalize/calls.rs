@@ -92,6 +92,7 @@ impl Rebuilder<'_> {
     }
 
     /// Rewrites the signature, and gives the entry block its parameters.
+    #[inline(never)]
     pub(super) fn translate_signature(&mut self) {
         let input = self.input;
         let (signature, values) = (&input.signature, input.params(Block::ENTRY));
@@ -116,6 +117,7 @@ impl Rebuilder<'_> {
         (output.variadic, output.convention) = (signature.variadic, signature.convention);
     }
 
+    #[inline(never)]
     pub(super) fn translate_return(&mut self, value: Value) {
         let input = self.input;
         let (results, args) = (&input.signature.results, input.args(value));
@@ -136,6 +138,7 @@ impl Rebuilder<'_> {
     }
 
     /// A `Call` or `InlineAsm`. Its results are left in `self.results`.
+    #[inline(never)]
     pub(super) fn translate_call(&mut self, value: Value) {
         let input = self.input;
         let site = *input.call_site(value);

@@ -44,7 +44,13 @@ impl Rebuilder<'_> {
         for &param in input.params(source) {
             self.origin = input[param].origin;
             let ty = self.plain_type(input.ty(param));
-            self.tables.values[param] = self.receive_in_block(ty);
+            self.tables.values[param] = if self.is_register(ty) {
+                let received = self.add_param(self.block, ty);
+                self.output[received].flags = input[param].flags;
+                received
+            } else {
+                self.receive_in_block(ty)
+            };
             if ty.is_vector() {
                 self.output[self.tables.values[param]].flags = input[param].flags;
             }
@@ -80,6 +86,7 @@ impl Rebuilder<'_> {
         self.terminate(Op::Jump, &[]);
     }
 
+    #[inline(never)]
     pub(super) fn translate_terminator(&mut self, value: Value) {
         let input = self.input;
         let (op, edges) = (input[value].op, input.edges(self.source));

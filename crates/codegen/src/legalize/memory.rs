@@ -26,8 +26,8 @@ impl Rebuilder<'_> {
     fn is_one_access(&self, ty: Type, access: Access) -> bool {
         self.is_register(ty)
             && ty != Type::I1
-            && (access.align() >= ty.bytes().into()
-                || self.context.target.allows_misalignment()
+            && (self.allows_misalignment
+                || access.align() >= ty.bytes().into()
                 || ty.is_vector()
                 || access.align() >= self.context.module.types.align(ty).into())
     }
@@ -35,7 +35,7 @@ impl Rebuilder<'_> {
     /// Divides an integer of whole bytes, lowest bits first: into words if it is wider, and otherwise into accesses.
     fn pieces(&mut self, ty: Type, access: Access) -> SmallVec<[Piece; 8]> {
         let (size, word) = (ty.bytes(), self.ints.word().bytes());
-        let largest = if self.context.target.allows_misalignment() { u64::MAX } else { access.align() };
+        let largest = if self.allows_misalignment { u64::MAX } else { access.align() };
         let big_endian = self.context.module.types.layout.big_endian;
         let mut pieces = SmallVec::new();
         let mut done = 0;
@@ -71,6 +71,7 @@ impl Rebuilder<'_> {
         }
     }
 
+    #[inline(never)]
     fn load_in_pieces(&mut self, ty: Type, address: Value, access: Access) -> Value {
         let stored = Type::int(8 * ty.bytes());
         if ty != stored {
@@ -103,6 +104,7 @@ impl Rebuilder<'_> {
         }
     }
 
+    #[inline(never)]
     fn store_in_pieces(&mut self, address: Value, value: Value, access: Access) {
         let ty = self.ty(value);
         let stored = Type::int(8 * ty.bytes());

@@ -98,6 +98,7 @@ struct Rebuilder<'a> {
     ints: IntTypes,
     /// The integer type of an address.
     pointer: Type,
+    allows_misalignment: bool,
     folds_branches: bool,
     /// The block of the input being read, and the block of the output being written.
     source: Block,
@@ -157,6 +158,7 @@ impl<'a> Rebuilder<'a> {
             tables,
             ints: IntTypes::new(context.target.register_types()),
             pointer: context.module.types.layout.pointer_int(),
+            allows_misalignment: context.target.allows_misalignment(),
             folds_branches,
             source: Block::ENTRY,
             block: Block::ENTRY,
@@ -204,8 +206,8 @@ impl<'a> Rebuilder<'a> {
     fn remove_dead_values(&mut self) {
         let (output, live) = (&mut *self.output, &mut self.tables.live);
         live.reset(output.values.len(), false);
-        for edge in output.blocks().flat_map(|block| output.edges(block)) {
-            output.edge_args(edge).iter().for_each(|&arg| live[arg] = true);
+        for edge in (0..output.edge_count() as u32).map(EdgeId) {
+            output.edge_args(&output[edge]).iter().for_each(|&arg| live[arg] = true);
         }
         for value in output.values.keys().rev() {
             let inst = &output[value];

@@ -12,12 +12,12 @@ pub(super) struct Numbering {
 impl Numbering {
     pub fn reset(&mut self, expected: usize) {
         self.buckets.clear();
-        self.buckets.resize((2 * expected).next_power_of_two().max(64), Value::NONE);
+        self.buckets.resize((expected + expected / 2).next_power_of_two().max(64), Value::NONE);
         self.len = 0;
     }
 
     /// The bucket for this operation, and the value in it, which may be `NONE`.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, function: &Function, op: Op, ty: Type, args: &[Value], imm: u64) -> (usize, Value) {
         let mix = |hash: u64, word: u64| (hash.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let head = mix(mix(0, u64::from(ty.to_bits()) << 8 | op as u64), imm);
@@ -26,7 +26,7 @@ impl Numbering {
         loop {
             let Some(value) = self.buckets[bucket].get() else { return (bucket, Value::NONE) };
             let inst = &function[value];
-            if inst.op == op && inst.imm == imm && inst.ty == ty && function.args(value).iter().eq(args) {
+            if inst.op == op && inst.imm == imm && inst.ty == ty && function.args(value) == args {
                 return (bucket, value);
             }
             bucket = (bucket + 1) & (self.buckets.len() - 1);

@@ -115,10 +115,14 @@ impl Rebuilder<'_> {
     }
 
     /// The type and number of the registers that hold a `ty`.
+    #[inline]
     pub(super) fn parts_of(&self, ty: Type) -> (Type, usize) {
+        if self.is_register(ty) { (ty, 1) } else { self.parts_of_composite(ty) }
+    }
+
+    fn parts_of_composite(&self, ty: Type) -> (Type, usize) {
         let word = self.ints.word();
         match ty {
-            _ if self.is_register(ty) => (ty, 1),
             _ if ty.is_float() => self.parts_of(ty.as_int()),
             _ if ty.bits() < word.bits() => (self.container(ty), 1),
             _ => (word, ty.bits().div_ceil(word.bits()) as usize),
@@ -128,11 +132,18 @@ impl Rebuilder<'_> {
     /// The type that a value of the input has here. Only numbers and pointers have one.
     #[inline]
     pub(super) fn plain_type(&mut self, ty: Type) -> Type {
+        match ty {
+            Type::PTR => self.pointer,
+            _ if matches!(ty.kind(), TypeKind::Int | TypeKind::Float | TypeKind::Void) => ty,
+            _ => self.unusual_plain_type(ty),
+        }
+    }
+
+    #[cold]
+    fn unusual_plain_type(&mut self, ty: Type) -> Type {
         match ty.kind() {
-            TypeKind::Int | TypeKind::Float | TypeKind::Void => ty,
-            TypeKind::Ptr if ty == Type::PTR => self.pointer,
             TypeKind::Ptr => self.context.module.types.layout.without_pointers(ty),
-            TypeKind::Aggregate | TypeKind::Opaque => {
+            _ => {
                 self.fail(ty, "a value that is not a number, a pointer or a vector is not supported here".into());
                 self.pointer
             }

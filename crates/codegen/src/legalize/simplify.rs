@@ -73,8 +73,8 @@ impl Rebuilder<'_> {
     fn simplify_with_literal(&mut self, node: &Node, number: u64) -> Option<Value> {
         use Op::*;
         let Node { op, ty, flags, args: [a, b, _], .. } = *node;
-        let width = self.output.ty(a).bits();
-        let ones = eval::mask(width) as u64;
+        let width = self.output.ty(a).element_bits();
+        let ones = u64::MAX >> (64 - width);
         if let Some(folded) = self.literal(a).and_then(|a| eval::binary(op, width, a.into(), number.into())) {
             return Some(self.bits(ty, folded));
         }
@@ -162,7 +162,7 @@ impl Rebuilder<'_> {
             node.args.swap(0, 1);
         }
         let [a, b, _] = node.args;
-        let width = self.output.ty(a).bits();
+        let width = self.output.ty(a).element_bits();
         let answer = match (self.literal(a), self.literal(b), predicate) {
             (Some(a), Some(b), _) => eval::compare(predicate, width, a.into(), b.into()),
             _ if a == b => eval::compare(predicate, width, 0, 0),

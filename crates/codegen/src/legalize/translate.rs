@@ -33,6 +33,9 @@ impl Rebuilder<'_> {
         let Inst { op, ty, imm, .. } = input[value];
         let ty = self.plain_type(ty);
         let constant = match op {
+            Op::Const if ty.is_int() && self.is_register(ty) => {
+                self.intern(op, ty, &[], imm & eval::mask(ty.element_bits()) as u64)
+            }
             Op::Const | Op::WideConst => self.constant(ty, input.words(value), 0),
             Op::Undef if !ty.is_vector() => self.int(ty, 0),
             Op::Undef | Op::Slot | Op::BlockAddress => self.intern(op, ty, &[], imm),
@@ -112,7 +115,7 @@ impl Rebuilder<'_> {
                 for (place, &arg) in node.args.iter_mut().zip(args) {
                     *place = self.operand(arg);
                 }
-                if op.is_shift() {
+                if op.is_shift() && input.ty(args[1]) != ty {
                     node.args[1] = self.resize(Op::ZExt, ty, node.args[1]);
                 }
                 self.build(node)
@@ -141,7 +144,7 @@ impl Rebuilder<'_> {
     fn translate_address(&mut self, base_in_input: Value, offset_in_input: Value, flags: Flags) -> Value {
         let (mut base, mut offset) = (self.operand(base_in_input), self.operand(offset_in_input));
         let ty = self.ty(base);
-        let mut displacement = 0;
+        let (mut displacement, stated) = (0, (base, offset));
         if self.context.optimize && self.literal(offset).is_none() {
             if let Some((index, term)) = self.without_constant_term(offset_in_input, MAX_INDEX_DEPTH) {
                 (offset, displacement) = (index, term);
@@ -153,9 +156,8 @@ impl Rebuilder<'_> {
                 }
             }
         }
-        let offset = self.resize(Op::SExt, ty, offset);
-        if displacement == 0 {
-            return self.binary_with(Op::Add, flags | Flags::POINTER, base, offset);
+        if (base, offset) == stated {
+            return self.build(Node::new(Op::Add, ty, &[base, offset]).with_flags(flags | Flags::POINTER));
         }
         if self.output.values.get(base).is_some_and(|base| base.op == Op::Symbol) {
             let base = self.offset_address(base, displacement);

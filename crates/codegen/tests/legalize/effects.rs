@@ -173,3 +173,47 @@ fn a_value_is_reused_only_where_it_dominates() {
     let ops = shapes::ops(&Bench::new(Target::Rich64).check(&input, 20));
     assert_eq!([Op::Mul, Op::Add].map(|wanted| ops.iter().filter(|&&op| op == wanted).count()), [1, 2]);
 }
+
+/// Follows a call with its results.
+fn results(builder: &mut Builder, call: Value, types: &[Type]) -> Vec<Value> {
+    types.iter().zip(0..).map(|(&ty, position)| builder.inst(Op::Result, ty, &[call], position)).collect()
+}
+
+fn calling(symbol: SymbolId, params: &[Param], result: Type) -> Function {
+    function(&params.iter().map(|param| param.ty).collect::<Vec<_>>(), |builder, args| {
+        let pool = &mut builder.function.call_params;
+        let (params, own) = (Span::append(pool, params.iter().copied()), Span::append(pool, [Param::new(result)]));
+        let site = CallSite { params, results: own, fixed_params: params.len, ..CallSite::default() };
+        let (site, callee) = (builder.function.add_call_site(site), builder.symbol(Type::PTR, symbol, 0));
+        let call = builder.inst(Op::Call, Type::VOID, &[&[callee], args].concat(), site);
+        results(builder, call, &[result])
+    })
+}
+
+#[test]
+fn calls_pass_parts() {
+    for mut bench in benches() {
+        let divide = bench.module.find_symbol("__udivti3").unwrap();
+        bench.check(&calling(divide, &[Param::new(Type::I128); 2], Type::I128), 20);
+
+        let extended = |ty, flags| Param { flags, ..Param::new(ty) };
+        let params = [extended(Type::I1, ParamFlags::SIGN_EXTEND), extended(Type::int(20), ParamFlags::ZERO_EXTEND)];
+        let output = bench.legalize(&calling(SymbolId(1), &params, Type::I1));
+        let parts: Vec<_> = output.call_params.iter().map(|part| (part.ty.bits(), part.whole.bits())).collect();
+        assert_eq!(parts, [(8, 1), (32, 20), (8, 1)]);
+
+        let output = bench.legalize(&calling(SymbolId(4), &[Param::new(Type::PTR)], Type::I32));
+        assert_eq!(shapes::ops(&output), [Op::Intrinsic, Op::Result, Op::Return]);
+        assert_eq!(output[output.first(Block::ENTRY).unwrap()].imm, 77);
+    }
+}
+
+#[test]
+fn a_second_result_of_the_math_library_comes_through_memory() {
+    let input = function(&[Type::F64], |builder, args| {
+        let call = builder.inst(Op::Math, Type::VOID, args, MathFunction::Frexp as u64);
+        results(builder, call, &[Type::F64, Type::I32])
+    });
+    let output = Bench::new(Target::Rich64).legalize(&input);
+    assert_eq!(shapes::ops(&output), [Op::Call, Op::Result, Op::Load, Op::Return]);
+}
