@@ -1,0 +1,360 @@
+//! What a target's patterns can do under one set of features: the answers that legalization asks for, and the
+//! lists that selection tries.
+//!
+//! A list is decoded and summarized the first time that any thread asks for it.
+
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashMap;
+use tenonc_ir::{AddressShape, Flags, FloatPredicate, Function, IntPredicate, Legality, Op, Operation, Ordering, Type};
+use tenonc_ir::{Table, eval};
+use tenonc_isa::{
+    Argument, ClassId, Features, IndexExtension, Isa, Lane, Outcome, Pattern, PatternNode, Shape, evaluate,
+};
+
+/// The most that a folded address or a nested condition is taken to add to a pattern's own saving.
+const HIDDEN_SAVING: i16 = 40;
+
+pub struct Coverage<'a> {
+    isa: &'a Isa,
+    features: Features,
+    register_types: Vec<Type>,
+    /// One for each of `register_types`.
+    classes: Vec<ClassId>,
+    /// For each class, the first that has all of its registers.
+    enclosing: Table<ClassId, ClassId>,
+    /// The lists for values and for conditions that each operation has.
+    lists: FxHashMap<Operation, [Option<ListId>; 2]>,
+    /// For `Isa::patterns`, then `Isa::condition_patterns`, then `Isa::boolean_tests`.
+    candidates: Vec<OnceLock<Box<[Candidate]>>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ListId(u32);
+
+/// What it takes to pass over a pattern without looking at it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Candidate {
+    /// In its list of patterns.
+    pub position: u16,
+    /// The most that it can gain.
+    pub bound: i16,
+    /// The most that it or any later one can gain.
+    pub bound_of_rest: i16,
+    /// The operations that the root's first arguments must have, where only one will do.
+    pub args: [Option<Op>; 2],
+    /// The largest constant that its steps add to an address.
+    pub room: i32,
+    /// Whether it does its root's operation whatever the arguments are.
+    is_general: bool,
+}
+
+impl<'a> Coverage<'a> {
+    pub fn new(isa: &'a Isa, features: Features) -> Self {
+        let mut lists = FxHashMap::<Operation, [Option<ListId>; 2]>::default();
+        lists.reserve(isa.patterns.len() + isa.condition_patterns.len());
+        for (index, (operation, _)) in isa.patterns.iter().chain(&isa.condition_patterns).enumerate() {
+            lists.entry(*operation).or_default()[usize::from(index >= isa.patterns.len())] = Some(ListId(index as u32));
+        }
+        let (mut register_types, mut classes) = (Vec::new(), Vec::new());
+        for (id, class) in isa.classes.iter() {
+            for &ty in &class.types {
+                if !register_types.contains(&ty) {
+                    register_types.push(ty);
+                    classes.push(id);
+                }
+            }
+        }
+        if !register_types.contains(&Type::I1) {
+            register_types.push(Type::I1);
+            classes.push(isa.class_of(isa.pointer).unwrap_or(ClassId::NONE));
+        }
+        let enclosing = isa.classes.iter().map(|(id, class)| {
+            let includes = |other: ClassId| class.registers.iter().all(|r| isa.classes[other].registers.contains(r));
+            isa.classes.keys().take(id.index()).find(|&other| includes(other)).unwrap_or(id)
+        });
+        let candidates = (0..=isa.patterns.len() + isa.condition_patterns.len()).map(|_| OnceLock::new()).collect();
+        Self { isa, features, register_types, classes, enclosing: enclosing.collect(), lists, candidates }
+    }
+
+    pub fn features(&self) -> Features {
+        self.features
+    }
+
+    /// The class in which values of a type live, or `NONE`.
+    #[inline]
+    pub fn class_of(&self, ty: Type) -> ClassId {
+        self.register_types.iter().position(|&other| other == ty).map_or(ClassId::NONE, |index| self.classes[index])
+    }
+
+    /// The class of a value that an operand of `class` writes.
+    #[inline]
+    pub fn enclosing_class(&self, class: ClassId) -> ClassId {
+        self.enclosing[class]
+    }
+
+    #[inline]
+    pub(crate) fn value_list(&self, operation: Operation) -> Option<ListId> {
+        self.lists.get(&operation)?[0]
+    }
+
+    #[inline]
+    pub(crate) fn condition_list(&self, operation: Operation) -> Option<ListId> {
+        self.lists.get(&operation)?[1]
+    }
+
+    /// The condition patterns for the opposite of a comparison.
+    pub(crate) fn negated_list(&self, operation: Operation) -> Option<ListId> {
+        let detail = match operation.op {
+            Op::ICmp => IntPredicate::ALL[usize::from(operation.detail)].negated() as u8,
+            Op::FCmp => FloatPredicate::ALL[usize::from(operation.detail)].negated() as u8,
+            _ => return None,
+        };
+        self.condition_list(Operation { detail, ..operation })
+    }
+
+    pub(crate) fn boolean_tests(&self) -> ListId {
+        ListId(self.candidates.len() as u32 - 1)
+    }
+
+    /// All of a list, whatever features they need.
+    #[inline]
+    pub(crate) fn patterns(&self, list: ListId) -> &'a [Pattern] {
+        let (isa, index) = (self.isa, list.0 as usize);
+        let entry = isa.patterns.get(index).or_else(|| isa.condition_patterns.get(index - isa.patterns.len()));
+        entry.map_or(&isa.boolean_tests, |entry| &entry.1)
+    }
+
+    /// Those of a list that the features allow.
+    #[inline]
+    pub(crate) fn candidates(&self, list: ListId) -> &[Candidate] {
+        self.candidates[list.0 as usize].get_or_init(|| {
+            let patterns = self.patterns(list).iter().zip(0..);
+            let allowed = patterns.filter(|(pattern, _)| pattern.features & !self.features == 0);
+            let mut candidates: Box<[_]> = allowed.map(|(pattern, position)| summarize(pattern, position)).collect();
+            let mut bound = i16::MIN;
+            for candidate in candidates.iter_mut().rev() {
+                bound = bound.max(candidate.bound);
+                candidate.bound_of_rest = bound;
+            }
+            candidates
+        })
+    }
+
+    /// The allowed patterns of a list, best first.
+    pub(crate) fn allowed(&self, list: Option<ListId>) -> impl Iterator<Item = (&Candidate, &'a Pattern)> {
+        let (candidates, patterns) =
+            list.map_or((&[][..], &[][..]), |list| (self.candidates(list), self.patterns(list)));
+        candidates.iter().map(move |candidate| (candidate, &patterns[usize::from(candidate.position)]))
+    }
+
+    /// Whether some pattern for an operation, or for its negation in the flags, passes a test.
+    fn any(&self, operation: Operation, test: impl Fn(&Candidate, &Pattern) -> bool) -> bool {
+        let negates = |pattern: &Pattern| match pattern.outcomes[0] {
+            Outcome::Condition(condition) => self.isa.conditions[condition].negated.is_some(),
+            _ => false,
+        };
+        let passes = |(candidate, pattern)| test(candidate, pattern);
+        self.allowed(self.value_list(operation)).any(passes)
+            || operation.ty == Type::I1
+                && (self.allowed(self.condition_list(operation)).any(passes)
+                    || self.allowed(self.negated_list(operation)).any(|entry| passes(entry) && negates(entry.1)))
+    }
+}
+
+impl Legality for Coverage<'_> {
+    fn register_types(&self) -> &[Type] {
+        &self.register_types
+    }
+
+    fn covers(&self, operation: Operation) -> bool {
+        self.any(operation, |candidate, pattern| candidate.is_general && needs(pattern).is_empty())
+    }
+
+    fn covers_with_constant(&self, operation: Operation, last: u64) -> bool {
+        self.any(operation, |candidate, pattern| {
+            let [root, leaves @ .., constant] = &pattern.nodes[..] else { return false };
+            let takes_it = match *constant {
+                PatternNode::Constant { bits, .. } => bits == last && pattern.guard.is_empty(),
+                PatternNode::Immediate { ty, range, .. } => {
+                    let value =
+                        if range.is_signed() { eval::signed(last.into(), ty.bits()) as i64 } else { last as i64 };
+                    range.contains(value) && guard_holds(pattern, |_| value)
+                }
+                _ => return candidate.is_general && needs(pattern).is_empty(),
+            };
+            takes_it && arity(root) == leaves.len() + 1 && are_free(leaves) && needs(pattern).is_empty()
+        })
+    }
+
+    fn covers_nonzero(&self, operation: Operation) -> bool {
+        self.any(operation, |candidate, pattern| candidate.is_general && Flags::ZERO_UNDEFINED.contains(needs(pattern)))
+    }
+
+    fn covers_atomic(&self, operation: Operation, ordering: Ordering) -> bool {
+        self.any(operation, |candidate, pattern| match pattern.nodes[0] {
+            PatternNode::Memory { access, .. } => candidate.is_general && is_within(ordering, access.ordering()),
+            _ => false,
+        })
+    }
+
+    fn shuffle_cost(&self, ty: Type, mask: &[u32]) -> Option<u32> {
+        let is_unary = is_unary(mask);
+        let fitting = self.allowed(self.value_list(Operation::uniform(Op::Shuffle, ty))).filter(|(_, pattern)| {
+            let [PatternNode::Shuffle { lanes, .. }, first, second] = &pattern.nodes[..] else { return false };
+            let mut immediates = [0; Pattern::MAX_VARIABLES];
+            matches!((first, second), (PatternNode::Register { .. }, PatternNode::Register { .. }))
+                && (is_unary || first != second)
+                && solve_lanes(lanes, mask, is_unary, &mut immediates).is_some()
+                && guard_holds(pattern, |variable| immediates[usize::from(variable)])
+        });
+        fitting.map(|(_, pattern)| pattern.cost.into()).min()
+    }
+
+    fn has_address(&self, ty: Type, wanted: AddressShape) -> bool {
+        let wanted = match wanted {
+            AddressShape { has_base: false, scale: 1, .. } => AddressShape { has_base: true, scale: 0, ..wanted },
+            _ => wanted,
+        };
+        let fits = |shape: &Shape| {
+            let takes_index = match wanted.scale {
+                0 => shape.scales == 0,
+                scale => scale.is_power_of_two() && u64::from(shape.scales) & scale != 0,
+            };
+            takes_index
+                && shape.has_base == wanted.has_base
+                && shape.extension == IndexExtension::None
+                && shape.relocation.is_none()
+                && shape.displacement.contains(wanted.displacement)
+        };
+        self.allowed(self.value_list(Operation::uniform(Op::Load, ty))).any(|(_, pattern)| match pattern.nodes[..] {
+            [_, PatternNode::Address { kind, .. }] => self.isa.address_kinds[kind].shapes.iter().any(fits),
+            _ => wanted == AddressShape { has_base: true, scale: 0, displacement: 0 },
+        })
+    }
+
+    fn register_count(&self, ty: Type) -> u32 {
+        let Some(class) = self.class_of(ty).get() else { return 0 };
+        self.isa.classes[class].registers.iter().filter(|&&id| !self.isa.registers[id].is_reserved).count() as u32
+    }
+
+    fn allows_misalignment(&self) -> bool {
+        self.isa.allows_misalignment
+    }
+}
+
+fn summarize(pattern: &Pattern, position: u16) -> Candidate {
+    let (root, rest) = (&pattern.nodes[0], &pattern.nodes[1..]);
+    let required_op = |node: &PatternNode| match *node {
+        PatternNode::Op { op, .. } if op != Op::Add => Some(op),
+        PatternNode::Memory { op, ty, .. } if ty.is_int() && !ty.is_vector() => Some(op),
+        PatternNode::Immediate { ty, .. } | PatternNode::Constant { ty, .. } if !ty.is_vector() => Some(Op::Const),
+        _ => None,
+    };
+    let mut args = [None; 2];
+    if !matches!(root, PatternNode::Shuffle { .. }) {
+        let mut node = 1;
+        for arg in args.iter_mut().take(arity(root)) {
+            *arg = required_op(&pattern.nodes[node]);
+            node = tree_end(&pattern.nodes, node);
+        }
+    }
+    let hides_saving = matches!(root, PatternNode::Address { .. })
+        || pattern.nodes.iter().any(|node| matches!(node, PatternNode::Condition { .. }));
+    let bound = pattern.saving.saturating_add(if hides_saving { HIDDEN_SAVING } else { 0 });
+    let offsets = pattern.steps.iter().flat_map(|step| &step.arguments).filter_map(|argument| match argument {
+        Argument::Offset { offset, .. } => Some(*offset),
+        _ => None,
+    });
+    let drops_result = pattern.outcomes[0] == Outcome::Effect
+        && matches!(root, PatternNode::Memory { op: Op::AtomicRmw | Op::CmpXchg, .. });
+    let is_general = matches!(root, PatternNode::Op { .. } | PatternNode::Memory { .. })
+        && arity(root) == rest.len()
+        && are_free(rest)
+        && pattern.guard.is_empty()
+        && !drops_result;
+    Candidate { position, bound, bound_of_rest: bound, args, room: offsets.max().unwrap_or(0), is_general }
+}
+
+/// Whether these are leaves that take any values, each its own.
+fn are_free(leaves: &[PatternNode]) -> bool {
+    let mut seen = 0u32;
+    leaves.iter().all(|leaf| match *leaf {
+        PatternNode::Register { variable, .. }
+        | PatternNode::Address { variable, .. }
+        | PatternNode::Condition { variable, required: None } => {
+            let is_new = seen & 1 << variable == 0;
+            seen |= 1 << variable;
+            is_new
+        }
+        _ => false,
+    })
+}
+
+fn needs(pattern: &Pattern) -> Flags {
+    match pattern.nodes[0] {
+        PatternNode::Op { needs, .. } => needs,
+        _ => Flags::empty(),
+    }
+}
+
+fn arity(node: &PatternNode) -> usize {
+    match *node {
+        PatternNode::Op { arity, .. } | PatternNode::Memory { arity, .. } => arity.into(),
+        PatternNode::Shuffle { .. } => 2,
+        _ => 0,
+    }
+}
+
+/// The position after the tree that starts at `position`.
+pub(crate) fn tree_end(nodes: &[PatternNode], mut position: usize) -> usize {
+    let mut pending = 1;
+    while pending > 0 {
+        pending = pending + arity(&nodes[position]) - 1;
+        position += 1;
+    }
+    position
+}
+
+#[inline]
+pub(crate) fn guard_holds(pattern: &Pattern, immediate: impl Fn(u8) -> i64) -> bool {
+    pattern.guard.is_empty() || evaluate(&pattern.guard, immediate).is_some_and(|holds| holds != 0)
+}
+
+/// Whether an access that gives `offered` also gives `asked`.
+#[inline]
+pub(crate) fn is_within(asked: Ordering, offered: Ordering) -> bool {
+    asked <= offered && (asked, offered) != (Ordering::Acquire, Ordering::Release)
+}
+
+/// Whether a mask names lanes of its first argument alone.
+pub(crate) fn is_unary(mask: &[u32]) -> bool {
+    mask.iter().all(|&lane| lane == Function::ANY_LANE || (lane as usize) < mask.len())
+}
+
+/// Finds the immediates that make `lanes` do what `mask` asks, and gives the set of their variables.
+pub(crate) fn solve_lanes(lanes: &[Lane], mask: &[u32], has_twin_args: bool, immediates: &mut [i64]) -> Option<u16> {
+    let mut variables = 0u16;
+    let mut known = [0u64; Pattern::MAX_VARIABLES];
+    for (lane, &wanted) in lanes.iter().zip(mask) {
+        let variable = usize::from(lane.variable);
+        if lane.width > 0 && variables & 1 << variable == 0 {
+            variables |= 1 << variable;
+            immediates[variable] = 0;
+        }
+        if wanted == Function::ANY_LANE {
+            continue;
+        }
+        let field = |wanted: u32| wanted.checked_sub(lane.first.into()).filter(|field| field >> lane.width == 0);
+        let field = field(wanted).or_else(|| field(wanted + mask.len() as u32).filter(|_| has_twin_args))?;
+        if lane.width > 0 {
+            let (bits, place) = (u64::from(field) << lane.from, ((1 << lane.width) - 1) << lane.from);
+            if (immediates[variable] as u64 ^ bits) & place & known[variable] != 0 {
+                return None;
+            }
+            immediates[variable] |= bits as i64;
+            known[variable] |= place;
+        }
+    }
+    (lanes.len() == mask.len()).then_some(variables)
+}
