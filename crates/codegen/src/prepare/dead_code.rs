@@ -1,9 +1,11 @@
 //! Removes the instructions and block parameters that nothing with an effect depends on, by mark and sweep.
 //!
-//! Marking visits every live operand, so it also counts uses and carries out the replacements that passes asked for.
+//! Marking visits every live operand, so it also counts uses.
 
 use smallvec::SmallVec;
 use tenonc_ir::{Block, EdgeId, Function, Inst, Op, Span, Table, Value};
+
+use super::replacements::Replacements;
 
 /// Limits on the search through parameters that feed one another.
 const MOST_PARAMS_IN_CYCLE: usize = 6;
@@ -11,14 +13,15 @@ const MOST_EDGES_IN_CYCLE: usize = 24;
 
 #[derive(Default)]
 pub struct DeadCode {
-    /// How many operands and edge arguments name each value, as of the last sweep.
+    /// How many operands and edge arguments name each value.
     pub uses: Table<Value, u32>,
-    /// What each value is to be replaced with at the next sweep. It may be short.
-    replacements: Table<Value, Value>,
+    replacements: Replacements,
     /// The edges that lead to each block with parameters, as a linked list.
     first_incoming: Table<Block, EdgeId>,
     next_incoming: Table<EdgeId, EdgeId>,
     pending: Vec<Value>,
+    /// The values that had no use when the scan passed them.
+    unused: Vec<Value>,
     kept: Vec<Value>,
 }
 
@@ -28,40 +31,17 @@ fn is_removable(inst: &Inst) -> bool {
 }
 
 impl DeadCode {
-    /// Makes the next sweep put `new` wherever `old` is used.
-    pub fn replace(&mut self, old: Value, new: Value) {
-        self.replacements.resize(self.replacements.len().max(old.index() + 1), Value::NONE);
-        self.replacements[old] = new;
-    }
-
-    #[inline]
-    fn resolve(&mut self, value: Value) -> Value {
-        let mut last = value;
-        while let Some(next) = self.replacements.get(last).and_then(|next| next.get()) {
-            last = next;
-        }
-        let mut step = value;
-        while step != last {
-            step = std::mem::replace(&mut self.replacements[step], last);
-        }
-        last
-    }
-
     /// Replaces each parameter that can only ever hold one value, and then sweeps.
-    pub fn remove_redundant_params(&mut self, function: &mut Function) {
+    pub fn remove(&mut self, function: &mut Function) {
         self.link_edges(function);
         for block in function.blocks().skip(1) {
             for &param in function.params(block) {
                 if let Some(value) = self.only_value(function, param) {
-                    self.replace(param, value);
+                    self.replacements.add(param, value);
                 }
             }
         }
-        self.mark_and_sweep(function);
-    }
-
-    pub fn sweep(&mut self, function: &mut Function) {
-        self.link_edges(function);
+        self.replacements.apply(function);
         self.mark_and_sweep(function);
     }
 
@@ -85,7 +65,8 @@ impl DeadCode {
             while let Some(edge) = next.get() {
                 next = self.next_incoming[edge];
                 budget = budget.checked_sub(usize::from(visited > 0))?;
-                let value = self.resolve(function.edge_args(&function[edge])[function[member].imm as usize]);
+                let value =
+                    self.replacements.resolve(function.edge_args(&function[edge])[function[member].imm as usize]);
                 if cycle.contains(&value) || *only.get_or_insert(value) == value {
                     continue;
                 }
@@ -105,51 +86,56 @@ impl DeadCode {
         only.filter(|&value| !function[value].op.is_terminator())
     }
 
+    /// Most operands have lower numbers than their users, so one downward scan reaches them. The others queue up.
     fn mark_and_sweep(&mut self, function: &mut Function) {
         self.uses.reset(function.values.len(), 0);
-        for value in function.values.keys() {
-            let inst = &function[value];
-            if !is_removable(inst) && !inst.block.is_none() {
-                self.mark_operands(function, inst.args);
-            }
-        }
-        while let Some(value) = self.pending.pop() {
-            let Inst { op, args, block, imm, .. } = function[value];
-            if op != Op::Param {
-                self.mark_operands(function, args);
+        self.unused.clear();
+        for (value, inst) in function.values.iter().rev().filter(|(_, inst)| !inst.block.is_none()) {
+            if self.uses[value] == 0 && is_removable(inst) {
+                self.unused.push(value);
                 continue;
             }
-            let mut next = self.first_incoming[block];
-            while let Some(edge) = next.get() {
-                self.mark_operands(function, Span { start: function[edge].args.start + imm as u32, len: 1 });
-                next = self.next_incoming[edge];
+            self.mark_operands(function, inst, value);
+            while let Some(late) = self.pending.pop() {
+                self.mark_operands(function, &function[late], value);
             }
         }
-        for value in function.values.keys() {
-            if self.uses[value] == 0 {
-                let inst = &function[value];
-                if is_removable(inst) && inst.op != Op::Param && !inst.block.is_none() {
-                    function.remove(value);
-                }
+        for index in 0..self.unused.len() {
+            let value = self.unused[index];
+            match function[value] {
+                Inst { block: Block::NONE, .. } | Inst { op: Op::Param, block: Block::ENTRY, .. } => {}
+                _ if self.uses[value] > 0 => {}
+                Inst { op: Op::Param, block, .. } => self.sweep_params(function, block),
+                _ => function.remove(value),
             }
         }
-        for block in function.blocks().skip(1) {
-            if function.params(block).iter().any(|&param| self.uses[param] == 0) {
-                self.sweep_params(function, block);
-            }
-        }
-        self.replacements.clear();
     }
 
-    #[inline]
-    fn mark_operands(&mut self, function: &mut Function, operands: Span) {
-        for slot in operands.range() {
-            let value = self.resolve(function.operands[slot]);
-            function.operands[slot] = value;
-            self.uses[value] += 1;
-            if self.uses[value] == 1 && is_removable(&function[value]) && !function[value].block.is_none() {
-                self.pending.push(value);
+    /// The scan has passed the values from `scanned` up.
+    #[inline(always)]
+    fn mark_operands(&mut self, function: &Function, inst: &Inst, scanned: Value) {
+        if inst.op != Op::Param {
+            for &arg in &function.operands[inst.args.range()] {
+                self.mark(function, arg, scanned);
             }
+            return;
+        }
+        let mut next = self.first_incoming[inst.block];
+        while let Some(edge) = next.get() {
+            self.mark(function, function.edge_args(&function[edge])[inst.imm as usize], scanned);
+            next = self.next_incoming[edge];
+        }
+    }
+
+    #[inline(always)]
+    fn mark(&mut self, function: &Function, value: Value, scanned: Value) {
+        self.uses[value] += 1;
+        if value > scanned
+            && self.uses[value] == 1
+            && is_removable(&function[value])
+            && !function[value].block.is_none()
+        {
+            self.pending.push(value);
         }
     }
 

@@ -9,6 +9,7 @@ mod dead_code;
 mod hoist;
 mod jumps;
 mod preheaders;
+mod replacements;
 mod sink;
 mod stores;
 mod strength;
@@ -46,7 +47,7 @@ impl Prepare {
         if optimize {
             self.jumps.simplify(function);
             stores::merge(context, function);
-            self.dead_code.remove_redundant_params(function);
+            self.dead_code.remove(function);
             conditions::split(function, &mut self.dead_code.uses);
         }
         self.analyze(function);
@@ -63,7 +64,7 @@ impl Prepare {
             self.dead_code.uses.resize(function.values.len(), 1);
             if !self.loops.is_empty() {
                 self.hoist.run(context, flow, function);
-                self.strength.reduce(context, flow, function, &mut self.dead_code);
+                self.strength.reduce(context, flow, function, &self.dead_code.uses);
             }
             self.sink.run(flow, function, &self.dead_code.uses);
         }

@@ -132,7 +132,7 @@ impl Sink {
 #[inline]
 fn extended_load(function: &Function, uses: &Table<Value, u32>, value: Value) -> Option<Value> {
     let (Op::ZExt | Op::SExt, &[load]) = (function[value].op, function.args(value)) else { return None };
-    (function[load].op == Op::Load && uses[load] == 1).then_some(load)
+    (function[load].op == Op::Load && uses.get(load) == Some(&1)).then_some(load)
 }
 
 fn move_to_start(function: &mut Function, value: Value, block: Block) {

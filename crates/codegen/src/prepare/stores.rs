@@ -32,7 +32,8 @@ pub fn merge(context: Context<'_>, function: &mut Function) {
         while let Some(value) = next {
             next = function.next(value);
             let op = function[value].op;
-            if op.is_pure() || op != Op::Store && run.is_empty() {
+            let stores_constant = || op == Op::Store && function[function.arg(value, 1)].op == Op::Const;
+            if op.is_pure() || run.is_empty() && !stores_constant() {
                 continue;
             }
             let piece = piece(function, value);

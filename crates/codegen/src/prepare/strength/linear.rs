@@ -117,9 +117,10 @@ impl Invariants {
                     self.known.entry(key).or_insert_with(|| function.create(op, ty, &[], Inst::symbol_imm(symbol, 0)));
                 Some(Linear::value(*start).with_constant(offset.into()))
             }
-            // What another loop computes is not looked into, lest its old variables stay alive.
+            // What another loop computes is not looked into: its variables may be gone.
             Op::Add
                 if let Some(offset) = function.as_signed(function.arg(value, 1))
+                    && !block.is_none()
                     && shape
                         .flow
                         .loops

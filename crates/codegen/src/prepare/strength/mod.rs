@@ -2,7 +2,7 @@
 //!
 //! `recurrences` finds the values that are `start + step * trip`. `needs` collects where the rest of the program
 //! uses them: in addresses, in tests for equality, or as numbers. `plan` picks the cheapest set of variables from
-//! which all needs can be met, and `rewrite` makes them. The old variables are left for dead-code removal.
+//! which all needs can be met, and `rewrite` makes them. The old variables are removed.
 //!
 //! On x86, `a[i + k] = b[i]` keeps `i` and hoists `a + 4 * k`. Where addresses have no index, it steps two pointers
 //! and compares one of them with its final value.
@@ -14,9 +14,8 @@ mod recurrences;
 mod rewrite;
 
 use tenonc_ir::cfg::Loop;
-use tenonc_ir::{Block, EdgeId, Function, IntPredicate, Op, Type, Value};
+use tenonc_ir::{Block, EdgeId, Function, IntPredicate, Op, Table, Type, Value};
 
-use super::dead_code::DeadCode;
 use super::{Context, Flow, preheaders, terminator};
 
 #[derive(Default)]
@@ -55,10 +54,9 @@ impl Shape<'_> {
 }
 
 impl Strength {
-    pub fn reduce(&mut self, context: Context<'_>, flow: Flow<'_>, function: &mut Function, dead_code: &mut DeadCode) {
+    pub fn reduce(&mut self, context: Context<'_>, flow: Flow<'_>, function: &mut Function, uses: &Table<Value, u32>) {
         let types = [context.pointer, Type::I32].map(|ty| if has_arithmetic(context, ty) { ty } else { Type::VOID });
-        let value_count = function.values.len();
-        self.recurrences.reset(value_count);
+        self.recurrences.reset(function.values.len());
         self.invariants.count_types = types.map(|ty| (ty, context.count_type(Op::Shl, ty).unwrap_or(ty)));
         for id in flow.loops.iter().filter(|&id| !flow.loops.has_children(id)) {
             let header = flow.loops.header(id);
@@ -71,21 +69,20 @@ impl Strength {
                 && matches!(function[terminator(function, back.block)].op, Op::Jump | Op::Branch)
             {
                 let shape = Shape { context, flow, types, id, preheader, header, latch: back.block, back_edge };
-                self.reduce_loop(&shape, function, dead_code);
+                self.reduce_loop(&shape, function, uses);
             }
         }
-        if function.values.len() != value_count {
-            dead_code.sweep(function);
-        }
+        self.rewrite.replacements.apply(function);
     }
 
     /// Gives up, with the loop as it was, on one that is too intricate.
-    fn reduce_loop(&mut self, shape: &Shape<'_>, function: &mut Function, dead_code: &mut DeadCode) -> Option<()> {
+    fn reduce_loop(&mut self, shape: &Shape<'_>, function: &mut Function, uses: &Table<Value, u32>) -> Option<()> {
         self.invariants.enter(terminator(function, shape.preheader));
         self.recurrences.find(shape, function, &mut self.invariants)?;
-        self.needs.collect(shape, function, &mut self.invariants, &mut self.recurrences, &dead_code.uses)?;
+        self.needs.collect(shape, function, &mut self.invariants, &mut self.recurrences, uses)?;
         self.plan.choose(shape, function, &self.recurrences, &self.needs)?;
-        self.rewrite.apply(shape, function, &mut self.invariants, &self.needs, &self.plan, dead_code);
+        self.rewrite.apply(shape, function, &mut self.invariants, &self.needs, &self.plan);
+        self.rewrite.exchange_variables(shape, function, &mut self.invariants, &self.recurrences, &self.plan);
         Some(())
     }
 }

@@ -3,17 +3,21 @@
 //! Sums are written in the shape of an address, `(base + variable * scale) + displacement`, for selection to fold.
 
 use rustc_hash::FxHashMap;
-use tenonc_ir::{Block, Builder, Function, Op, Value};
+use smallvec::SmallVec;
+use tenonc_ir::{Block, Builder, Function, Op, Span, Value};
 
 use super::Shape;
 use super::linear::{Invariants, Linear, wrapped};
 use super::needs::{Needs, Site};
 use super::plan::{Formula, Plan, Variable};
-use crate::prepare::dead_code::DeadCode;
+use super::recurrences::Recurrences;
+use crate::prepare::replacements::Replacements;
 use crate::prepare::terminator;
 
 #[derive(Default)]
 pub struct Rewrite {
+    /// For the uses after loops.
+    pub replacements: Replacements,
     /// For each candidate, its parameter and its increment, if it was chosen.
     variables: Vec<Option<[Value; 2]>>,
     /// By need and block: the sum without any constant, and with each one.
@@ -28,7 +32,6 @@ impl Rewrite {
         invariants: &mut Invariants,
         needs: &Needs,
         plan: &Plan,
-        dead_code: &mut DeadCode,
     ) {
         let end = terminator(function, shape.latch);
         if let Some(test) = needs.latch_test {
@@ -82,22 +85,45 @@ impl Rewrite {
             };
             match site {
                 Site::Operand { slot, .. } => function.operands[slot] = result,
-                Site::After(old) => dead_code.replace(old, result),
+                Site::After(old) => self.replacements.add(old, result),
                 Site::Test(test) => {
                     function.args_mut(test).copy_from_slice(&[value, result]);
                 }
             }
         }
+    }
 
-        // Only now, because longer lists of arguments move in the pool that sites point into.
+    /// Removes the old recurrences, which nothing in the loop uses any more, and lists the new parameters.
+    pub fn exchange_variables(
+        &self,
+        shape: &Shape<'_>,
+        function: &mut Function,
+        invariants: &mut Invariants,
+        recurrences: &Recurrences,
+        plan: &Plan,
+    ) {
+        let mut edges = function.edge_ids(shape.preheader).chain([shape.back_edge]);
+        let [entrance, back] = [(); 2].map(|()| edges.next().expect("a preheader has one edge"));
+        let params = function.params(shape.header).iter();
+        let incoming = function.edge_args(&function[entrance]).iter().zip(function.edge_args(&function[back]));
+        let mut rows: SmallVec<[[Value; 3]; 8]> = params
+            .zip(incoming)
+            .map(|(&param, (&first, &next))| [param, first, next])
+            .filter(|row| !recurrences.varies(row[0]))
+            .collect();
         for (variable, values) in plan.candidates.iter().zip(&self.variables) {
             if let &Some([param, increment]) = values {
-                let start = invariants.build(function, variable.ty, &variable.recurrence.start);
-                let mut params: smallvec::SmallVec<[Value; 16]> = function.params(shape.header).into();
-                params.push(param);
-                function.set_params(shape.header, &params);
-                function.edge_ids(shape.preheader).for_each(|entrance| function.push_edge_arg(entrance, start));
-                function.push_edge_arg(shape.back_edge, increment);
+                rows.push([param, invariants.build(function, variable.ty, &variable.recurrence.start), increment]);
+            }
+        }
+        function.set_params(shape.header, &rows.iter().map(|row| row[0]).collect::<SmallVec<[Value; 8]>>());
+        for (edge, column) in [(entrance, 1), (back, 2)] {
+            function[edge].args = Span::append(&mut function.operands, rows.iter().map(|row| row[column]));
+        }
+        for found in recurrences.found.iter().filter(|found| found.recurrence.varies()) {
+            match function[found.value].op {
+                Op::Param => function[found.value].block = Block::NONE,
+                _ => function.remove(found.value),
             }
         }
     }
