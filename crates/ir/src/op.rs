@@ -51,6 +51,8 @@ named_enum! {
         Symbol "symbol",
         /// The address of a fixed stack slot: see [`crate::Inst::slot`].
         Slot "slot",
+        /// Only during selection. Immediate: the number of one of the machine function's jump tables.
+        TableAddress "table_address",
         /// See [`crate::Inst::block_address`].
         BlockAddress "block_address",
 

@@ -1,0 +1,276 @@
+//! Folds as much of a sum into an address as one of the target's shapes takes.
+//!
+//! The sum starts as a single term. Each round opens one term up (`p + 8`, `a + b`, `i << 2`, `sext i`) and keeps the
+//! result if some shape still fits it.
+
+use tenonc_ir::{Flags, Op, Reach, Type, Value};
+use tenonc_isa::{AddressKindId, IndexExtension, RelocationId, Shape};
+
+use super::cover::{Cover, SIMPLE_COST};
+use super::{Input, serves};
+
+/// Leaves room in 32 bits for a frame offset.
+const MAX_DISPLACEMENT: u64 = 1 << 30;
+/// Offsets up to this size cannot take a symbol out of the range of its relocation.
+const MAX_SYMBOL_OFFSET: u64 = 1 << 24;
+const MAX_ROUNDS: usize = 8;
+
+/// An address whose parts are still values of the IR.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sum {
+    pub base: Value,
+    pub index: Value,
+    /// A constant address, or any other constant to stand for its place in the pool.
+    pub anchor: Value,
+    pub displacement: i32,
+    pub scale: u8,
+    pub extension: IndexExtension,
+    pub relocation: RelocationId,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Term {
+    value: Value,
+    scale: u8,
+    extension: IndexExtension,
+    /// Nothing but this address leads to it.
+    is_sole_path: bool,
+}
+
+impl Term {
+    fn is_plain(&self) -> bool {
+        self.scale == 0 && self.extension == IndexExtension::None
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Terms {
+    items: [Term; 3],
+    len: usize,
+    displacement: i64,
+    /// Of the instructions that folding makes unnecessary.
+    worth: i32,
+}
+
+impl Terms {
+    fn of(value: Value, is_sole_path: bool) -> Self {
+        let mut terms = Self { len: 1, ..Self::default() };
+        terms.items[0] = Term { value, is_sole_path, ..Term::default() };
+        terms
+    }
+
+    fn push(&mut self, term: Term) -> Option<()> {
+        *self.items.get_mut(self.len)? = term;
+        self.len += 1;
+        Some(())
+    }
+
+    fn remove(&mut self, index: usize) {
+        self.len -= 1;
+        self.items[index] = self.items[self.len];
+    }
+}
+
+/// The addresses of one kind, with room for a further displacement.
+struct Shapes<'a> {
+    input: &'a Input<'a>,
+    shapes: &'a [Shape],
+    room: i64,
+}
+
+impl<'a> Shapes<'a> {
+    #[inline]
+    fn new(input: &'a Input<'a>, kind: AddressKindId, room: i32) -> Self {
+        Self { input, shapes: &input.context.isa.address_kinds[kind].shapes, room: room.into() }
+    }
+
+    /// The terms as an address, with a constant one as its anchor if possible.
+    #[inline]
+    fn fit(&self, terms: &Terms) -> Option<Sum> {
+        let function = self.input.function;
+        let anchor = terms.items[..terms.len]
+            .iter()
+            .position(|term| term.is_plain() && (Op::Symbol..=Op::BlockAddress).contains(&function[term.value].op));
+        let anchored = anchor.and_then(|index| {
+            let mut rest = *terms;
+            rest.remove(index);
+            self.arrange(&rest, terms.items[index].value)
+        });
+        anchored.or_else(|| self.arrange(terms, Value::NONE))
+    }
+
+    /// Tries the terms in the roles of base and index.
+    fn arrange(&self, terms: &Terms, anchor: Value) -> Option<Sum> {
+        let (none, mut displacement) = (Term::default(), terms.displacement);
+        let reach = anchor.get().and_then(|anchor| self.input.reach(anchor));
+        if reach.is_some() && self.input.function[anchor].op == Op::Symbol {
+            displacement = displacement.checked_add(self.input.function[anchor].symbol().1.into())?;
+        }
+        if displacement.unsigned_abs() > if reach.is_some() { MAX_SYMBOL_OFFSET } else { MAX_DISPLACEMENT } {
+            return None;
+        }
+        let is_slot = !anchor.is_none() && reach.is_none();
+        let place = |base: Term, index: Term| {
+            let (scale, extension, displacement) = (index.scale, index.extension, displacement as i32);
+            let (base, index, relocation) = (base.is_plain().then_some(base.value)?, index.value, RelocationId::NONE);
+            self.find(Sum { base, index, anchor, displacement, scale, extension, relocation }, is_slot, reach)
+        };
+        match terms.items[..terms.len] {
+            [] => place(none, none),
+            [only] if is_slot => place(none, only),
+            _ if is_slot => None,
+            [only] if only.scale == 1 => {
+                let half = Term { scale: 0, ..only };
+                place(half, half).or_else(|| place(none, only))
+            }
+            [only] => place(only, none).or_else(|| place(none, only)),
+            [first, second] => place(first, second).or_else(|| place(second, first)),
+            _ => None,
+        }
+    }
+
+    /// Checks that a shape takes the address, and fills in its relocation.
+    #[inline]
+    fn find(&self, sum: Sum, is_slot: bool, reach: Option<Reach>) -> Option<Sum> {
+        let displacement = i64::from(sum.displacement);
+        let mut fitting = self.shapes.iter().filter(|shape| {
+            shape.has_base == (is_slot || !sum.base.is_none())
+                && shape.relocation.is_some() == reach.is_some()
+                && if sum.index.is_none() {
+                    shape.scales == 0
+                } else {
+                    shape.scales >> sum.scale & 1 != 0 && shape.extension == sum.extension
+                }
+                && shape.displacement.contains(displacement)
+                && (self.room == 0 || shape.displacement.contains(displacement + self.room))
+        });
+        let Some(reach) = reach else { return fitting.next().map(|_| sum) };
+        let relocations = &self.input.context.isa.relocations;
+        let usable =
+            fitting.filter_map(|shape| shape.relocation).filter(|&id| serves(&relocations[id].stands_for, reach));
+        usable.min_by_key(|&id| !relocations[id].is_relative).map(|relocation| Sum { relocation, ..sum })
+    }
+}
+
+/// `value` as an address, folding it only if it is a constant one.
+pub(super) fn plain(input: &Input, value: Value, kind: AddressKindId, room: i32) -> Option<Sum> {
+    Shapes::new(input, kind, room).fit(&Terms::of(value, false))
+}
+
+/// The address of something in the pool, if the kind can name it directly.
+pub(super) fn pooled(input: &Input, anchor: Value, kind: AddressKindId, room: i32) -> Option<Sum> {
+    Shapes::new(input, kind, room).find(Sum { anchor, ..Sum::default() }, false, Some(input.context.local_reach()))
+}
+
+/// One address being folded for the instruction `place`.
+pub(super) struct Folder<'a> {
+    shapes: Shapes<'a>,
+    cover: &'a Cover,
+    place: Value,
+}
+
+impl<'a> Folder<'a> {
+    #[inline]
+    pub fn new(input: &'a Input<'a>, cover: &'a Cover, place: Value, kind: AddressKindId, room: i32) -> Self {
+        Self { shapes: Shapes::new(input, kind, room), cover, place }
+    }
+
+    /// The best address for `value`, and the worth of what it folds. If `value` is the place itself, it must fold.
+    pub fn fold(&self, value: Value) -> Option<(Sum, i32)> {
+        let mut terms = Terms::of(value, true);
+        let mut best = None;
+        for _ in 0..MAX_ROUNDS {
+            let fitting = (0..terms.len).find_map(|index| {
+                let opened = self.open(&terms, index)?;
+                Some((opened, self.shapes.fit(&opened)?))
+            });
+            let Some((opened, sum)) = fitting else { break };
+            (terms, best) = (opened, Some(sum));
+        }
+        if value == self.place {
+            let sum = best?;
+            return Some((sum, terms.worth + if sum.anchor.is_none() { 0 } else { SIMPLE_COST }));
+        }
+        let sum = self.after_steps(&terms).or(best).or_else(|| self.shapes.fit(&terms))?;
+        Some((sum, terms.worth))
+    }
+
+    /// The terms with one replaced by what it is made of, if that is possible and wise.
+    #[inline]
+    fn open(&self, terms: &Terms, index: usize) -> Option<Terms> {
+        let (input, term) = (self.shapes.input, terms.items[index]);
+        let (function, inst) = (input.function, &input.function[term.value]);
+        let op = if inst.op == Op::Or && inst.flags.contains(Flags::DISJOINT) { Op::Add } else { inst.op };
+        let is_foldable = matches!(op, Op::Const | Op::Add | Op::Shl | Op::Mul | Op::ZExt | Op::SExt);
+        if !is_foldable || term.extension != IndexExtension::None {
+            return None;
+        }
+        let mut opened = *terms;
+        let displaced = |by: i64| terms.displacement.checked_add(by.checked_mul(1 << term.scale)?);
+        if op == Op::Const {
+            opened.displacement = displaced(function.as_signed(term.value)?)?;
+            opened.remove(index);
+            return Some(opened);
+        }
+
+        let (args, fact) = (function.args(term.value), &self.cover.facts[term.value]);
+        let is_root = term.value == self.place;
+        let dies = is_root || term.is_sole_path && fact.uses == 1;
+        let inner = Term { value: args[0], is_sole_path: dies, ..term };
+        let constant = args.get(1).and_then(|&arg| function.as_signed(arg));
+        let is_slot = |value: Value| function[value].op == Op::Slot;
+        // Folding something that is computed anyway only keeps its arguments alive as well.
+        let is_wanted = dies || !fact.is_kept;
+        let is_near = inst.block == function[self.place].block && self.cover.facts[args[0]].uses > 1;
+        let may_move = !input.enters_loop(term.value, self.place);
+        opened.worth += if dies { SIMPLE_COST } else { 0 };
+        opened.items[index] = inner;
+        match (op, constant) {
+            (Op::Add, Some(constant)) if is_wanted || is_near || function[args[0]].block.is_none() => {
+                opened.displacement = displaced(constant)?;
+            }
+            (Op::Add, None) if term.scale == 0 && is_wanted && (may_move || is_slot(args[0])) => {
+                opened.push(Term { value: args[1], ..inner })?;
+            }
+            (Op::Shl, Some(count @ 0..8))
+                if (is_wanted || is_near) && may_move && i64::from(term.scale) + count < 8 =>
+            {
+                opened.items[index].scale += count as u8;
+            }
+            (Op::Mul, Some(factor @ (3 | 5 | 9))) if term.scale == 0 && is_wanted && may_move => {
+                opened.items[index].is_sole_path = false;
+                opened.push(Term { scale: factor.ilog2() as u8, ..opened.items[index] })?;
+            }
+            (Op::ZExt | Op::SExt, _) if function.ty(args[0]) == Type::I32 && is_wanted && may_move => {
+                opened.items[index].extension =
+                    if op == Op::ZExt { IndexExtension::Zero32 } else { IndexExtension::Sign32 };
+            }
+            _ => return None,
+        }
+        Some(opened)
+    }
+
+    /// The address in terms of the next iteration's values, for those that have been computed by now. The old ones
+    /// can then die where they are stepped.
+    #[inline]
+    fn after_steps(&self, terms: &Terms) -> Option<Sum> {
+        let (input, facts) = (self.shapes.input, &self.cover.facts);
+        let function = input.function;
+        let mut changed = None;
+        for (index, term) in terms.items[..terms.len].iter().enumerate() {
+            let Some(stepped) = facts[term.value].stepped.get() else { continue };
+            let block = function[self.place].block;
+            if term.extension == IndexExtension::None
+                && facts[stepped].position < facts[self.place].position
+                && !self.cover.is_absorbed(stepped)
+                && input.cfg.dominates(function[stepped].block, block)
+            {
+                let step = function.as_signed(function.arg(stepped, 1))?.checked_mul(1 << term.scale)?;
+                let changed = changed.get_or_insert(*terms);
+                changed.displacement = changed.displacement.checked_sub(step)?;
+                changed.items[index].value = stepped;
+            }
+        }
+        self.shapes.fit(&changed?)
+    }
+}

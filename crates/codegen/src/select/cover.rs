@@ -1,0 +1,373 @@
+//! Picks a pattern for each instruction that is needed, last instruction first.
+//!
+//! Choosing a pattern moves uses from the root's arguments to the pattern's leaves. An instruction whose uses all
+//! go that way is never selected by itself.
+
+use tenonc_ir::{Flags, Op, Operation, Result, Span, Table, Type, Value};
+use tenonc_isa::{Condition, Outcome, Pattern, PatternNode};
+
+use super::address::{self, Folder, Sum};
+use super::facts::Facts;
+use super::matcher::{Attempt, Fate, Matcher};
+use super::{Input, is_conventional};
+use crate::coverage::ListId;
+
+/// What one simple instruction costs.
+pub(super) const SIMPLE_COST: i32 = 10;
+/// How deep conditions may nest in conditions.
+const MAX_NESTING: u32 = 4;
+
+tenonc_ir::entity!(ChoiceId(u32), "choice");
+
+/// What a pattern's variable stands for.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Binding {
+    None,
+    Register(Value),
+    Immediate(i64),
+    Address(Sum),
+    /// A constant address, or a constant to put in the pool.
+    Constant(Value),
+    /// The pattern that sets the flags, and the condition that the variable's node insists on.
+    Condition(ChoiceId, Option<Condition>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Choice {
+    pub root: Value,
+    /// `None` for an intrinsic's own pattern.
+    list: Option<ListId>,
+    position: u16,
+    /// The pattern is for the opposite comparison.
+    pub is_negated: bool,
+    /// In [`Cover::bindings`], by variable.
+    bindings: Span,
+    /// In [`Cover::matched`]: the accesses by number, and the roots after the first.
+    accesses: Span,
+    other_roots: Span,
+}
+
+#[derive(Clone, Copy)]
+struct Best {
+    choice: ChoiceId,
+    gain: i32,
+}
+
+impl Best {
+    const NONE: Self = Self { choice: ChoiceId::NONE, gain: i32::MIN };
+}
+
+/// A root to find a pattern for.
+#[derive(Clone, Copy, PartialEq)]
+struct Goal {
+    root: Value,
+    place: Value,
+    fate: Fate,
+    required: Option<Condition>,
+    is_negated: bool,
+    nesting: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Cover {
+    pub facts: Facts,
+    chosen: Table<Value, ChoiceId>,
+    /// Some of these lost to a better one, and nothing refers to them.
+    choices: Table<ChoiceId, Choice>,
+    bindings: Vec<Binding>,
+    matched: Vec<Value>,
+    /// Several patterns of one instruction often ask for the same condition.
+    last_condition: Option<(Goal, Best)>,
+    dying: Vec<Value>,
+}
+
+impl Cover {
+    pub fn compute(&mut self, input: &Input) -> Result<()> {
+        let function = input.function;
+        self.facts.compute(input);
+        self.chosen.reset(function.values.len(), ChoiceId::NONE);
+        self.choices.clear();
+        self.bindings.clear();
+        self.matched.clear();
+        self.last_condition = None;
+        for &block in input.loops.order().iter().rev() {
+            for value in function.insts_backward(block) {
+                if self.facts[value].is_live() && !self.is_absorbed(value) && needs_pattern(input, value) {
+                    let choice = self.choose(input, value).get().ok_or_else(|| input.no_pattern(value))?;
+                    self.chosen[value] = choice;
+                    self.retain_leaves(choice);
+                    self.release_args(input, value);
+                    self.absorb(input, choice);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn is_absorbed(&self, value: Value) -> bool {
+        self.facts[value].is_absorbed
+    }
+
+    #[inline]
+    pub fn chosen(&self, value: Value) -> Option<ChoiceId> {
+        self.chosen[value].get()
+    }
+
+    #[inline]
+    pub fn choice(&self, id: ChoiceId) -> &Choice {
+        &self.choices[id]
+    }
+
+    #[inline]
+    pub fn pattern<'a>(&self, input: &Input<'a>, choice: &Choice) -> &'a Pattern {
+        match choice.list {
+            Some(list) => &input.context.coverage.patterns(list)[usize::from(choice.position)],
+            None => &input.context.isa.intrinsics[input.function[choice.root].imm as usize].pattern,
+        }
+    }
+
+    #[inline]
+    pub fn bindings(&self, choice: &Choice) -> &[Binding] {
+        &self.bindings[choice.bindings.range()]
+    }
+
+    #[inline]
+    pub fn accesses(&self, choice: &Choice) -> &[Value] {
+        &self.matched[choice.accesses.range()]
+    }
+
+    #[inline]
+    pub fn other_roots(&self, choice: &Choice) -> &[Value] {
+        &self.matched[choice.other_roots.range()]
+    }
+
+    fn choose(&mut self, input: &Input, root: Value) -> ChoiceId {
+        let (coverage, inst) = (input.context.coverage, &input.function[root]);
+        let goal = Goal { root, place: root, fate: Fate::Dies, required: None, is_negated: false, nesting: 0 };
+        let (mut matcher, mut best) = (Matcher::new(root), Best::NONE);
+        if inst.op == Op::Intrinsic {
+            let pattern = &input.context.isa.intrinsics[inst.imm as usize].pattern;
+            if pattern.features & !coverage.features() == 0 {
+                self.try_pattern(input, &mut matcher, &goal, (pattern, None, 0), 64, &mut best);
+            }
+            return best.choice;
+        }
+        let operation = input.operation(root);
+        self.try_list(input, &mut matcher, &goal, coverage.value_list(operation), &mut best);
+        if inst.op == Op::Or && inst.flags.contains(Flags::DISJOINT) {
+            let sums = coverage.value_list(Operation { op: Op::Add, ..operation });
+            self.try_list(input, &mut matcher, &goal, sums, &mut best);
+        }
+        if inst.ty == Type::I1 && inst.op.is_pure() {
+            let from_flags = coverage.value_list(Operation::uniform(Op::Freeze, Type::I1));
+            self.try_list(input, &mut matcher, &goal, from_flags, &mut best);
+        }
+        best.choice
+    }
+
+    /// The best way to put an `i1` in the flags.
+    fn choose_condition(&mut self, input: &Input, goal: Goal) -> Best {
+        if let Some((_, best)) = self.last_condition.filter(|last| last.0 == goal) {
+            return best;
+        }
+        let (coverage, inst) = (input.context.coverage, &input.function[goal.root]);
+        let (mut matcher, mut best) = (Matcher::new(goal.place), Best::NONE);
+        let is_computable = inst.op.is_pure() && !inst.block.is_none() && goal.nesting <= MAX_NESTING;
+        if is_computable && !input.enters_loop(goal.root, goal.place) {
+            let operation = input.operation(goal.root);
+            self.try_list(input, &mut matcher, &goal, coverage.condition_list(operation), &mut best);
+            if best.choice.is_none() {
+                let goal = Goal { is_negated: true, ..goal };
+                self.try_list(input, &mut matcher, &goal, coverage.negated_list(operation), &mut best);
+            }
+        }
+        if best.choice.is_none() && goal.root != goal.place {
+            self.try_list(input, &mut matcher, &goal, Some(coverage.boolean_tests()), &mut best);
+        }
+        self.last_condition = Some((goal, best));
+        best
+    }
+
+    fn try_list(&mut self, input: &Input, matcher: &mut Matcher, goal: &Goal, list: Option<ListId>, best: &mut Best) {
+        let (Some(id), function, coverage) = (list, input.function, input.context.coverage) else { return };
+        let (patterns, args) = (coverage.patterns(id), function.args(goal.root));
+        let ops = [0, 1].map(|index| args.get(index).map(|&arg| function[arg].op));
+        for candidate in coverage.candidates(id) {
+            if i32::from(candidate.bound_of_rest) <= best.gain {
+                break;
+            }
+            let fits = |index: usize| candidate.args[index].is_none() || candidate.args[index] == ops[index];
+            if fits(0) && fits(1) && i32::from(candidate.bound) > best.gain {
+                let pattern = &patterns[usize::from(candidate.position)];
+                self.try_pattern(input, matcher, goal, (pattern, list, candidate.position), candidate.room, best);
+            }
+        }
+    }
+
+    /// Records the pattern as the best so far, if it matches and is.
+    #[inline]
+    fn try_pattern(
+        &mut self,
+        input: &Input,
+        matcher: &mut Matcher,
+        goal: &Goal,
+        (pattern, list, position): (&Pattern, Option<ListId>, u16),
+        room: i32,
+        best: &mut Best,
+    ) -> Option<()> {
+        if let Some(&Outcome::Condition(condition)) = pattern.outcomes.first() {
+            let condition = if goal.is_negated { input.context.isa.conditions[condition].negated? } else { condition };
+            goal.required.is_none_or(|required| required == condition).then_some(())?;
+        }
+        matcher.run(&Attempt { input, facts: &self.facts, pattern, room }, goal.root, goal.fate).then_some(())?;
+        let mut gain = matcher.worth - i32::from(pattern.cost);
+
+        // A nested condition records its own choice, so it goes first. The flags hold one at a time.
+        let mut condition = ChoiceId::NONE;
+        for variable in members(matcher.has_leaf) {
+            let leaf = matcher.leaves[variable];
+            if let PatternNode::Condition { required, .. } = pattern.nodes[usize::from(leaf.node)] {
+                let is_sole = leaf.value == goal.root || self.facts[leaf.value].uses == 1;
+                let fate = if is_sole && leaf.fate == Fate::Dies { Fate::Dies } else { Fate::Survives };
+                let (place, nesting) = (goal.place, goal.nesting + 1);
+                (condition.is_none() && nesting <= MAX_NESTING + 1).then_some(())?;
+                let nested = Goal { root: leaf.value, place, fate, required, is_negated: false, nesting };
+                let nested = self.choose_condition(input, nested);
+                condition = nested.choice.get()?;
+                gain += nested.gain;
+                let absorbed = self.other_roots(&self.choices[condition]);
+                (absorbed.is_empty() || matcher.has_leaf.count_ones() == 1 && matcher.other_roots.is_empty())
+                    .then_some(())?;
+            }
+        }
+        if gain <= best.gain && !matches!(pattern.nodes.first(), Some(PatternNode::Address { .. })) {
+            return None;
+        }
+
+        let start = self.bindings.len();
+        let variables = matcher.has_leaf | matcher.has_immediate;
+        for variable in 0..(u16::BITS - variables.leading_zeros()) as usize {
+            let leaf = matcher.leaves[variable];
+            let binding = match pattern.nodes[usize::from(leaf.node).min(pattern.nodes.len() - 1)] {
+                _ if matcher.has_immediate & 1 << variable != 0 => Binding::Immediate(matcher.immediates[variable]),
+                _ if matcher.has_leaf & 1 << variable == 0 => Binding::None,
+                PatternNode::Register { .. } => Binding::Register(leaf.value),
+                PatternNode::Condition { required, .. } => Binding::Condition(condition, required),
+                PatternNode::Address { kind, .. } if leaf.is_pooled => {
+                    Binding::Address(address::pooled(input, leaf.value, kind, room)?)
+                }
+                PatternNode::Address { kind, .. } => {
+                    let (sum, worth) = Folder::new(input, self, goal.place, kind, room).fold(leaf.value)?;
+                    gain += if leaf.value == goal.root { worth } else { 0 };
+                    Binding::Address(sum)
+                }
+                _ => Binding::Constant(leaf.value),
+            };
+            if !matcher.other_roots.is_empty() && reads_any(&binding, &matcher.other_roots) {
+                return None;
+            }
+            self.bindings.push(binding);
+        }
+        if gain <= best.gain {
+            self.bindings.truncate(start);
+            return None;
+        }
+        let access_count = (u16::BITS - matcher.has_access.leading_zeros()) as usize;
+        let choice = self.choices.push(Choice {
+            root: goal.root,
+            list,
+            position,
+            is_negated: goal.is_negated,
+            bindings: Span::since(&self.bindings, start),
+            accesses: Span::append(&mut self.matched, matcher.accesses[..access_count].iter().copied()),
+            other_roots: Span::append(&mut self.matched, matcher.other_roots.iter().copied()),
+        });
+        *best = Best { choice, gain };
+        Some(())
+    }
+
+    fn retain_leaves(&mut self, choice: ChoiceId) {
+        for index in self.choices[choice].bindings.range() {
+            let leaves = match self.bindings[index] {
+                Binding::Register(value) => [value, Value::NONE],
+                Binding::Address(sum) => [sum.base, sum.index],
+                Binding::Condition(nested, _) => {
+                    self.retain_leaves(nested);
+                    continue;
+                }
+                _ => continue,
+            };
+            for leaf in leaves.into_iter().filter_map(Value::get) {
+                self.facts[leaf].is_kept = true;
+                self.facts[leaf].uses += 1;
+            }
+        }
+    }
+
+    /// Takes away an instruction's uses of its arguments, and those of the instructions that die of it.
+    #[inline]
+    fn release_args(&mut self, input: &Input, root: Value) {
+        let function = input.function;
+        let mut next = Some(root);
+        while let Some(value) = next {
+            for &arg in function.args(value) {
+                let fact = &mut self.facts[arg];
+                fact.uses -= 1;
+                if !fact.is_live() && !function[arg].block.is_none() && !self.is_absorbed(arg) {
+                    self.dying.push(arg);
+                }
+            }
+            next = self.dying.pop();
+        }
+    }
+
+    /// Retires the instructions that a pattern does although they would stay live: further roots, volatile loads.
+    fn absorb(&mut self, input: &Input, id: ChoiceId) {
+        let choice = self.choices[id];
+        for index in choice.accesses.range().chain(choice.other_roots.range()) {
+            let value = self.matched[index];
+            let is_root = choice.other_roots.range().contains(&index);
+            if (is_root || self.facts[value].has_effect) && value != choice.root && !self.is_absorbed(value) {
+                self.facts[value].is_absorbed = true;
+                if self.facts[value].is_live() {
+                    self.release_args(input, value);
+                }
+            }
+        }
+        for index in choice.bindings.range() {
+            if let Binding::Condition(nested, _) = self.bindings[index] {
+                self.absorb(input, nested);
+            }
+        }
+    }
+}
+
+#[inline]
+fn needs_pattern(input: &Input, value: Value) -> bool {
+    let inst = &input.function[value];
+    match inst.op {
+        Op::Jump | Op::Unreachable | Op::Result | Op::LifetimeStart | Op::LifetimeEnd => false,
+        Op::Fence => !inst.access().is_single_thread(),
+        op => !is_conventional(op) && !input.is_alias(value),
+    }
+}
+
+fn reads_any(binding: &Binding, values: &[Value]) -> bool {
+    match binding {
+        Binding::Register(value) => values.contains(value),
+        Binding::Address(sum) => values.contains(&sum.base) || values.contains(&sum.index),
+        Binding::Condition(..) => true,
+        _ => false,
+    }
+}
+
+/// The positions of the bits that are set.
+#[inline]
+fn members(mut set: u16) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let member = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        member
+    })
+}

@@ -1,0 +1,288 @@
+//! Writes out the chosen patterns, block by block, with the blocks' parameters and edges.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use tenonc_ir::{Block, Flags, Op, Result, Span, Table, Type, Value};
+use tenonc_isa::{Argument, Condition, Opcode, Outcome, Pattern};
+use tenonc_mir::{self as mir, Constant, ConstantId, Inst, Operand, Reg, SlotId, VReg};
+
+use super::constants::Literal;
+use super::cover::{Binding, ChoiceId, Cover};
+use super::steps::{Definition, Filled, Operands};
+use super::{Input, Site, is_conventional};
+use crate::calls;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Held {
+    /// For a constant, valid only while `stretch` is the current one.
+    pub register: VReg,
+    pub stretch: u32,
+    /// Another value has the same register.
+    pub is_shared: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Emission {
+    pub values: Table<Value, Held>,
+    /// For the registers that patterns define. It may be short.
+    pub definitions: Table<VReg, Definition>,
+    /// Of the current block.
+    pub insts: Vec<Inst>,
+    /// Among `insts`, the last to write any flag, if what it did is known.
+    pub flag_writer: Option<usize>,
+    /// Numbers the runs of instructions that have no call or block boundary in them.
+    pub stretch: u32,
+    /// Instructions for the ends of blocks that have been emitted, which make constants for the loops after them.
+    pub hoisted: Vec<(Block, Inst)>,
+    pub hoisted_registers: FxHashMap<(Block, Literal), VReg>,
+    pub pool: FxHashMap<Constant, ConstantId>,
+    pub scratch: SlotId,
+    edge_args: Vec<VReg>,
+}
+
+impl Emission {
+    pub fn run(&mut self, input: &Input, cover: &Cover, output: &mut mir::Function) -> Result<()> {
+        self.values.reset(input.function.values.len(), Held::default());
+        self.definitions.clear();
+        self.insts.clear();
+        self.hoisted.clear();
+        self.hoisted_registers.clear();
+        self.pool.clear();
+        (self.stretch, self.scratch) = (0, SlotId::NONE);
+        for &block in input.loops.order() {
+            let id = output.add_block(input.frequencies.get(block));
+            output.blocks[id].label = input.function.label(block);
+        }
+        let (context, ir, origin, block) = (input.context, input.function, Value::NONE, Block::ENTRY);
+        let mut site = Site { context, ir, mir: output, origin, input, cover, state: self, block };
+        for &block in input.loops.order() {
+            site.emit_block(block)?;
+        }
+        site.place_hoisted();
+        Ok(())
+    }
+}
+
+impl Site<'_> {
+    /// A block's number in the output.
+    #[inline]
+    pub(super) fn renumbered(&self, block: Block) -> Block {
+        Block(self.input.loops.position(block))
+    }
+
+    fn emit_block(&mut self, block: Block) -> Result<()> {
+        let (ir, id) = (self.ir, self.renumbered(block));
+        (self.block, self.origin, self.state.flag_writer) = (block, Value::NONE, None);
+        self.state.stretch += 1;
+        if block == Block::ENTRY {
+            calls::enter(self)?;
+        } else {
+            let start = self.mir.block_regs.len();
+            for &param in ir.params(block) {
+                let register = self.result(param);
+                self.mir.block_regs.extend(register);
+            }
+            self.mir.blocks[id].params = Span::since(&self.mir.block_regs, start);
+        }
+        for value in ir.insts(block) {
+            if self.cover.facts[value].is_live() && !self.cover.is_absorbed(value) {
+                let (op, origin) = (ir[value].op, ir[value].origin);
+                self.origin = origin;
+                let ends_function = op == Op::Call && self.precedes_return(value) && calls::is_tail_call(self, value);
+                if op.is_terminator() {
+                    self.emit_edges()?;
+                }
+                self.emit_inst(value)
+                    .map_err(|error| if error.origin().is_none() { error.at(origin) } else { error })?;
+                if ends_function {
+                    break;
+                }
+            }
+        }
+        std::mem::swap(&mut self.mir.blocks[id].insts, &mut self.state.insts);
+        Ok(())
+    }
+
+    fn precedes_return(&self, call: Value) -> bool {
+        let mut ops =
+            std::iter::successors(self.ir.next(call), |&value| self.ir.next(value)).map(|value| self.ir[value].op);
+        ops.find(|&op| op != Op::Result) == Some(Op::Return)
+    }
+
+    #[inline]
+    fn emit_inst(&mut self, value: Value) -> Result<()> {
+        if let Some(choice) = self.cover.chosen(value) {
+            return self.emit_choice(choice).map(drop);
+        }
+        match self.ir[value].op {
+            op if is_conventional(op) => {
+                calls::lower(self, value)?;
+                self.state.stretch += 1;
+            }
+            op @ (Op::LifetimeStart | Op::LifetimeEnd) => {
+                let slot = &self.ir[self.ir.arg(value, 0)];
+                if slot.op == Op::Slot {
+                    let opcode = if op == Op::LifetimeStart { Opcode::LIFETIME_START } else { Opcode::LIFETIME_END };
+                    let inst = self.mir.create_pseudo(opcode, &[Operand::Immediate(slot.slot().0.into())]);
+                    self.push(inst);
+                }
+            }
+            Op::Fence => self.emit_compiler_barrier(),
+            Op::Freeze | Op::Bitcast => {
+                let source = self.ir.arg(value, 0);
+                let register = self.register(source)?;
+                self.alias(value, source, register);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Empty inline assembly, which later passes move no access across.
+    fn emit_compiler_barrier(&mut self) {
+        let number = Operand::Immediate(self.mir.inline_asms.len() as i64);
+        let (template, operands) = Default::default();
+        self.mir.inline_asms.push(mir::InlineAsm { template, intel_dialect: false, clobbers_memory: true, operands });
+        let inst = self.mir.create_pseudo(Opcode::INLINE_ASM, &[number]);
+        self.push(inst);
+    }
+
+    /// Comes before the terminator, because making a constant may clobber the flags.
+    fn emit_edges(&mut self) -> Result<()> {
+        let (ir, from) = (self.ir, self.renumbered(self.block));
+        let edges = ir.edges(self.block);
+        let total: f32 = edges.iter().map(|edge| edge.weight as f32).sum();
+        for edge in edges {
+            self.state.edge_args.clear();
+            for (&arg, &param) in ir.edge_args(edge).iter().zip(ir.params(edge.target)) {
+                if self.cover.facts[param].uses > 0 {
+                    let register = match ir[arg].op {
+                        Op::Undef => VReg::NONE,
+                        _ if ir[arg].block.is_none() => self.edge_constant(arg)?,
+                        _ => self.register(arg)?.as_virtual().unwrap_or(VReg::NONE),
+                    };
+                    self.state.edge_args.push(register);
+                }
+            }
+            let probability = if total > 0.0 { edge.weight as f32 / total } else { 1.0 / edges.len() as f32 };
+            self.mir.add_edge(from, self.renumbered(edge.target), &self.state.edge_args, probability);
+        }
+        Ok(())
+    }
+
+    /// Emits a pattern, and gives the condition that holds when its root is true, if it is a condition pattern.
+    fn emit_choice(&mut self, id: ChoiceId) -> Result<Condition> {
+        let cover = self.cover;
+        let choice = cover.choice(id);
+        let (pattern, bindings) = (cover.pattern(self.input, choice), cover.bindings(choice));
+        let mut operands = Operands::new(cover.accesses(choice));
+        let mut nested = None;
+        for (variable, binding) in bindings.iter().enumerate() {
+            operands.variables.push(match *binding {
+                Binding::None => Filled::None,
+                Binding::Register(value) => Filled::Register(self.register(value)?),
+                Binding::Immediate(number) => Filled::Immediate(number),
+                Binding::Address(ref sum) => Filled::Address(self.address_of(sum)?),
+                Binding::Constant(value) => self.anchor_of(value),
+                Binding::Condition(choice, required) => {
+                    nested = Some((variable, choice, required));
+                    Filled::None
+                }
+            });
+        }
+        self.prepare_steps(pattern, &mut operands)?;
+        if let Some((variable, nested, required)) = nested {
+            let known = if required.is_none() { self.implied_condition(cover.choice(nested)) } else { None };
+            operands.variables[variable] = Filled::Condition(known.map_or_else(|| self.emit_choice(nested), Ok)?);
+        }
+        self.emit_steps(pattern, &mut operands)?;
+
+        if self.ir[choice.root].op == Op::Intrinsic {
+            self.define_intrinsic_results(choice.root, pattern, bindings, &operands)?;
+            return Ok(Condition::NONE);
+        }
+        for (outcome, &root) in pattern.outcomes.iter().zip([choice.root].iter().chain(cover.other_roots(choice))) {
+            self.define(root, outcome, bindings, &operands)?;
+        }
+        Ok(match pattern.outcomes[0] {
+            Outcome::Condition(condition) if choice.is_negated => {
+                self.context.isa.conditions[condition].negated.unwrap_or(Condition::NONE)
+            }
+            Outcome::Condition(condition) => condition,
+            _ => Condition::NONE,
+        })
+    }
+
+    fn define_intrinsic_results(
+        &mut self,
+        call: Value,
+        pattern: &Pattern,
+        bindings: &[Binding],
+        operands: &Operands,
+    ) -> Result<()> {
+        let ir = self.ir;
+        let later = std::iter::successors(ir.next(call), |&value| ir.next(value));
+        let results: SmallVec<[Value; 2]> = later.take_while(|&value| ir[value].op == Op::Result).collect();
+        for result in results {
+            let outcome = pattern.outcomes.get(ir[result].imm as usize).ok_or_else(|| self.input.no_pattern(call))?;
+            self.define(result, outcome, bindings, operands)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn define(&mut self, root: Value, outcome: &Outcome, bindings: &[Binding], operands: &Operands) -> Result<()> {
+        match *outcome {
+            Outcome::Value(Argument::Result { step, result }) => {
+                let (register, is_new) = operands.result(step, result);
+                if is_new {
+                    self.name_register(register, root);
+                } else {
+                    self.widen(register, self.ir.ty(root));
+                }
+                self.state.values[root] = Held { register, stretch: 0, is_shared: !is_new };
+            }
+            Outcome::Value(Argument::Variable(variable)) => {
+                let variable = usize::from(variable);
+                let (Binding::Register(source), Filled::Register(register)) =
+                    (bindings[variable], operands.variables[variable])
+                else {
+                    return Err(self.input.no_pattern(root));
+                };
+                self.alias(root, source, register);
+            }
+            Outcome::Value(Argument::Constant(number)) => {
+                let register = self.literal_register(Literal::Splat(self.ir.ty(root), number))?;
+                self.state.values[root] = Held { register, stretch: 0, is_shared: true };
+            }
+            Outcome::Value(_) => return Err(self.input.no_pattern(root)),
+            Outcome::Effect | Outcome::Condition(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Lets `value` live in the register of `source`.
+    fn alias(&mut self, value: Value, source: Value, register: Reg) {
+        let (inst, from) = (&self.ir[value], &self.ir[source]);
+        let register = self.defined(register, inst.ty);
+        let is_sole_owner = self.cover.facts[source].uses == 1
+            && !self.state.values[source].is_shared
+            && self.definition(register).is_some()
+            && !from.block.is_none();
+        let narrows = inst.ty.bits() < from.ty.bits() || inst.flags.contains(Flags::LOW_HALF);
+        if is_sole_owner && narrows && !self.definition(register).is_some_and(|definition| definition.is_shared) {
+            self.name_register(register, value);
+        } else if inst.ty.bits() > from.ty.bits() && !inst.ty.is_vector() {
+            self.widen(register, inst.ty);
+        }
+        self.state.values[value] = Held { register, stretch: 0, is_shared: !is_sole_owner };
+    }
+
+    /// Makes sure that copies and spills of a register keep all of a `ty`.
+    pub(super) fn widen(&mut self, register: VReg, ty: Type) {
+        let held = &mut self.mir.vregs[register].ty;
+        if held.bits() < ty.bits() {
+            *held = ty;
+        }
+    }
+}

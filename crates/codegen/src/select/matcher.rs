@@ -1,0 +1,373 @@
+//! Matches one pattern's trees against the IR, and weighs what they cover.
+
+use smallvec::SmallVec;
+use tenonc_ir::{Access, Flags, Function, Op, Type, Value, eval};
+use tenonc_isa::{Outcome, Pattern, PatternNode, Range};
+
+use super::cover::SIMPLE_COST;
+use super::facts::Facts;
+use super::memory::{self, WINDOW};
+use super::{Input, address, serves};
+use crate::coverage::{guard_holds, is_unary, is_within, solve_lanes, tree_end};
+
+/// What becomes of a node if the pattern is chosen.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fate {
+    /// Something else needs it, so the pattern computes it again.
+    Survives,
+    /// It has several uses, which the pattern covers.
+    Shared,
+    /// The pattern holds the only path to it.
+    Dies,
+}
+
+/// What a variable has matched.
+#[derive(Clone, Copy)]
+pub(super) struct Leaf {
+    pub value: Value,
+    /// Its first node in the pattern.
+    pub node: u16,
+    /// That of the node above it.
+    pub fate: Fate,
+    /// It is the address of the constant `value`, in the pool.
+    pub is_pooled: bool,
+}
+
+pub(super) struct Matcher {
+    /// Where the pattern's steps will be emitted.
+    pub place: Value,
+    /// The variables that have a leaf, and those that have a number.
+    pub has_leaf: u16,
+    pub has_immediate: u16,
+    pub has_access: u16,
+    pub leaves: [Leaf; Pattern::MAX_VARIABLES],
+    pub immediates: [i64; Pattern::MAX_VARIABLES],
+    pub accesses: [Value; Pattern::MAX_ACCESSES],
+    /// After the first.
+    pub other_roots: SmallVec<[Value; 2]>,
+    /// Of the operations that disappear, less the constants that must be put in registers.
+    pub worth: i32,
+    /// Interior nodes with several uses, once for each time that the pattern meets them, with their worth.
+    shared: SmallVec<[(Value, u8); 4]>,
+    node: usize,
+}
+
+/// What stays the same while one pattern is matched.
+#[derive(Clone, Copy)]
+pub(super) struct Attempt<'a> {
+    pub input: &'a Input<'a>,
+    pub facts: &'a Facts,
+    pub pattern: &'a Pattern,
+    pub room: i32,
+}
+
+impl Matcher {
+    #[inline]
+    pub fn new(place: Value) -> Self {
+        let leaf = Leaf { value: Value(0), node: 0, fate: Fate::Survives, is_pooled: false };
+        Self {
+            place,
+            has_leaf: 0,
+            has_immediate: 0,
+            has_access: 0,
+            leaves: [leaf; Pattern::MAX_VARIABLES],
+            immediates: [0; Pattern::MAX_VARIABLES],
+            accesses: [Value(0); Pattern::MAX_ACCESSES],
+            other_roots: SmallVec::new(),
+            worth: 0,
+            shared: SmallVec::new(),
+            node: 0,
+        }
+    }
+
+    /// Matches the pattern at `root`, whose operation is the one that it is filed under. The trees of an intrinsic's
+    /// pattern are those of its arguments.
+    #[inline]
+    pub fn run(&mut self, attempt: &Attempt, root: Value, fate: Fate) -> bool {
+        let (function, pattern) = (attempt.input.function, attempt.pattern);
+        (self.has_leaf, self.has_immediate, self.has_access, self.worth, self.node) = (0, 0, 0, 0, 0);
+        self.other_roots.clear();
+        self.shared.clear();
+        let matches = if function[root].op == Op::Intrinsic {
+            function.args(root).len() == pattern.nodes.len() && self.args(attempt, root, fate)
+        } else {
+            keeps_result(attempt, root, &pattern.outcomes[0])
+                && self.root(attempt, root, fate)
+                && pattern.outcomes[1..].iter().all(|outcome| self.find_other_root(attempt, root, outcome))
+        };
+        matches
+            && guard_holds(pattern, |variable| self.immediates[usize::from(variable)])
+            && (self.shared.is_empty() || self.weigh_shared(attempt))
+            && (self.has_access.count_ones() < 2 || self.are_accesses_separable(function))
+    }
+
+    /// The first root, whose operation need not be checked.
+    #[inline]
+    fn root(&mut self, attempt: &Attempt, root: Value, fate: Fate) -> bool {
+        let PatternNode::Op { arity, worth, needs, .. } = attempt.pattern.nodes[0] else {
+            return self.tree(attempt, root, fate, true);
+        };
+        let inst = &attempt.input.function[root];
+        self.node = 1;
+        self.worth += if fate == Fate::Survives { 0 } else { i32::from(worth) };
+        inst.flags.contains(needs) && inst.args.len == u32::from(arity) && self.args(attempt, root, fate)
+    }
+
+    #[inline]
+    fn args(&mut self, attempt: &Attempt, value: Value, fate: Fate) -> bool {
+        attempt.input.function.args(value).iter().all(|&arg| self.tree(attempt, arg, fate, false))
+    }
+
+    fn tree(&mut self, attempt: &Attempt, value: Value, above: Fate, is_root: bool) -> bool {
+        let input = attempt.input;
+        let (function, inst) = (input.function, &input.function[value]);
+        let node = &attempt.pattern.nodes[self.node];
+        self.node += 1;
+        match *node {
+            PatternNode::Register { variable, ty } => {
+                if inst.block.is_none() && inst.op != Op::Undef && !self.hoists_constants(input) {
+                    self.worth -= SIMPLE_COST;
+                }
+                inst.ty == ty && self.bind(variable, value, above, false)
+            }
+            PatternNode::Address { variable, ty, .. } => inst.ty == ty && self.bind(variable, value, above, false),
+            PatternNode::Condition { variable, .. } => inst.ty == Type::I1 && self.bind(variable, value, above, false),
+            PatternNode::Immediate { variable, ty, range } => {
+                let number = uniform_bits(function, value).and_then(|bits| immediate(bits, ty, range));
+                inst.ty == ty && number.is_some_and(|number| self.bind_immediate(variable, number))
+            }
+            PatternNode::Constant { ty, bits } => inst.ty == ty && uniform_bits(function, value) == Some(bits),
+            PatternNode::AnyConstant { variable, ty } => {
+                inst.ty == ty && is_literal(function, value) && self.bind(variable, value, above, false)
+            }
+            PatternNode::Symbol { variable, ref reaches } => {
+                input.reach(value).is_some_and(|reach| serves(reaches, reach))
+                    && self.bind(variable, value, above, false)
+            }
+            PatternNode::Op { op, ty, detail, arity, worth, needs } => {
+                let is_sum = op == Op::Add && inst.op == Op::Or && inst.flags.contains(Flags::DISJOINT);
+                (inst.op == op || is_sum)
+                    && inst.ty == ty
+                    && inst.args.len == u32::from(arity)
+                    && inst.flags.contains(needs)
+                    && input.operation(value).detail == detail
+                    && (op.is_pure() || is_root)
+                    && self
+                        .enter(attempt, value, worth, above, is_root)
+                        .is_some_and(|fate| self.args(attempt, value, fate))
+            }
+            PatternNode::Memory { op: Op::Load, ty, access, worth, index, .. } if inst.block.is_none() => {
+                inst.ty == ty && self.pooled_load(attempt, value, access, worth, index)
+            }
+            PatternNode::Memory { op, ty, access, worth, index, .. } => {
+                if inst.op != op || !permits(access, inst.access(), op) || input.operation(value).ty != ty {
+                    return false;
+                }
+                if !self.bind_access(index, value)
+                    || value != self.place && !memory::can_sink(input, attempt.facts, value, self.place)
+                {
+                    return false;
+                }
+                if !is_root && op != Op::Load && attempt.pattern.outcomes.len() > 1 {
+                    // It is one of the other roots, as a compare-and-exchange is under its test for success.
+                    return self.args(attempt, value, Fate::Survives);
+                }
+                // An access is never repeated.
+                let fate = self.enter(attempt, value, worth, above, is_root);
+                let least = if attempt.facts[value].has_effect { Fate::Dies } else { Fate::Shared };
+                fate.is_some_and(|fate| fate >= least && self.args(attempt, value, fate))
+            }
+            PatternNode::Shuffle { ty, ref lanes, worth } => {
+                if inst.op != Op::Shuffle || inst.ty != ty {
+                    return false;
+                }
+                let (mask, nodes) = (function.shuffle_mask(value), &attempt.pattern.nodes);
+                let is_twin =
+                    is_unary(mask) && !matches!(nodes[tree_end(nodes, self.node)], PatternNode::Constant { .. });
+                let Some(variables) = solve_lanes(lanes, mask, is_twin, &mut self.immediates) else { return false };
+                self.has_immediate |= variables;
+                let Some(fate) = self.enter(attempt, value, worth, above, is_root) else { return false };
+                let (first, second) = (function.arg(value, 0), function.arg(value, usize::from(!is_twin)));
+                let fate = if is_twin { Fate::Survives } else { fate };
+                self.tree(attempt, first, fate, false) && self.tree(attempt, second, fate, false)
+            }
+        }
+    }
+
+    /// Covers an instruction, unless it is better left where it is.
+    #[inline]
+    fn enter(&mut self, attempt: &Attempt, value: Value, worth: u8, above: Fate, is_root: bool) -> Option<Fate> {
+        if !is_root && attempt.input.enters_loop(value, self.place) {
+            return None;
+        }
+        let is_sole = is_root || attempt.facts[value].uses == 1;
+        match above {
+            Fate::Survives => self.worth -= 1,
+            Fate::Dies if is_sole => self.worth += i32::from(worth),
+            _ => self.shared.push((value, worth)),
+        }
+        Some(if is_sole { above } else { above.min(Fate::Shared) })
+    }
+
+    /// Credits the nodes whose several uses are all in the pattern, and rejects it if it would repeat a load.
+    fn weigh_shared(&mut self, attempt: &Attempt) -> bool {
+        let meetings = |value: Value| self.shared.iter().filter(|other| other.0 == value).count() as u32;
+        let all_die = self.shared.iter().all(|&(value, _)| meetings(value) >= attempt.facts[value].uses);
+        for (index, &(value, worth)) in self.shared.iter().enumerate() {
+            if !all_die {
+                if attempt.input.function[value].op == Op::Load {
+                    return false;
+                }
+                self.worth -= 1;
+            } else if self.shared[..index].iter().all(|other| other.0 != value) {
+                self.worth += i32::from(worth);
+            }
+        }
+        true
+    }
+
+    /// Whether one pattern may do all of these accesses: none is volatile or atomic.
+    fn are_accesses_separable(&self, function: &Function) -> bool {
+        let accesses = (0..Pattern::MAX_ACCESSES).filter(|index| self.has_access & 1 << index != 0);
+        accesses
+            .map(|index| &function[self.accesses[index]])
+            .all(|inst| inst.block.is_none() || inst.access().is_plain())
+    }
+
+    fn pooled_load(&mut self, attempt: &Attempt, value: Value, access: Access, worth: u8, index: u8) -> bool {
+        let (input, ty) = (attempt.input, attempt.input.function.ty(value));
+        let PatternNode::Address { variable, kind, .. } = attempt.pattern.nodes[self.node] else { return false };
+        self.node += 1;
+        // A register that is loaded before the loop, or zeroed, is better still.
+        let is_avoidable = self.hoists_constants(input) || uniform_bits(input.function, value) == Some(0);
+        self.worth += if is_avoidable { -SIMPLE_COST - 1 } else { i32::from(worth) - SIMPLE_COST };
+        (ty.is_float() || ty.is_vector())
+            && is_literal(input.function, value)
+            && access.align() <= u64::from(ty.bytes().next_power_of_two())
+            && address::pooled(input, value, kind, attempt.room).is_some()
+            && self.bind_access(index, value)
+            && self.bind(variable, value, Fate::Dies, true)
+    }
+
+    #[inline]
+    fn hoists_constants(&self, input: &Input) -> bool {
+        input.context.optimize && input.loops.innermost(input.function[self.place].block).is_some()
+    }
+
+    /// Looks among the instructions before the place for the next tree's root.
+    fn find_other_root(&mut self, attempt: &Attempt, first: Value, outcome: &Outcome) -> bool {
+        let function = attempt.input.function;
+        let (PatternNode::Op { op, .. } | PatternNode::Memory { op, .. }) = attempt.pattern.nodes[self.node] else {
+            return false;
+        };
+        let before = (self.has_leaf, self.has_immediate, self.has_access, self.worth, self.node);
+        let shared = self.shared.len();
+        for root in std::iter::successors(function.prev(self.place), |&value| function.prev(value)).take(WINDOW) {
+            if function[root].op == op
+                && root != first
+                && attempt.facts[root].is_live()
+                && !attempt.facts[root].is_absorbed
+                && !matches!(outcome, Outcome::Condition(_))
+                && !self.other_roots.contains(&root)
+                && keeps_result(attempt, root, outcome)
+                && self.can_postpone(attempt, root, first)
+            {
+                if self.tree(attempt, root, Fate::Dies, true) {
+                    self.other_roots.push(root);
+                    return true;
+                }
+                (self.has_leaf, self.has_immediate, self.has_access, self.worth, self.node) = before;
+                self.shared.truncate(shared);
+            }
+        }
+        false
+    }
+
+    /// Whether nothing needs `root` before the pattern at `first` has run.
+    fn can_postpone(&self, attempt: &Attempt, root: Value, first: Value) -> bool {
+        let (input, function) = (attempt.input, attempt.input.function);
+        let is_memory = |value: Value| function[value].op.has_access();
+        if is_memory(root) && is_memory(self.place) && memory::conflict(input, root, self.place) {
+            return false;
+        }
+        let first_vanishes = first == self.place || attempt.facts[first].uses == 1;
+        let later = std::iter::successors(function.next(root), |&value| function.next(value));
+        let mut users = later.take_while(|&value| value != self.place).chain([self.place]);
+        users.all(|user| {
+            !function.args(user).contains(&root) || !attempt.facts[user].is_live() || user == first && first_vanishes
+        })
+    }
+
+    #[inline]
+    fn bind(&mut self, variable: u8, value: Value, fate: Fate, is_pooled: bool) -> bool {
+        let leaf = &mut self.leaves[usize::from(variable)];
+        if self.has_leaf & 1 << variable != 0 {
+            return leaf.value == value && leaf.is_pooled == is_pooled;
+        }
+        self.has_leaf |= 1 << variable;
+        *leaf = Leaf { value, node: self.node as u16 - 1, fate, is_pooled };
+        true
+    }
+
+    #[inline]
+    fn bind_immediate(&mut self, variable: u8, number: i64) -> bool {
+        let is_new = self.has_immediate & 1 << variable == 0;
+        self.has_immediate |= 1 << variable;
+        if is_new {
+            self.immediates[usize::from(variable)] = number;
+        }
+        self.immediates[usize::from(variable)] == number
+    }
+
+    #[inline]
+    fn bind_access(&mut self, index: u8, value: Value) -> bool {
+        let is_new = self.has_access & 1 << index == 0;
+        self.has_access |= 1 << index;
+        if is_new {
+            self.accesses[usize::from(index)] = value;
+        }
+        self.accesses[usize::from(index)] == value
+    }
+}
+
+/// A pattern that gives no value will do only for an instruction whose value is unused.
+#[inline]
+fn keeps_result(attempt: &Attempt, root: Value, outcome: &Outcome) -> bool {
+    !matches!(outcome, Outcome::Effect) || attempt.facts[root].uses == 0
+}
+
+/// Whether an instruction whose access is `offered` can do the one that is `asked`.
+#[inline]
+fn permits(offered: Access, asked: Access, op: Op) -> bool {
+    (op == Op::Fence || asked.align_log2() >= offered.align_log2())
+        && is_within(asked.ordering(), offered.ordering())
+        && asked.address_space() == offered.address_space()
+        && (op != Op::AtomicRmw || asked.rmw_op() == offered.rmw_op())
+}
+
+/// Whether it is a constant whose bytes are known.
+pub(super) fn is_literal(function: &Function, value: Value) -> bool {
+    match function[value].op {
+        Op::Vector => function.args(value).iter().all(|&lane| function[lane].op <= Op::Undef),
+        op => op <= Op::WideConst,
+    }
+}
+
+/// The bits of a scalar constant, or of every defined lane of a vector.
+#[inline]
+pub(super) fn uniform_bits(function: &Function, value: Value) -> Option<u64> {
+    if function[value].op != Op::Vector {
+        return function.as_unsigned(value);
+    }
+    let mut lanes = function.args(value).iter().filter(|&&lane| function[lane].op != Op::Undef);
+    let bits = lanes.next().map_or(Some(0), |&lane| function.as_unsigned(lane))?;
+    lanes.all(|&lane| function.as_unsigned(lane) == Some(bits)).then_some(bits)
+}
+
+/// A constant as an immediate, if it is in range.
+#[inline]
+pub(super) fn immediate(bits: u64, ty: Type, range: Range) -> Option<i64> {
+    let width = ty.element_bits();
+    let number = if range.is_signed() && width < 64 { eval::signed(bits.into(), width) as i64 } else { bits as i64 };
+    (range.contains(number) && (width <= 64 || number >= 0)).then_some(number)
+}

@@ -1,0 +1,302 @@
+//! Turns a pattern's steps into instructions, given what its variables stand for.
+
+use smallvec::SmallVec;
+use tenonc_ir::{Access, Op, Result, Type, Value, eval};
+use tenonc_isa::{
+    AccessInfo, Argument, Condition, Direction, NodeKind, Opcode, OperandKind, Pattern, RuleId, Statement, Step,
+    Summary, evaluate,
+};
+use tenonc_mir::{Address, Anchor, Input, MemoryReference, Object, Reg, Slot, SlotKind, VReg};
+
+use super::address::Sum;
+use super::constants::Literal;
+use super::{Site, memory};
+
+/// What a variable stands for, in the machine's terms.
+#[derive(Clone, Copy)]
+pub(super) enum Filled {
+    None,
+    Register(Reg),
+    Immediate(i64),
+    Address(Address),
+    Anchor(Anchor, i32),
+    Condition(Condition),
+}
+
+/// The instruction that writes a register.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Definition {
+    pub opcode: Opcode,
+    pub operand: u8,
+    /// It also stands for the result of an instruction that was left out.
+    pub is_shared: bool,
+}
+
+pub(super) struct Operands<'a> {
+    pub variables: SmallVec<[Filled; 4]>,
+    accesses: &'a [Value],
+    /// The arguments that take instructions to make, last first.
+    prepared: Vec<Input>,
+    /// Of the steps so far: the step, a register, and whether it is a new one.
+    results: SmallVec<[(u8, VReg, bool); 4]>,
+}
+
+impl<'a> Operands<'a> {
+    #[inline]
+    pub fn new(accesses: &'a [Value]) -> Self {
+        Self { variables: SmallVec::new(), accesses, prepared: Vec::new(), results: SmallVec::new() }
+    }
+
+    #[inline]
+    pub fn result(&self, step: u8, result: u8) -> (VReg, bool) {
+        let first = self.results.partition_point(|entry| entry.0 < step);
+        let (_, register, is_new) = self.results[first + usize::from(result)];
+        (register, is_new)
+    }
+
+    fn immediate(&self, variable: u8) -> i64 {
+        match self.variables.get(usize::from(variable)) {
+            Some(&Filled::Immediate(number)) => number,
+            _ => 0,
+        }
+    }
+}
+
+impl Site<'_> {
+    #[inline]
+    pub(super) fn definition(&self, register: VReg) -> Option<Definition> {
+        self.state.definitions.get(register).copied().filter(|definition| !definition.opcode.is_none())
+    }
+
+    #[inline]
+    pub(super) fn address_of(&mut self, sum: &Sum) -> Result<Address> {
+        let Sum { displacement, scale, extension, relocation, .. } = *sum;
+        let mut address = Address { displacement, scale, extension, relocation, ..Address::default() };
+        for (value, register) in [(sum.base, &mut address.base), (sum.index, &mut address.index)] {
+            if !value.is_none() {
+                let held = self.register(value)?;
+                *register = self.defined(held, self.ir.ty(value)).into();
+            }
+        }
+        if let Some(Filled::Anchor(anchor, _)) = sum.anchor.get().map(|anchor| self.anchor_of(anchor)) {
+            address.anchor = anchor;
+        }
+        Ok(address)
+    }
+
+    /// Makes the constants that the steps need, which must not come between them and the flags that they read.
+    #[inline]
+    pub(super) fn prepare_steps(&mut self, pattern: &Pattern, operands: &mut Operands) -> Result<()> {
+        for step in &pattern.steps {
+            for (position, argument) in step.arguments.iter().enumerate() {
+                if !matches!(argument, Argument::Constant(_) | Argument::Pool(_) | Argument::PoolBytes(_)) {
+                    continue;
+                }
+                let kind = self.context.isa[step.opcode].operands.iter().filter(|info| info.is_read).nth(position);
+                let input = match (argument, kind.map(|info| info.kind)) {
+                    (&Argument::Constant(number), Some(OperandKind::Register { ty, .. })) => {
+                        Input::Reg(self.literal_register(Literal::Splat(ty, number))?.into())
+                    }
+                    (&Argument::Constant(number), _) => Input::Immediate(number),
+                    (Argument::PoolBytes(bytes), Some(kind)) => {
+                        let anchor = self.pool(bytes.as_slice().into());
+                        self.refer_to(anchor, kind)?
+                    }
+                    (&Argument::Pool(variable), Some(kind)) => match operands.variables[usize::from(variable)] {
+                        Filled::Anchor(anchor, _) => self.refer_to(anchor, kind)?,
+                        _ => return Err(self.bad_step(step)),
+                    },
+                    _ => return Err(self.bad_step(step)),
+                };
+                operands.prepared.insert(0, input);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn emit_steps(&mut self, pattern: &Pattern, operands: &mut Operands) -> Result<()> {
+        pattern
+            .steps
+            .iter()
+            .zip(0..)
+            .try_for_each(|(step, number)| self.emit_step(step, number, pattern.rule, operands))
+    }
+
+    fn emit_step(&mut self, step: &Step, number: u8, rule: RuleId, operands: &mut Operands) -> Result<()> {
+        let isa = self.context.isa;
+        let description = &isa[step.opcode];
+        let mut inputs = SmallVec::<[Input; 4]>::new();
+        for (argument, info) in step.arguments.iter().zip(description.operands.iter().filter(|info| info.is_read)) {
+            inputs.push(self.fill(argument, info.kind, operands).ok_or_else(|| self.bad_step(step))?);
+        }
+        if let Some(existing) = self.repeated(step.opcode, &inputs).or_else(|| self.extended(step.opcode, &inputs)) {
+            for register in existing {
+                self.state.definitions[register].is_shared = true;
+                operands.results.push((number, register, false));
+            }
+            return Ok(());
+        }
+
+        let mut results = SmallVec::<[Reg; 2]>::new();
+        for (info, operand) in description.operands.iter().zip(0..) {
+            if let (true, OperandKind::Register { class, ty, .. }) = (info.is_written, info.kind) {
+                let register = self.mir.add_vreg(ty, self.context.coverage.enclosing_class(class));
+                self.mir.vregs[register].origin = self.origin;
+                self.state.definitions.resize(register.index(), Definition::default());
+                self.state.definitions.push(Definition { opcode: step.opcode, operand, is_shared: false });
+                operands.results.push((number, register, true));
+                results.push(register.into());
+            }
+        }
+        let mut references = SmallVec::<[MemoryReference; 2]>::new();
+        for (index, info) in description.accesses.iter().enumerate() {
+            let matched = step.accesses.get(index).copied().flatten();
+            let matched = matched.and_then(|number| operands.accesses.get(usize::from(number)).copied());
+            references.push(self.reference(step, info, matched, &inputs));
+        }
+        let mut inst = self.mir.create(isa, step.opcode, &results, &inputs, &references)?;
+        inst.rule = rule;
+        self.push(inst);
+        Ok(())
+    }
+
+    /// What goes into an operand of this kind.
+    #[inline]
+    fn fill(&mut self, argument: &Argument, kind: OperandKind, operands: &mut Operands) -> Option<Input> {
+        let as_register = |register: Reg| match kind {
+            OperandKind::Address(_) => Input::Address(Address::based(register, 0)),
+            _ => Input::Reg(register),
+        };
+        Some(match *argument {
+            Argument::Variable(variable) => match *operands.variables.get(usize::from(variable))? {
+                Filled::Register(register) if matches!(kind, OperandKind::Address(_)) => {
+                    as_register(self.defined(register, self.context.isa.pointer).into())
+                }
+                Filled::Register(register) => Input::Reg(register),
+                Filled::Immediate(number) => Input::Immediate(number),
+                Filled::Address(address) => Input::Address(address),
+                Filled::Anchor(anchor, offset) => Input::Symbol(anchor, offset),
+                Filled::Condition(condition) => Input::Condition(condition),
+                Filled::None => return None,
+            },
+            Argument::Result { step, result } => as_register(operands.result(step, result).0.into()),
+            Argument::Constant(_) | Argument::Pool(_) | Argument::PoolBytes(_) => operands.prepared.pop()?,
+            Argument::Undefined => Input::Reg(Reg::NONE),
+            Argument::Computed(ref nodes) => {
+                let bits = evaluate(nodes, |variable| operands.immediate(variable))?;
+                let is_signed = matches!(kind, OperandKind::Immediate(range) if range.is_signed());
+                Input::Immediate(if is_signed {
+                    eval::signed(bits, nodes.last()?.ty.bits()) as i64
+                } else {
+                    bits as i64
+                })
+            }
+            Argument::Condition(condition) => Input::Condition(condition),
+            Argument::Label => Input::Edge(0),
+            Argument::Offset { variable, offset } => match operands.variables[usize::from(variable)] {
+                Filled::Address(address) => {
+                    Input::Address(Address { displacement: address.displacement + offset, ..address })
+                }
+                Filled::Register(register) => Input::Address(Address::based(register, offset)),
+                _ => return None,
+            },
+            Argument::Relocated { ref base, variable, relocation } => {
+                let Filled::Anchor(anchor, displacement) = operands.variables[usize::from(variable)] else {
+                    return None;
+                };
+                let base = match base.as_deref().map(|base| self.fill(base, kind, operands)) {
+                    None => Reg::NONE,
+                    Some(Some(Input::Address(address))) => address.base,
+                    Some(_) => return None,
+                };
+                Input::Address(Address { base, anchor, displacement, relocation, ..Address::default() })
+            }
+            Argument::Scratch { offset } => {
+                if self.state.scratch.is_none() {
+                    let slot = Slot { size: Argument::SCRATCH_BYTES, align: 16, kind: SlotKind::Local };
+                    self.state.scratch = self.mir.frame.slots.push(slot);
+                }
+                Input::Address(Address::in_slot(self.state.scratch, offset))
+            }
+        })
+    }
+
+    /// The reference for one access of a step, which does (part of) the IR's access `matched`, if any.
+    #[inline]
+    fn reference(&self, step: &Step, info: &AccessInfo, matched: Option<Value>, inputs: &[Input]) -> MemoryReference {
+        let bytes = info.ty.bytes();
+        let declared = &self.context.isa[step.opcode].operands;
+        let position =
+            info.terms.first().map(|term| declared[..term.0.into()].iter().filter(|info| info.is_read).count());
+        let argument = position.and_then(|position| step.arguments.get(position));
+        if let Some(matched) = matched.filter(|&matched| !self.ir[matched].block.is_none()) {
+            let inst = &self.ir[matched];
+            let offset =
+                info.offset + if let Some(&Argument::Offset { offset, .. }) = argument { offset.into() } else { 0 };
+            let object =
+                self.ir.args(matched).first().map_or(Object::Unknown, |&address| memory::object(self.ir, address));
+            return MemoryReference {
+                bytes,
+                access: inst.access().at_offset(offset as u64),
+                object,
+                origin: inst.origin,
+            };
+        }
+        let anchor = match position.and_then(|position| inputs.get(position)) {
+            Some(Input::Address(address)) => address.anchor,
+            _ => Anchor::None,
+        };
+        let is_table =
+            matches!(argument, Some(Argument::Relocated { .. } | Argument::Pool(_) | Argument::PoolBytes(_)));
+        let object = match anchor {
+            Anchor::Slot(slot) => Object::Slot(slot),
+            Anchor::Constant(_) => Object::Constant,
+            _ if is_table && info.direction == Direction::Read => Object::Constant,
+            _ => Object::Unknown,
+        };
+        let access = Access::aligned(info.align.max(1).into()).with_invariant(object == Object::Constant);
+        MemoryReference { bytes, access, object, origin: Value::NONE }
+    }
+
+    /// For a zero extension, its input, if the instruction that wrote that has cleared the upper bits already.
+    #[inline]
+    fn extended(&mut self, opcode: Opcode, inputs: &[Input]) -> Option<SmallVec<[VReg; 2]>> {
+        let isa = self.context.isa;
+        let (Summary::ZeroExtend, &[Input::Reg(source)]) = (isa[opcode].summary, inputs) else { return None };
+        let register = source.as_virtual()?;
+        let types = |opcode: Opcode, operand: usize| match isa[opcode].operands[operand].kind {
+            OperandKind::Register { class, ty, .. } => Some((self.context.coverage.enclosing_class(class), ty)),
+            _ => None,
+        };
+        let (class, narrow) = types(opcode, isa[opcode].inputs().next()?)?;
+        let (result_class, wide) = types(opcode, isa[opcode].results().next()?)?;
+        let definition = self.definition(register)?;
+        let (written_class, written) = types(definition.opcode, definition.operand.into())?;
+        let clears = isa.classes[class].clears_above.is_some_and(|bits| written.bits() >= bits);
+        let is_redundant = clears
+            && [result_class, written_class] == [class; 2]
+            && isa[definition.opcode].summary != Summary::Copy
+            && (written.bits() <= narrow.bits() || self.extension_source(definition)?.bits() <= narrow.bits());
+        is_redundant.then(|| {
+            self.widen(register, wide);
+            smallvec::smallvec![register]
+        })
+    }
+
+    /// The type from which an instruction zero-extends its result, if it does.
+    fn extension_source(&self, definition: Definition) -> Option<Type> {
+        let semantics = &*self.context.isa.semantics[definition.opcode];
+        let value = semantics.statements.iter().find_map(|statement| match *statement {
+            Statement::SetOperand(operand, value) if operand == definition.operand => Some(semantics.node(value)),
+            _ => None,
+        })?;
+        matches!(value.kind, NodeKind::Op(Op::ZExt, _)).then(|| semantics.node(value.args[0]).ty)
+    }
+
+    #[cold]
+    fn bad_step(&self, step: &Step) -> tenonc_ir::Error {
+        let name = self.context.isa.instruction_name(step.opcode);
+        self.error(format!("a pattern gives `{name}` an operand that it cannot take"))
+    }
+}
