@@ -1,7 +1,13 @@
 //! Tenon's target-independent code generation passes.
 
+pub mod calls;
 pub mod coverage;
+pub mod finish;
+pub mod frame;
+pub mod layout;
 pub mod legalize;
+pub mod peephole;
 pub mod prepare;
+pub mod select;
 pub mod split_aggregates;
 pub mod vectors;

@@ -3,6 +3,8 @@
 use tenonc_ir::{SlotId, Table};
 use tenonc_isa::{PhysReg, UnitSet};
 
+use crate::VReg;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SlotKind {
     /// A variable of the IR's (these come first, with the IR's numbers), or scratch space.
@@ -40,6 +42,12 @@ pub struct Frame {
     pub reserved: UnitSet,
     /// Registers that the function's convention gives back to its caller unchanged.
     pub preserved: UnitSet,
+    /// Where a variadic function keeps the arguments that came in registers, if it ever looks at them.
+    pub register_save_area: Option<SlotId>,
+    /// What holds the address of a result that goes back through memory.
+    pub result_address: Option<VReg>,
+    /// A tail call puts its own arguments where the function's came in.
+    pub overwrites_arguments: bool,
 
     // Allocation fills this in.
     /// Every register that the function's own instructions write, clobbers included.

@@ -1,1 +1,3 @@
 //! Tenon's built-in targets.
+
+pub mod x86_64;

@@ -35,7 +35,7 @@ impl Libcalls {
             // The module's own declaration or definition serves as well.
             module.add_symbol(Symbol::new(name, SymbolKind::Function(info))).ok();
         };
-        for name in ["memcpy", "memmove", "memset", "__sync_synchronize"] {
+        for name in ["memcpy", "memmove", "memset", "__sync_synchronize", "__tls_get_addr"] {
             declare(&[name]);
         }
         for name in ["load", "store", "exchange", "compare_exchange"] {

@@ -88,7 +88,7 @@ impl Site<'_> {
             if self.cover.facts[value].is_live() && !self.cover.is_absorbed(value) {
                 let (op, origin) = (ir[value].op, ir[value].origin);
                 self.origin = origin;
-                let ends_function = op == Op::Call && self.precedes_return(value) && calls::is_tail_call(self, value);
+                let ends_function = op == Op::Call && calls::is_tail_call(self, value);
                 if op.is_terminator() {
                     self.emit_edges()?;
                 }
@@ -101,12 +101,6 @@ impl Site<'_> {
         }
         std::mem::swap(&mut self.mir.blocks[id].insts, &mut self.state.insts);
         Ok(())
-    }
-
-    fn precedes_return(&self, call: Value) -> bool {
-        let mut ops =
-            std::iter::successors(self.ir.next(call), |&value| self.ir.next(value)).map(|value| self.ir[value].op);
-        ops.find(|&op| op != Op::Result) == Some(Op::Return)
     }
 
     #[inline]

@@ -1,0 +1,357 @@
+//! Lowers inline assembly to one pseudo-instruction, with its operands where its constraints ask for them.
+//!
+//! Each constraint gets one place: a constant if it can, else registers, else memory. Values are moved there before
+//! the instruction, and outputs are moved to where the program wants them after it.
+
+use smallvec::SmallVec;
+use tenonc_ir::{Op, Param, ParamFlags, Result, Type, Value};
+use tenonc_isa::{ClassId, Isa, Opcode, PhysReg, RelocationId, UnitSet};
+use tenonc_mir::{Address, Anchor, Constraint, InlineAsm, Operand, Reg, RegOperand, Role, VReg};
+
+use super::constraints::{self, AsmConstraint, Code, Direction};
+use super::{Letter, moves, result_register};
+use crate::select::Site;
+
+#[derive(Clone, Copy)]
+enum Place {
+    /// A class, and for the first two parts perhaps particular registers.
+    Registers(ClassId, [Option<PhysReg>; 2]),
+    Memory,
+    Constant(Operand),
+    Tied(usize),
+}
+
+/// Where an output is when the instruction has run.
+#[derive(Clone, Copy)]
+enum Source {
+    /// In the operands from this index on, one for each of so many parts.
+    Registers(usize, usize),
+    Memory(Address),
+}
+
+/// What remains to be done for an output.
+enum Delivery {
+    Convert { to: VReg, from: VReg },
+    Store { to: Address, from: VReg },
+    Load { to: VReg, from: Address },
+}
+
+struct Lowering<'s, 'a> {
+    site: &'s mut Site<'a>,
+    is_blank: bool,
+    operands: Vec<Operand>,
+    /// One for each output so far.
+    outputs: Vec<Source>,
+    deliveries: Vec<Delivery>,
+}
+
+pub(super) fn lower(site: &mut Site<'_>, call: Value) -> Result<()> {
+    let (function, isa) = (site.ir, site.context.isa);
+    let details = function.call_site(call);
+    let asm = details.asm.map(|index| &function.inline_asms[index as usize]);
+    let asm = asm.ok_or_else(|| site.error("inline assembly has no template"))?;
+    let (params, results) =
+        (&function.call_params[details.params.range()], &function.call_params[details.results.range()]);
+    let (mut arguments, mut returned) = (whole_values(params), whole_values(results));
+    let mismatch = site.error(format!("the constraints `{}` do not match the assembly's operands", asm.constraints));
+
+    let operands = vec![Operand::Immediate(site.mir.inline_asms.len() as i64)];
+    let is_blank = asm.template.trim().is_empty();
+    let mut lowering = Lowering { site, is_blank, operands, outputs: Vec::new(), deliveries: Vec::new() };
+    let (mut numbered, mut clobbers, mut clobbers_memory) = (Vec::new(), UnitSet::EMPTY, false);
+    for constraint in &constraints::parse(&asm.constraints)? {
+        if constraint.direction == Direction::Clobber {
+            // The flags never survive, and a name that is none of our registers holds nothing of ours.
+            let Code::Named(name) = constraint.codes[0] else { return Err(mismatch) };
+            clobbers_memory |= name == "memory";
+            clobbers |= find_register(isa, name).map_or(UnitSet::EMPTY, |register| isa.registers[register].units);
+            continue;
+        }
+        numbered.push(lowering.operands.len() as u32);
+        if constraint.direction == Direction::Output && !constraint.is_indirect {
+            let Some(parts) = returned.next() else { return Err(mismatch) };
+            let registers: SmallVec<[_; 2]> =
+                parts.clone().map(|part| result_register(lowering.site, call, part)).collect();
+            lowering.direct_output(constraint, results[parts.start].ty, &registers)?;
+        } else {
+            let Some(parts) = arguments.next() else { return Err(mismatch) };
+            let (values, param) = (&function.args(call)[parts.clone()], &params[parts.start]);
+            clobbers_memory |= constraint.is_indirect;
+            match constraint.is_indirect {
+                true => lowering.indirect(constraint, values[0], param.pointee)?,
+                false => lowering.input(constraint, values, param.ty)?,
+            }
+        }
+    }
+    if arguments.next().or(returned.next()).is_some() {
+        return Err(mismatch);
+    }
+    lowering.clobber(clobbers)?;
+    clobbers_memory |= lowering.operands.iter().any(|operand| operand.as_address().is_some());
+    let (template, intel_dialect) = (if is_blank { String::new() } else { asm.template.clone() }, asm.intel_dialect);
+    lowering.site.mir.inline_asms.push(InlineAsm { template, intel_dialect, clobbers_memory, operands: numbered });
+    lowering.finish()
+}
+
+/// The parts of each value.
+fn whole_values(params: &[Param]) -> impl Iterator<Item = std::ops::Range<usize>> {
+    params.split_inclusive(|param| !param.flags.contains(ParamFlags::CONTINUED)).scan(0, |start, parts| {
+        *start += parts.len();
+        Some(*start - parts.len()..*start)
+    })
+}
+
+fn find_register(isa: &Isa, name: &str) -> Option<PhysReg> {
+    let mut registers = isa.registers.iter();
+    let found = registers.find(|(_, register)| {
+        let mut names = register.narrow_names.iter().map(|narrow| &narrow.1).chain([&register.name]);
+        names.any(|other| other.eq_ignore_ascii_case(name))
+    });
+    found.map(|(id, _)| id)
+}
+
+impl Lowering<'_, '_> {
+    /// The best place that the constraint allows. `value` is that of a direct input of one part.
+    fn choose(&self, constraint: &AsmConstraint<'_>, ty: Type, value: Option<Value>) -> Result<Place> {
+        let places = constraint.codes.iter().filter_map(|&code| self.place(code, constraint, ty, value));
+        let best = places.min_by_key(|place| match place {
+            Place::Constant(_) => 0,
+            Place::Tied(_) | Place::Registers(..) => 1,
+            Place::Memory => 2,
+        });
+        best.ok_or_else(|| self.unmet(constraint))
+    }
+
+    fn unmet(&self, constraint: &AsmConstraint<'_>) -> tenonc_ir::Error {
+        self.site.error(format!("the constraint `{}` is not supported for this operand", constraint.text))
+    }
+
+    fn place(&self, code: Code<'_>, constraint: &AsmConstraint<'_>, ty: Type, value: Option<Value>) -> Option<Place> {
+        let (function, isa) = (self.site.ir, self.site.context.isa);
+        let number = |least, most| {
+            let number = function.as_signed(value?).filter(|number| (least..=most).contains(number))?;
+            Some(Place::Constant(Operand::Immediate(number)))
+        };
+        let symbol = || {
+            let (symbol, offset) = Some(&function[value?]).filter(|inst| inst.op == Op::Symbol)?.symbol();
+            let (anchor, relocation) = (Anchor::Symbol(symbol), RelocationId::NONE);
+            Some(Place::Constant(Operand::Symbol { anchor, offset, relocation }))
+        };
+        let any = |class: ClassId| self.carrier(class, ty).map(|_| Place::Registers(class, [None; 2]));
+        let fixed = |first: PhysReg, second| {
+            let (class, _) = isa.classes.iter().find(|(_, class)| class.registers.contains(&first))?;
+            let is_reserved = |register: PhysReg| {
+                let register = &isa.registers[register];
+                register.is_reserved || register.units.overlaps(self.site.mir.frame.reserved)
+            };
+            match is_reserved(first) {
+                true => any(class).filter(|_| self.is_blank),
+                false => self.carrier(class, ty).map(|_| Place::Registers(class, [Some(first), second])),
+            }
+        };
+        // Where nothing looks at a value, any register is as good as one that cannot be had.
+        let unallocatable = || any(isa.class_of(ty)?).filter(|_| self.is_blank);
+        let integer = isa.class_of(isa.pointer)?;
+        match code {
+            Code::Tied(output) => (constraint.direction == Direction::Input).then_some(Place::Tied(output)),
+            Code::Named(name) if name.starts_with('@') => None,
+            Code::Named(name) => find_register(isa, name).map_or_else(unallocatable, |register| fixed(register, None)),
+            Code::Letter("r" | "p") => any(integer),
+            Code::Letter("m" | "o" | "V" | "<" | ">") => Some(Place::Memory),
+            Code::Letter("n") => number(i64::MIN, i64::MAX),
+            Code::Letter("s") => symbol(),
+            Code::Letter("i") => number(i64::MIN, i64::MAX).or_else(symbol),
+            Code::Letter("g") => number(i64::MIN, i64::MAX).or_else(|| any(integer)).or(Some(Place::Memory)),
+            Code::Letter("X") => number(i64::MIN, i64::MAX).or_else(|| any(isa.class_of(ty)?)).or(Some(Place::Memory)),
+            Code::Letter(letter) => match self.site.context.abi.constraint_letter(letter)? {
+                Letter::Class(class) => any(class),
+                Letter::Registers(first, second) => fixed(first, second),
+                Letter::Immediate(least, most) => number(least, most),
+                Letter::Unallocatable => unallocatable(),
+            },
+        }
+    }
+
+    /// The type as which a class holds the bits of a `ty`.
+    fn carrier(&self, class: ClassId, ty: Type) -> Option<Type> {
+        let isa = self.site.context.isa;
+        let mut held = isa.classes[class].types.iter().copied();
+        let is_scalar = !ty.is_aggregate() && ty != Type::VOID;
+        held.clone().find(|&held| held == ty).or_else(|| held.find(|held| is_scalar && held.bytes() == ty.bytes()))
+    }
+
+    /// Moves bits to a register of another class, through memory.
+    fn convert(&mut self, to: VReg, from: Reg, from_ty: Type) -> Result<()> {
+        let to_ty = self.site.mir.vregs[to].ty;
+        let bytes = moves::moves_for(self.site, to_ty)?.bytes.max(moves::moves_for(self.site, from_ty)?.bytes).into();
+        let slot = moves::scratch(self.site, bytes, bytes);
+        moves::store(self.site, slot, from, from_ty)?;
+        moves::load(self.site, to, to_ty, slot)
+    }
+
+    /// A slot for all parts of a value, and the distance from one to the next.
+    fn slot(&mut self, ty: Type, parts: usize) -> Result<(Address, i32)> {
+        let bytes = moves::moves_for(self.site, ty)?.bytes;
+        Ok((moves::scratch(self.site, u64::from(bytes) * parts as u64, bytes.into()), bytes as i32))
+    }
+
+    /// Adds the definition of one part of an output, in `wanted` if that is of the right class.
+    fn define(
+        &mut self,
+        asked: &AsmConstraint<'_>,
+        (class, register): (ClassId, Option<PhysReg>),
+        ty: Type,
+        wanted: Option<VReg>,
+    ) -> Result<VReg> {
+        let carrier = self.carrier(class, ty).ok_or_else(|| self.unmet(asked))?;
+        let result = wanted.filter(|_| carrier == ty).unwrap_or_else(|| self.site.temporary(carrier));
+        let role = if asked.is_early { Role::EarlyDef } else { Role::Def };
+        let constraint = register.map_or(Constraint::Any, Constraint::Fixed);
+        self.operands.push(Operand::Reg(RegOperand { reg: result.into(), ty: carrier, class, role, constraint }));
+        Ok(result)
+    }
+
+    /// The register that a part must be in, if any.
+    fn register_of(
+        &self,
+        asked: &AsmConstraint<'_>,
+        fixed: [Option<PhysReg>; 2],
+        part: usize,
+    ) -> Result<Option<PhysReg>> {
+        let register = fixed.get(part).copied().flatten();
+        if register.is_none() && fixed[0].is_some() && !self.is_blank { Err(self.unmet(asked)) } else { Ok(register) }
+    }
+
+    fn direct_output(&mut self, constraint: &AsmConstraint<'_>, ty: Type, results: &[Option<VReg>]) -> Result<()> {
+        if let Place::Registers(class, fixed) = self.choose(constraint, ty, None)? {
+            self.outputs.push(Source::Registers(self.operands.len(), results.len()));
+            for (part, &wanted) in results.iter().enumerate() {
+                let from = self.define(constraint, (class, self.register_of(constraint, fixed, part)?), ty, wanted)?;
+                self.deliveries.extend(wanted.filter(|&to| to != from).map(|to| Delivery::Convert { to, from }));
+            }
+            return Ok(());
+        }
+        let (slot, step) = self.slot(ty, results.len())?;
+        self.outputs.push(Source::Memory(slot));
+        self.operands.push(Operand::Address(slot));
+        for (part, &wanted) in (0..).zip(results) {
+            self.deliveries.extend(wanted.map(|to| Delivery::Load { to, from: moves::advance(slot, part * step) }));
+        }
+        Ok(())
+    }
+
+    fn indirect(&mut self, constraint: &AsmConstraint<'_>, pointer: Value, pointee: Type) -> Result<()> {
+        let address = self.site.address(pointer, self.site.context.abi.conventions().address_kind)?;
+        let ty = self.site.context.module.types.layout.without_pointers(pointee);
+        let is_output = constraint.direction == Direction::Output;
+        // A wider store than the pointee would spoil its neighbors.
+        let fits_register = moves::moves_for(self.site, ty).is_ok_and(|moves| moves.bytes == ty.bytes());
+        let may_stay = constraint.codes.iter().any(|code| matches!(code, Code::Letter("m" | "o" | "V" | "g" | "X")));
+        match self.choose(constraint, ty, None)? {
+            Place::Registers(class, fixed) if is_output && fits_register => {
+                self.outputs.push(Source::Registers(self.operands.len(), 1));
+                let from = self.define(constraint, (class, fixed[0]), ty, None)?;
+                self.deliveries.push(Delivery::Store { to: address, from });
+            }
+            _ if may_stay => {
+                self.outputs.extend(is_output.then_some(Source::Memory(address)));
+                self.operands.push(Operand::Address(address));
+            }
+            _ => return Err(self.unmet(constraint)),
+        }
+        Ok(())
+    }
+
+    fn input(&mut self, constraint: &AsmConstraint<'_>, values: &[Value], ty: Type) -> Result<()> {
+        match self.choose(constraint, ty, Some(values[0]).filter(|_| values.len() == 1))? {
+            Place::Constant(operand) => self.operands.push(operand),
+            Place::Registers(class, fixed) => {
+                let carrier = self.carrier(class, ty).ok_or_else(|| self.unmet(constraint))?;
+                for (part, &value) in values.iter().enumerate() {
+                    let place = self.register_of(constraint, fixed, part)?.map_or(Constraint::Any, Constraint::Fixed);
+                    self.read(value, carrier, class, place)?;
+                }
+            }
+            Place::Memory => {
+                let (slot, _) = self.slot(ty, values.len())?;
+                self.read_from_memory(slot, values, ty)?;
+            }
+            Place::Tied(output) => match self.outputs.get(output).copied() {
+                Some(Source::Registers(first, parts)) if values.len() <= parts => {
+                    for (index, &value) in (first..).zip(values) {
+                        let (Operand::Reg(output), Ok(index)) = (self.operands[index], u8::try_from(index)) else {
+                            return Err(self.unmet(constraint));
+                        };
+                        self.read(value, output.ty, output.class, Constraint::Tied(index))?;
+                    }
+                }
+                Some(Source::Memory(address)) => self.read_from_memory(address, values, ty)?,
+                _ => return Err(self.unmet(constraint)),
+            },
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, value: Value, ty: Type, class: ClassId, constraint: Constraint) -> Result<()> {
+        let (mut reg, own) = (self.site.input(value)?, self.site.ir.ty(value));
+        if moves::class_of(self.site, own)? != moves::class_of(self.site, ty)? {
+            let converted = self.site.temporary(ty);
+            self.convert(converted, reg, own)?;
+            reg = converted.into();
+        }
+        self.operands.push(Operand::Reg(RegOperand { reg, ty, class, role: Role::Use, constraint }));
+        Ok(())
+    }
+
+    fn read_from_memory(&mut self, address: Address, values: &[Value], ty: Type) -> Result<()> {
+        let step = moves::moves_for(self.site, ty)?.bytes as i32;
+        for (part, &value) in (0..).zip(values) {
+            let value = self.site.input(value)?;
+            moves::store(self.site, moves::advance(address, part * step), value, ty)?;
+        }
+        self.operands.push(Operand::Address(address));
+        Ok(())
+    }
+
+    /// Clobbered registers may hold no operand either, so those that the template could touch are early results.
+    fn clobber(&mut self, mut units: UnitSet) -> Result<()> {
+        let (isa, reserved) = (self.site.context.isa, self.site.mir.frame.reserved);
+        if !self.is_blank && units.overlaps(reserved) {
+            return Err(self.site.error("inline assembly clobbers a register that the stack frame needs"));
+        }
+        units =
+            units & !reserved & isa.classes.values().iter().fold(UnitSet::EMPTY, |all, class| all | class.allocatable);
+        if self.is_blank {
+            self.operands.extend((!units.is_empty()).then_some(Operand::Clobbers(units)));
+            return Ok(());
+        }
+        for operand in &self.operands {
+            if let Operand::Reg(RegOperand { constraint: Constraint::Fixed(register), .. }) = *operand {
+                units = units & !isa.registers[register].units;
+            }
+        }
+        for (id, class) in isa.classes.iter() {
+            let Some(&ty) = class.types.first() else { continue };
+            for &register in &class.registers {
+                if isa.registers[register].units.overlaps(units) {
+                    units = units & !isa.registers[register].units;
+                    self.operands.push(Operand::fixed(self.site.temporary(ty), ty, id, Role::EarlyDef, register));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<()> {
+        let inst = self.site.mir.create_pseudo(Opcode::INLINE_ASM, &self.operands);
+        self.site.push(inst);
+        for delivery in std::mem::take(&mut self.deliveries) {
+            match delivery {
+                Delivery::Convert { to, from } => self.convert(to, from.into(), self.site.mir.vregs[from].ty)?,
+                Delivery::Store { to, from } => moves::store(self.site, to, from.into(), self.site.mir.vregs[from].ty)?,
+                Delivery::Load { to, from } => moves::load(self.site, to, self.site.mir.vregs[to].ty, from)?,
+            }
+        }
+        Ok(())
+    }
+}

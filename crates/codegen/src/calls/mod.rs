@@ -1,0 +1,191 @@
+//! Lowers what crosses a function's boundary: parameters, calls, returns, and the operations on its own frame.
+//!
+//! A value in a register becomes an operand with a fixed constraint, so no physical register appears before
+//! allocation but the reserved ones. Arguments on the stack are stored in an area that the frame keeps for them.
+
+mod abi;
+mod constraints;
+mod inline_asm;
+pub mod moves;
+mod outgoing;
+mod parameters;
+
+use tenonc_ir::{
+    self as ir, CallFlags, Convention, Error, FramePointer, FunctionFlags, Op, Param, ParamFlags, Result, SymbolId,
+    Types, Value,
+};
+use tenonc_mir::{self as mir, Input, Slot, SlotKind, VReg};
+
+pub use abi::{Abi, Assignment, Conventions, Letter, Location, Transfer};
+pub use outgoing::is_tail_call;
+pub use parameters::enter;
+
+use crate::select::{Context, Site};
+
+/// Decides what the frame needs before any instruction is selected. The IR's slots must be in it already.
+pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::Function) -> Result<()> {
+    let (abi, isa, types) = (context.abi, context.isa, &context.module.types);
+    let (conventions, signature) = (abi.conventions(), &function.signature);
+    let info = context.module.symbols[function.symbol].function();
+    let (flags, policy) = info.map(|info| (info.flags, info.frame_pointer)).unwrap_or_default();
+    check_flags(flags)?;
+    check_signature(abi, signature.convention, &signature.params, &signature.results)?;
+
+    let frame = &mut output.frame;
+    let mut walks_frames = false;
+    for inst in function.values.values().iter().filter(|inst| inst.op >= Op::DynamicAlloca && !inst.block.is_none()) {
+        match inst.op {
+            Op::DynamicAlloca | Op::StackRestore => frame.has_dynamic_allocas = true,
+            Op::FrameAddress => walks_frames = true,
+            Op::ReturnAddress => walks_frames |= inst.imm > 0,
+            Op::VaStart if frame.register_save_area.is_none() => {
+                let (size, align) = conventions.register_save_area;
+                let slot = Slot { size: size.into(), align: align.into(), kind: SlotKind::Local };
+                frame.register_save_area = Some(frame.slots.push(slot));
+            }
+            _ => {}
+        }
+    }
+    let mut align = function.slots.values().iter().map(|slot| slot.align).max().unwrap_or(1);
+    for call in function.call_sites.iter().filter(|call| call.asm.is_none()) {
+        frame.returns_twice |= call.flags.contains(CallFlags::RETURNS_TWICE);
+        let params = &function.call_params[call.params.range()];
+        let must_tail = call.flags.contains(CallFlags::MUST_TAIL);
+        // A dynamic allocation has to know where the outgoing area ends before all calls have been selected.
+        if must_tail || frame.has_dynamic_allocas || params.iter().any(may_be_overaligned) {
+            let arguments = abi.assign_arguments(types, params)?;
+            align = align.max(arguments.stack_align.into());
+            frame.overwrites_arguments |= must_tail && arguments.stack_bytes > 0;
+            reserve_outgoing(frame, &arguments);
+        }
+    }
+
+    let realigns = align > conventions.stack_align.into() || flags.contains(FunctionFlags::REALIGN_STACK);
+    let is_asked_for = context.keep_frame_pointer
+        || policy == FramePointer::All
+        || (policy == FramePointer::NonLeaf && !function.call_sites.is_empty());
+    frame.keeps_frame_pointer = is_asked_for || walks_frames || realigns || frame.has_dynamic_allocas;
+    frame.preserved = conventions.preserved;
+    if frame.keeps_frame_pointer {
+        frame.reserved |= isa.registers[conventions.frame_pointer].units;
+    }
+    if realigns && frame.has_dynamic_allocas {
+        frame.reserved |= isa.registers[conventions.base_pointer].units;
+    }
+    if conventions.result_address.is_some()
+        && signature.results.is_empty()
+        && signature.params.iter().any(|param| param.flags.contains(ParamFlags::STRUCT_RETURN))
+    {
+        output.frame.result_address = isa.class_of(isa.pointer).map(|class| output.add_vreg(isa.pointer, class));
+    }
+    Ok(())
+}
+
+fn may_be_overaligned(param: &Param) -> bool {
+    param.flags.intersects(ParamFlags::BY_VALUE | ParamFlags::CONTINUED)
+}
+
+fn reserve_outgoing(frame: &mut mir::Frame, arguments: &Assignment) {
+    frame.outgoing_bytes = frame.outgoing_bytes.max(arguments.stack_bytes);
+    frame.outgoing_align = frame.outgoing_align.max(arguments.stack_align);
+}
+
+fn check_flags(flags: FunctionFlags) -> Result<()> {
+    let unsupported = [
+        (FunctionFlags::STACK_PROTECTOR, "stack protectors are", "compile with `-fno-stack-protector`"),
+        (FunctionFlags::STACK_PROBES, "stack probes are", "compile with `-fno-stack-clash-protection`"),
+        (FunctionFlags::NAKED, "naked functions are", "write the function in an assembly file"),
+    ];
+    match unsupported.into_iter().find(|entry| flags.contains(entry.0)) {
+        Some((_, what, help)) => Err(Error::new(format!("{what} not supported")).with_help(help)),
+        None => Ok(()),
+    }
+}
+
+fn check_signature(abi: &dyn Abi, convention: Convention, params: &[Param], results: &[Param]) -> Result<()> {
+    if !abi.supports(convention) {
+        let name = match convention {
+            Convention::C => "ccc".into(),
+            Convention::Fast => "fastcc".into(),
+            Convention::Cold => "coldcc".into(),
+            Convention::Tail => "tailcc".into(),
+            Convention::PreserveMost => "preserve_mostcc".into(),
+            Convention::PreserveNone => "preserve_nonecc".into(),
+            Convention::Other(number) => format!("cc {number}"),
+        };
+        return Err(Error::new(format!("the calling convention `{name}` is not supported")));
+    }
+    if params.iter().chain(results).any(|param| param.flags.contains(ParamFlags::UNSUPPORTED)) {
+        return Err(Error::new("parameter attributes such as `inalloca` and `swifterror` are not supported"));
+    }
+    Ok(())
+}
+
+/// The size and the alignment of what a `BY_VALUE` pointer stands for.
+pub fn pointee_layout(types: &Types, param: &Param) -> (u64, u32) {
+    (types.size(param.pointee), if param.align == 0 { types.align(param.pointee) } else { param.align })
+}
+
+/// The `Result`s that follow a call, each with the position of its part.
+fn results_of(function: &ir::Function, call: Value) -> impl Iterator<Item = (usize, Value)> {
+    std::iter::successors(function.next(call), |&value| function.next(value))
+        .take_while(|&value| function[value].op == Op::Result)
+        .map(|value| (function[value].imm as usize, value))
+}
+
+/// The register for one part of what a call gives, unless nothing uses it.
+fn result_register(site: &mut Site<'_>, call: Value, part: usize) -> Option<VReg> {
+    results_of(site.ir, call).find(|result| result.0 == part).and_then(|(_, value)| site.result(value))
+}
+
+/// Emits a call or inline assembly with its `Result`s, a return, or an operation on the frame.
+pub fn lower(site: &mut Site<'_>, value: Value) -> Result<()> {
+    let (function, abi) = (site.ir, site.context.abi);
+    let (inst, conventions) = (&function[value], abi.conventions());
+    let pointer = site.context.isa.pointer;
+    let lowered = match inst.op {
+        Op::Call => outgoing::call(site, value),
+        Op::Return => outgoing::ret(site, value),
+        Op::InlineAsm => inline_asm::lower(site, value),
+        Op::VaStart => {
+            if !function.signature.variadic {
+                return Err(site.error("`va_start` is used in a function that is not variadic"));
+            }
+            let list = site.address(function.arg(value, 0), conventions.address_kind)?;
+            let named = abi.assign_arguments(&site.context.module.types, &function.signature.params)?;
+            abi.start_variadic_list(site, list, &named)
+        }
+        Op::VaCopy => {
+            let to = site.address(function.arg(value, 0), conventions.address_kind)?;
+            let from = site.address(function.arg(value, 1), conventions.address_kind)?;
+            abi.copy_variadic_list(site, to, from)
+        }
+        Op::StackRestore => {
+            let (saved, copy) = (site.input(function.arg(value, 0))?, moves::moves_for(site, pointer)?.copy);
+            moves::emit(site, copy, &[conventions.stack_pointer.into()], &[Input::Reg(saved)])
+        }
+        op => {
+            let Some(result) = site.result(value) else { return Ok(()) };
+            match op {
+                Op::StackSave => {
+                    let copy = moves::moves_for(site, pointer)?.copy;
+                    moves::emit(site, copy, &[result.into()], &[Input::Reg(conventions.stack_pointer.into())])
+                }
+                Op::DynamicAlloca => {
+                    let bytes = site.input(function.arg(value, 0))?;
+                    abi.allocate(site, result, bytes, inst.imm)
+                }
+                Op::FrameAddress => abi.frame_address(site, result, inst.imm),
+                Op::ReturnAddress => abi.return_address(site, result, inst.imm),
+                _ => Err(site.error(format!("`{op}` is not supported on this target"))),
+            }
+        }
+    };
+    lowered.map_err(|error| error.at(inst.origin))
+}
+
+/// Puts the address of this thread's copy of `symbol` in `result`, in the general or the local dynamic model.
+pub fn thread_local(site: &mut Site<'_>, symbol: SymbolId, result: VReg) -> Result<()> {
+    site.mir.frame.has_calls = true;
+    site.context.abi.thread_local(site, symbol, result)
+}

@@ -1,0 +1,62 @@
+//! A function's parameters, as it finds them on entry.
+
+use smallvec::SmallVec;
+use tenonc_ir::{Block, ParamFlags, Result};
+use tenonc_isa::Opcode;
+use tenonc_mir::{Address, Operand, Role, VReg};
+
+use super::{Location, moves, pointee_layout};
+use crate::select::Site;
+
+/// Emits `ENTRY`, and whatever else defines the parameters.
+pub fn enter(site: &mut Site<'_>) -> Result<()> {
+    let (function, abi, types) = (site.ir, site.context.abi, &site.context.module.types);
+    let params = &function.signature.params;
+    let named = abi.assign_arguments(types, params)?;
+    let returned = params.iter().position(|param| param.flags.contains(ParamFlags::STRUCT_RETURN));
+    let result_address = site.mir.frame.result_address;
+
+    let mut registers = SmallVec::<[Option<VReg>; 8]>::new();
+    let mut operands = SmallVec::<[Operand; 8]>::new();
+    for (position, &value) in function.params(Block::ENTRY).iter().enumerate() {
+        let result = site.result(value).or(result_address.filter(|_| returned == Some(position)));
+        if let (Some(result), Location::Register(register)) = (result, named.locations[position]) {
+            operands.push(moves::fixed(site, result.into(), params[position].ty, Role::Def, register)?);
+        }
+        registers.push(result);
+    }
+    let mut saves = Vec::new();
+    if let Some(area) = site.mir.frame.register_save_area {
+        for (register, ty, offset) in abi.variadic_registers(&named) {
+            let value = site.temporary(ty).into();
+            operands.push(moves::fixed(site, value, ty, Role::Def, register)?);
+            saves.push((Address::in_slot(area, offset), value, ty));
+        }
+    }
+    let entry = site.mir.create_pseudo(Opcode::ENTRY, &operands);
+    site.push(entry);
+    for (address, value, ty) in saves {
+        moves::store(site, address, value, ty)?;
+    }
+
+    for ((param, &location), &result) in params.iter().zip(&named.locations).zip(&registers) {
+        let (Some(result), Location::Stack(offset)) = (result, location) else { continue };
+        if param.flags.contains(ParamFlags::BY_VALUE) {
+            let slot = moves::incoming(site, offset as i32, pointee_layout(types, param).0);
+            abi.address_of(site, result, Address::in_slot(slot, 0))?;
+        } else {
+            let slot = moves::incoming(site, offset as i32, moves::moves_for(site, param.ty)?.bytes.into());
+            let load = moves::create_load(site, result, param.ty, Address::in_slot(slot, 0))?;
+            for reference in &mut site.mir.references[load.references.range()] {
+                reference.access = reference.access.with_invariant(!site.mir.frame.overwrites_arguments);
+            }
+            site.push(load);
+        }
+    }
+    if let (Some(kept), Some(param)) = (result_address, returned.and_then(|position| registers[position]))
+        && kept != param
+    {
+        moves::copy(site, kept, param.into());
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! The passes between register allocation and emission.
+
+use tenonc_ir::{FunctionFlags, Module, Result};
+use tenonc_isa::Isa;
+use tenonc_mir::Function;
+
+use crate::frame::{FrameBuilder, Frames};
+use crate::layout::{Goal, Layout};
+use crate::peephole::Peephole;
+
+#[derive(Default)]
+pub struct Finisher {
+    peephole: Peephole,
+    frame: FrameBuilder,
+    layout: Layout,
+}
+
+impl Finisher {
+    /// The names that [`Self::run`] reports, in order.
+    pub const PASSES: [&str; 3] = ["peephole", "frame", "layout"];
+
+    /// Takes an allocated function to its final form, and calls `after` with the name of each pass that has run.
+    pub fn run(
+        &mut self,
+        isa: &Isa,
+        target: &dyn Frames,
+        module: &Module,
+        optimize: bool,
+        function: &mut Function,
+        mut after: impl FnMut(&'static str, &Function) -> Result<()>,
+    ) -> Result<()> {
+        let flags = module.symbols[function.symbol].function().map(|info| info.flags).unwrap_or_default();
+        let goal = match optimize {
+            false => Goal::None,
+            true if flags.contains(FunctionFlags::OPTIMIZE_SIZE) => Goal::Size,
+            true => Goal::Speed,
+        };
+        if optimize {
+            self.peephole.run(isa, target.sums(), function)?;
+            after("peephole", function)?;
+        }
+        self.frame.run(isa, target, module, optimize, function)?;
+        after("frame", function)?;
+        self.layout.run(isa, target.trap(), goal, function)?;
+        self.frame.complete_unwinding(target, function);
+        after("layout", function)
+    }
+}

@@ -1,0 +1,245 @@
+//! Builds a function's stack frame once registers are allocated.
+//!
+//! This pass decides which slots share memory, where each lies among the locals, and which blocks run inside the
+//! frame. The target, through [`Frames`], decides where the locals lie and writes the prologue and the epilogue.
+
+mod sharing;
+mod slots;
+mod unwind;
+mod wrap;
+
+use smallvec::SmallVec;
+use tenonc_ir::cfg::{Cfg, Loops};
+use tenonc_ir::{Block, Error, FunctionFlags, Module, Result, Table};
+use tenonc_isa::{Effects, Isa, Opcode, PhysReg, UnitSet};
+use tenonc_mir::{Anchor, Frame, Function, Input, Inst, MemoryReference, Object, Operand, Reg, SlotKind, UnwindOp};
+
+use crate::peephole::Sums;
+
+/// The most that a frame may hold, which leaves room for saved registers within a 32-bit displacement.
+const MAX_BYTES: u64 = (1 << 31) - (1 << 12);
+
+/// What a function needs of its frame, beyond what its [`Frame`] says.
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    /// The preserved registers that it writes.
+    pub saved: SmallVec<[PhysReg; 8]>,
+    /// A multiple of `align`.
+    pub local_bytes: u32,
+    pub align: u32,
+    pub flags: FunctionFlags,
+}
+
+/// Where the parts of a frame are, between the prologue and an epilogue.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The lowest address of the locals, as a register and an offset.
+    pub locals: (PhysReg, i32),
+    /// The start of the arguments that the caller put on the stack.
+    pub incoming: (PhysReg, i32),
+    /// What the prologue saves, in order.
+    pub saved: SmallVec<[PhysReg; 8]>,
+    /// How far the stack pointer moves, apart from saving registers and realigning.
+    pub stack_bytes: u32,
+    /// The alignment that the prologue must force on the stack pointer, if any.
+    pub realign: Option<u32>,
+}
+
+/// What a target knows about frames.
+pub trait Frames: Sync {
+    /// The canonical frame address on entry: the stack pointer, plus an offset.
+    fn entry_cfa(&self) -> (PhysReg, i32);
+
+    fn plan(&self, frame: &Frame, needs: &Needs) -> Result<Plan>;
+
+    fn prologue(&self, plan: &Plan, code: &mut Code<'_>) -> Result<()>;
+
+    /// It changes no register that holds an argument or a result. Its unwind operations need only track the CFA.
+    fn epilogue(&self, plan: &Plan, code: &mut Code<'_>) -> Result<()>;
+
+    /// An instruction with no operands that stops the program.
+    fn trap(&self) -> Opcode;
+
+    /// The types that can be added both in place and by computing an address.
+    fn sums(&self) -> &[Sums];
+}
+
+/// A prologue or an epilogue being written.
+pub struct Code<'a> {
+    isa: &'a Isa,
+    function: &'a mut Function,
+    insts: &'a mut Vec<Inst>,
+}
+
+impl Code<'_> {
+    pub fn frame(&self) -> &Frame {
+        &self.function.frame
+    }
+
+    /// Adds an instruction, all of whose accesses are to the stack.
+    pub fn emit(&mut self, opcode: Opcode, results: &[Reg], inputs: &[Input]) -> Result<()> {
+        let accesses = self.isa[opcode].accesses.iter();
+        let references: SmallVec<[_; 2]> =
+            accesses.map(|access| MemoryReference::new(Object::Stack, access.ty.bytes())).collect();
+        self.insts.push(self.function.create(self.isa, opcode, results, inputs, &references)?);
+        Ok(())
+    }
+
+    /// Notes what the last instruction did to the way to the caller's frame.
+    pub fn unwind(&mut self, op: UnwindOp) {
+        self.insts.push(unwind::create(self.function, op));
+    }
+}
+
+#[derive(Default)]
+pub struct FrameBuilder {
+    slots: slots::Slots,
+    cfg: Cfg,
+    loops: Loops,
+    wrapper: wrap::Wrapper,
+    /// Whether the prologue has run when each block begins.
+    is_framed: Table<Block, bool>,
+    prologue: Vec<Inst>,
+    epilogue: Vec<Inst>,
+}
+
+impl FrameBuilder {
+    /// Once blocks are in their final order, [`Self::complete_unwinding`] must follow.
+    pub fn run(
+        &mut self,
+        isa: &Isa,
+        target: &dyn Frames,
+        module: &Module,
+        optimize: bool,
+        function: &mut Function,
+    ) -> Result<()> {
+        let may_rearrange = optimize && !function.frame.returns_twice;
+        self.slots.survey(isa, function);
+        let shares = may_rearrange && self.slots.have_lifetimes();
+        if shares {
+            self.analyze(function);
+            self.slots.share(function, self.loops.order());
+        }
+        let (local_bytes, align) = self.slots.place(function);
+        if local_bytes.saturating_add(function.frame.outgoing_bytes.into()).saturating_add(align) > MAX_BYTES {
+            return Err(Error::new("the stack frame is larger than 2 GiB, which is not supported"));
+        }
+        let to_save = function.frame.written & function.frame.preserved;
+        let flags = module.symbols[function.symbol].function().map(|info| info.flags).unwrap_or_default();
+        let needs =
+            Needs { saved: registers_in(isa, to_save), local_bytes: local_bytes as u32, align: align as u32, flags };
+        let plan = target.plan(&function.frame, &needs)?;
+
+        self.prologue.clear();
+        self.epilogue.clear();
+        target.prologue(&plan, &mut Code { isa, function, insts: &mut self.prologue })?;
+        target.epilogue(&plan, &mut Code { isa, function, insts: &mut self.epilogue })?;
+
+        let frame_units = to_save | function.frame.reserved | isa.registers[target.entry_cfa().0].units;
+        let mut start = Block::ENTRY;
+        if may_rearrange && !self.prologue.is_empty() && !wrap::needs_frame(isa, function, start, frame_units) {
+            if !shares {
+                self.analyze(function);
+            }
+            let escapes = self.slots.any_escapes() || function.frame.has_dynamic_allocas;
+            start = self.wrapper.choose(isa, function, &self.cfg, &self.loops, frame_units, escapes);
+        }
+        self.resolve_slots(&plan, function)?;
+        self.insert(isa, &plan, start, function);
+        Ok(())
+    }
+
+    fn analyze(&mut self, function: &Function) {
+        self.cfg.compute(function.blocks.len(), |block| function.edges(block).iter().map(|edge| edge.target));
+        self.loops.compute(&self.cfg);
+    }
+
+    /// Gives slots their addresses, and drops the pseudo-instructions that have served their purpose.
+    fn resolve_slots(&self, plan: &Plan, function: &mut Function) -> Result<()> {
+        for &position in self.slots.mentions() {
+            let Operand::Address(address) = &mut function.operands[position as usize] else { continue };
+            let Anchor::Slot(slot) = address.anchor else { continue };
+            let ((base, start), offset) = match function.frame.slots[slot].kind {
+                SlotKind::Incoming(offset) => (plan.incoming, offset.into()),
+                // The busiest slots come first, and belong at the end that is nearer to the register.
+                _ => (plan.locals, self.slots.offset(slot, plan.locals.1 < 0) as i64),
+            };
+            address.displacement = i32::try_from(i64::from(start) + offset + i64::from(address.displacement))
+                .map_err(|_| Error::new("an address lies more than 2 GiB from the stack frame"))?;
+            (address.base, address.anchor) = (base.into(), Anchor::None);
+        }
+        for block in function.blocks.values_mut() {
+            block.insts.retain(|inst| {
+                !matches!(
+                    inst.opcode,
+                    Opcode::ENTRY | Opcode::UNDEFINED | Opcode::LIFETIME_START | Opcode::LIFETIME_END
+                )
+            });
+        }
+        Ok(())
+    }
+
+    /// Puts the prologue in `start`, and an epilogue on every way out of the blocks that it dominates.
+    fn insert(&mut self, isa: &Isa, plan: &Plan, start: Block, function: &mut Function) {
+        self.is_framed.clear();
+        if self.prologue.is_empty() {
+            return;
+        }
+        for block in function.blocks.keys() {
+            let is_inside = start == Block::ENTRY || self.cfg.dominates(start, block);
+            self.is_framed.push(is_inside && block != start);
+            let last = function.blocks[block].insts.last().copied();
+            if let Some(last) = last.filter(|last| is_inside && isa[last.opcode].effects.contains(Effects::RETURN)) {
+                function.blocks[block].insts.pop();
+                self.append_epilogue(function, block);
+                function.blocks[block].insts.push(last);
+            }
+        }
+        function.blocks[start].insts.splice(0..0, self.prologue.iter().copied());
+        if start == Block::ENTRY {
+            return;
+        }
+        for exits in self.wrapper.exits().chunk_by(|a, b| a.target == b.target) {
+            let block = function.add_block(exits.iter().map(|exit| exit.frequency).sum());
+            self.is_framed.push(true);
+            self.append_epilogue(function, block);
+            for &register in &plan.saved {
+                let restored = unwind::create(function, UnwindOp::Restored(register));
+                function.blocks[block].insts.push(restored);
+            }
+            function.add_edge(block, exits[0].target, &[], 1.0);
+            for exit in exits {
+                function.edges_mut(exit.block)[exit.edge as usize].target = block;
+            }
+        }
+    }
+
+    fn append_epilogue(&self, function: &mut Function, block: Block) {
+        for inst in &self.epilogue {
+            let copy = function.duplicate(inst);
+            function.blocks[block].insts.push(copy);
+        }
+    }
+
+    /// Makes the unwind table right at the start of each block, whatever comes before it in the layout.
+    pub fn complete_unwinding(&self, target: &dyn Frames, function: &mut Function) {
+        if !self.prologue.is_empty() && function.layout.len() > 1 {
+            unwind::complete(function, target.entry_cfa(), &self.prologue, &self.is_framed);
+        }
+    }
+}
+
+/// Registers that together are exactly `units`.
+fn registers_in(isa: &Isa, mut units: UnitSet) -> SmallVec<[PhysReg; 8]> {
+    let mut found = SmallVec::new();
+    for (id, register) in isa.registers.iter() {
+        if units.is_empty() {
+            break;
+        }
+        if register.parts.is_empty() && register.units.overlaps(units) {
+            found.push(id);
+            units = units & !register.units;
+        }
+    }
+    found
+}

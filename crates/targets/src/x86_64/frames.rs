@@ -1,0 +1,148 @@
+//! System V stack frames. From high addresses to low:
+//!
+//! ```text
+//! arguments on the stack      <- canonical frame address, aligned to 16
+//! return address
+//! the caller's rbp            <- rbp, if there is a frame pointer
+//! saved registers
+//! padding, or realignment
+//! locals and spills           <- r15, if the frame is both realigned and dynamic
+//! dynamic allocations
+//! outgoing arguments          <- rsp
+//! ```
+//!
+//! A function that calls nothing may keep its locals in the red zone, below `rsp`.
+
+use tenonc_codegen::frame::{Code, Frames, Needs, Plan};
+use tenonc_codegen::peephole::Sums;
+use tenonc_ir::{Error, FunctionFlags, Result};
+use tenonc_isa::{Opcode, PhysReg};
+use tenonc_mir::{Address, Frame, Input, UnwindOp};
+
+use super::system_v::{STACK_ALIGN, SystemV, WORD};
+
+const RED_ZONE: u32 = 128;
+
+/// The bytes from the canonical frame address down to the last saved register.
+fn pushed_bytes(saved: usize) -> i32 {
+    (saved as i32 + 1) * WORD as i32
+}
+
+impl SystemV {
+    fn uses_base_pointer(&self, frame: &Frame) -> bool {
+        frame.reserved.overlaps(self.base_pointer_units)
+    }
+
+    fn adjust_stack(&self, code: &mut Code<'_>, opcode: Opcode, operand: i64) -> Result<()> {
+        let stack_pointer = self.conventions.stack_pointer.into();
+        code.emit(opcode, &[stack_pointer], &[Input::Reg(stack_pointer), Input::Immediate(operand)])
+    }
+}
+
+impl Frames for SystemV {
+    fn entry_cfa(&self) -> (PhysReg, i32) {
+        (self.conventions.stack_pointer, WORD as i32)
+    }
+
+    fn plan(&self, frame: &Frame, needs: &Needs) -> Result<Plan> {
+        let (rsp, rbp, base) =
+            (self.conventions.stack_pointer, self.conventions.frame_pointer, self.conventions.base_pointer);
+        let mut saved = needs.saved.clone();
+        if self.uses_base_pointer(frame) && !saved.contains(&base) {
+            saved.push(base);
+        }
+        if frame.keeps_frame_pointer {
+            saved.retain(|register| *register != rbp);
+            saved.insert(0, rbp);
+        }
+        let pushed = pushed_bytes(saved.len()) as u32;
+        let is_leaf = !frame.has_calls && !frame.has_dynamic_allocas;
+        let align = needs.align.max(frame.outgoing_align).max(if is_leaf { WORD } else { STACK_ALIGN });
+        // The caller's stack pointer lies above the return address and the saved frame pointer.
+        let from_frame_pointer = |cfa_offset: i32| (rbp, cfa_offset + pushed_bytes(1));
+
+        if align > STACK_ALIGN || needs.flags.contains(FunctionFlags::REALIGN_STACK) {
+            if !frame.keeps_frame_pointer || (frame.has_dynamic_allocas && !self.uses_base_pointer(frame)) {
+                return Err(Error::new(format!("a temporary that is aligned to {align} bytes is not supported")));
+            }
+            let outgoing = frame.outgoing_bytes.next_multiple_of(align);
+            let stack_bytes = outgoing.checked_add(needs.local_bytes.next_multiple_of(align));
+            let stack_bytes = stack_bytes.filter(|&bytes| i32::try_from(bytes).is_ok());
+            let stack_bytes = stack_bytes.ok_or_else(|| Error::new("the stack frame is larger than 2 GiB"))?;
+            let locals = (if frame.has_dynamic_allocas { base } else { rsp }, outgoing as i32);
+            return Ok(Plan { locals, incoming: from_frame_pointer(0), saved, stack_bytes, realign: Some(align) });
+        }
+
+        // Distances below the canonical frame address.
+        let locals = (pushed + needs.local_bytes).next_multiple_of(needs.align);
+        let end = (locals + frame.outgoing_bytes.next_multiple_of(align)).next_multiple_of(align);
+        let has_red_zone = is_leaf && !needs.flags.contains(FunctionFlags::NO_RED_ZONE);
+        let stack_bytes = if has_red_zone && end - pushed <= RED_ZONE { 0 } else { end - pushed };
+        let place = |cfa_offset: i32| match frame.keeps_frame_pointer {
+            true => from_frame_pointer(cfa_offset),
+            false => (rsp, cfa_offset + (pushed + stack_bytes) as i32),
+        };
+        Ok(Plan { locals: place(-(locals as i32)), incoming: place(0), saved, stack_bytes, realign: None })
+    }
+
+    fn prologue(&self, plan: &Plan, code: &mut Code<'_>) -> Result<()> {
+        let (rsp, rbp) = (self.conventions.stack_pointer, self.conventions.frame_pointer);
+        let has_frame_pointer = code.frame().keeps_frame_pointer;
+        for (position, &register) in plan.saved.iter().enumerate() {
+            code.emit(self.opcodes.push, &[], &[Input::Reg(register.into())])?;
+            let depth = pushed_bytes(position + 1);
+            if !has_frame_pointer || register == rbp {
+                code.unwind(UnwindOp::CfaOffset(depth));
+            }
+            code.unwind(UnwindOp::Saved(register, -depth));
+            if has_frame_pointer && register == rbp {
+                code.emit(self.opcodes.copy, &[rbp.into()], &[Input::Reg(rsp.into())])?;
+                code.unwind(UnwindOp::CfaRegister(rbp));
+            }
+        }
+        if let Some(align) = plan.realign {
+            self.adjust_stack(code, self.opcodes.and_immediate, -i64::from(align))?;
+        }
+        if plan.stack_bytes > 0 {
+            self.adjust_stack(code, self.opcodes.sub_immediate, plan.stack_bytes.into())?;
+            if !has_frame_pointer {
+                code.unwind(UnwindOp::CfaOffset(pushed_bytes(plan.saved.len()) + plan.stack_bytes as i32));
+            }
+        }
+        if self.uses_base_pointer(code.frame()) {
+            code.emit(self.opcodes.copy, &[self.conventions.base_pointer.into()], &[Input::Reg(rsp.into())])?;
+        }
+        Ok(())
+    }
+
+    fn epilogue(&self, plan: &Plan, code: &mut Code<'_>) -> Result<()> {
+        let (rsp, rbp) = (self.conventions.stack_pointer, self.conventions.frame_pointer);
+        let has_frame_pointer = code.frame().keeps_frame_pointer;
+        if plan.realign.is_some() || code.frame().has_dynamic_allocas {
+            let last_saved = Address::based(rbp, pushed_bytes(1) - pushed_bytes(plan.saved.len()));
+            code.emit(self.opcodes.lea, &[rsp.into()], &[Input::Address(last_saved)])?;
+        } else if plan.stack_bytes > 0 {
+            self.adjust_stack(code, self.opcodes.add_immediate, plan.stack_bytes.into())?;
+            if !has_frame_pointer {
+                code.unwind(UnwindOp::CfaOffset(pushed_bytes(plan.saved.len())));
+            }
+        }
+        for (position, &register) in plan.saved.iter().enumerate().rev() {
+            code.emit(self.opcodes.pop, &[register.into()], &[])?;
+            if !has_frame_pointer {
+                code.unwind(UnwindOp::CfaOffset(pushed_bytes(position)));
+            } else if register == rbp {
+                code.unwind(UnwindOp::Cfa(rsp, pushed_bytes(0)));
+            }
+        }
+        Ok(())
+    }
+
+    fn trap(&self) -> Opcode {
+        self.opcodes.trap
+    }
+
+    fn sums(&self) -> &[Sums] {
+        &self.sums
+    }
+}

@@ -1,0 +1,156 @@
+//! The registers and instructions that the System V convention is made of, looked up once in the description.
+
+use tenonc_codegen::calls::{Conventions, Letter, Transfer};
+use tenonc_codegen::peephole::Sums;
+use tenonc_ir::{Error, Result, Type};
+use tenonc_isa::{AddressKindId, Isa, Opcode, PhysReg, UnitSet};
+
+pub(super) const WORD: u32 = 8;
+pub(super) const STACK_ALIGN: u32 = 16;
+/// The registers of each kind that a variadic function saves, integers first.
+pub(super) const SAVED_INTEGERS: u32 = 6;
+pub(super) const SAVED_VECTORS: u32 = 8;
+pub(super) const VECTOR_BYTES: u32 = 16;
+pub(super) const VECTOR: Type = Type::I64.by(2);
+
+fn missing(what: &str, name: &str) -> Error {
+    Error::new(format!("the description of x86-64 has no {what} `{name}`"))
+}
+
+fn find_opcode(isa: &Isa, name: &str) -> Result<Opcode> {
+    isa.find_instruction(name).ok_or_else(|| missing("instruction", name))
+}
+
+macro_rules! opcodes {
+    ($($field:ident $name:literal,)*) => {
+        pub(super) struct Opcodes { $(pub $field: Opcode,)* }
+
+        impl Opcodes {
+            fn find(isa: &Isa) -> Result<Self> {
+                Ok(Self { $($field: find_opcode(isa, $name)?,)* })
+            }
+        }
+    };
+}
+
+opcodes! {
+    copy "mov.rr<i64>",
+    constant32 "mov.ri<i32>",
+    constant64 "mov.ri<i64>",
+    store_constant32 "mov.mi<i32>",
+    zero_extend8 "movzx.rr<i32,i8>",
+    zero_extend16 "movzx.rr<i32,i16>",
+    sign_extend8 "movsx.rr<i32,i8>",
+    sign_extend16 "movsx.rr<i32,i16>",
+    lea "lea<i64>",
+    add_immediate "add.ri<i64>",
+    sub_immediate "sub.ri<i64>",
+    sub "sub.rr<i64>",
+    and_immediate "and.ri<i64>",
+    push "push",
+    pop "pop",
+    load_unaligned "movups.rm<i64x2>",
+    store_unaligned "movups.mr<i64x2>",
+    x87_load "fld<f80>",
+    x87_store "fstp<f80>",
+    x87_discard "fstp.top",
+    copy_bytes "rep_movsb",
+    tls_address "tls_address",
+    trap "ud2",
+}
+
+/// The calling convention and the frames of Linux and the BSDs.
+pub struct SystemV {
+    pub(super) conventions: Conventions,
+    pub(super) opcodes: Opcodes,
+    pub(super) sums: [Sums; 2],
+    pub(super) integer_arguments: Vec<PhysReg>,
+    pub(super) vector_arguments: Vec<PhysReg>,
+    pub(super) integer_results: Vec<PhysReg>,
+    pub(super) vector_results: Vec<PhysReg>,
+    pub(super) rax: PhysReg,
+    pub(super) static_chain: PhysReg,
+    pub(super) base_pointer_units: UnitSet,
+    pub(super) letters: Vec<(&'static str, Letter)>,
+}
+
+impl SystemV {
+    pub fn new(isa: &Isa) -> Result<Self> {
+        let opcode = |name: &str| find_opcode(isa, name);
+        let register = |name: &str| isa.find_register(name).ok_or_else(|| missing("register", name));
+        let list = |name: &str| isa.register_list(name).map(<[_]>::to_vec).ok_or_else(|| missing("list", name));
+        let sums = |ty: Type| -> Result<Sums> {
+            let sized = |name: &str| opcode(&format!("{name}<{ty}>"));
+            Ok(Sums { ty, address_of: sized("lea")?, add_register: sized("add.rr")?, add_immediate: sized("add.ri")? })
+        };
+        let allocatable = isa.classes.values().iter().fold(UnitSet::EMPTY, |all, class| all | class.allocatable);
+        let preserved = list("c.preserved")?.iter().fold(UnitSet::EMPTY, |all, &id| all | isa.registers[id].units);
+        let conventions = Conventions {
+            stack_pointer: register("rsp")?,
+            frame_pointer: register("rbp")?,
+            // No instruction needs this one for itself, as `cmpxchg16b` and `cpuid` need `rbx`.
+            base_pointer: register("r15")?,
+            tail_target: register("r11")?,
+            result_address: Some(register("rax")?),
+            preserved: preserved & allocatable,
+            clobbered: allocatable & !preserved,
+            stack_align: STACK_ALIGN,
+            register_save_area: (SAVED_INTEGERS * WORD + SAVED_VECTORS * VECTOR_BYTES, VECTOR_BYTES),
+            address_kind: AddressKindId(0),
+            call: Transfer { direct: opcode("call.direct")?, indirect: opcode("call.r")? },
+            tail_call: Transfer { direct: opcode("tail.direct")?, indirect: opcode("tail.r")? },
+            ret: opcode("ret")?,
+        };
+        Ok(Self {
+            base_pointer_units: isa.registers[conventions.base_pointer].units,
+            conventions,
+            opcodes: Opcodes::find(isa)?,
+            sums: [sums(Type::I32)?, sums(Type::I64)?],
+            integer_arguments: list("c.integer_arguments")?,
+            vector_arguments: list("c.vector_arguments")?,
+            integer_results: list("c.integer_results")?,
+            vector_results: list("c.vector_results")?,
+            rax: register("rax")?,
+            static_chain: register("r10")?,
+            letters: constraint_letters(isa)?,
+        })
+    }
+}
+
+/// The letters of inline assembly's constraints that are x86's own.
+fn constraint_letters(isa: &Isa) -> Result<Vec<(&'static str, Letter)>> {
+    let register = |name: &str| isa.find_register(name).ok_or_else(|| missing("register", name));
+    let one = |name: &str| register(name).map(|register| Letter::Registers(register, None));
+    let class = |name: &str| {
+        let found = isa.classes.iter().find(|(_, class)| class.name == name);
+        found.map(|(id, _)| Letter::Class(id)).ok_or_else(|| missing("class", name))
+    };
+    Ok(vec![
+        ("a", one("rax")?),
+        ("b", one("rbx")?),
+        ("c", one("rcx")?),
+        ("d", one("rdx")?),
+        ("S", one("rsi")?),
+        ("D", one("rdi")?),
+        ("A", Letter::Registers(register("rax")?, Some(register("rdx")?))),
+        ("Yz", one("xmm0")?),
+        ("q", class("gpr")?),
+        ("l", class("gpr")?),
+        ("Q", class("abcd").or_else(|_| class("gpr"))?),
+        ("R", class("abcd").or_else(|_| class("gpr"))?),
+        ("x", class("xmm")?),
+        ("v", class("xmm")?),
+        ("f", Letter::Unallocatable),
+        ("t", Letter::Unallocatable),
+        ("u", Letter::Unallocatable),
+        ("y", Letter::Unallocatable),
+        ("I", Letter::Immediate(0, 31)),
+        ("J", Letter::Immediate(0, 63)),
+        ("K", Letter::Immediate(-128, 127)),
+        ("M", Letter::Immediate(0, 3)),
+        ("N", Letter::Immediate(0, 255)),
+        ("O", Letter::Immediate(0, 127)),
+        ("e", Letter::Immediate(i32::MIN.into(), i32::MAX.into())),
+        ("Z", Letter::Immediate(0, u32::MAX.into())),
+    ])
+}
