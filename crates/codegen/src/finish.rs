@@ -5,19 +5,20 @@ use tenonc_isa::Isa;
 use tenonc_mir::Function;
 
 use crate::frame::{FrameBuilder, Frames};
-use crate::layout::{Goal, Layout};
+use crate::layout::{Goal, Layout, TailMerger};
 use crate::peephole::Peephole;
 
 #[derive(Default)]
 pub struct Finisher {
     peephole: Peephole,
+    merger: TailMerger,
     frame: FrameBuilder,
     layout: Layout,
 }
 
 impl Finisher {
     /// The names that [`Self::run`] reports, in order.
-    pub const PASSES: [&str; 3] = ["peephole", "frame", "layout"];
+    pub const PASSES: [&str; 4] = ["peephole", "merge-tails", "frame", "layout"];
 
     /// Takes an allocated function to its final form, and calls `after` with the name of each pass that has run.
     pub fn run(
@@ -38,6 +39,8 @@ impl Finisher {
         if optimize {
             self.peephole.run(isa, target.sums(), function)?;
             after("peephole", function)?;
+            self.merger.run(isa, function);
+            after("merge-tails", function)?;
         }
         self.frame.run(isa, target, module, optimize, function)?;
         after("frame", function)?;

@@ -3,6 +3,7 @@
 //! This pass decides which slots share memory, where each lies among the locals, and which blocks run inside the
 //! frame. The target, through [`Frames`], decides where the locals lie and writes the prologue and the epilogue.
 
+mod postpone;
 mod sharing;
 mod slots;
 mod unwind;
@@ -114,6 +115,10 @@ impl FrameBuilder {
         function: &mut Function,
     ) -> Result<()> {
         let may_rearrange = optimize && !function.frame.returns_twice;
+        let to_save = function.frame.written & function.frame.preserved;
+        if may_rearrange {
+            postpone::postpone_copies(isa, function, to_save);
+        }
         self.slots.survey(isa, function);
         let shares = may_rearrange && self.slots.have_lifetimes();
         if shares {
@@ -124,7 +129,6 @@ impl FrameBuilder {
         if local_bytes.saturating_add(function.frame.outgoing_bytes.into()).saturating_add(align) > MAX_BYTES {
             return Err(Error::new("the stack frame is larger than 2 GiB, which is not supported"));
         }
-        let to_save = function.frame.written & function.frame.preserved;
         let flags = module.symbols[function.symbol].function().map(|info| info.flags).unwrap_or_default();
         let needs =
             Needs { saved: registers_in(isa, to_save), local_bytes: local_bytes as u32, align: align as u32, flags };

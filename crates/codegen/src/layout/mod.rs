@@ -2,12 +2,15 @@
 
 mod branches;
 mod chains;
+mod merging;
 mod tails;
 
 use tenonc_ir::cfg::{Cfg, Loops};
 use tenonc_ir::{Block, Result, Table};
 use tenonc_isa::{Isa, Opcode};
 use tenonc_mir::{Function, Stage};
+
+pub use merging::TailMerger;
 
 /// What the code should be good at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
