@@ -7,9 +7,12 @@ mod frame;
 mod function;
 mod inst;
 mod operand;
+mod print;
+mod verify;
 
 pub use frame::{Frame, Slot, SlotKind, UnwindOp};
 pub use function::{BlockData, Constant, Edge, Function, InlineAsm, JumpTable, Stage, VirtualReg};
 pub use inst::{Input, Inst, MemoryReference, Object};
 pub use operand::*;
 pub use tenonc_ir::{Block, SlotId};
+pub use verify::verify;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use tenonc_ir::{Block, SlotId, SymbolId, Type, entity};
-use tenonc_isa::{ClassId, Condition, IndexExtension, PhysReg, RelocationId, UnitSet};
+use tenonc_isa::{ClassId, Condition, IndexExtension, PhysReg, RelocationId, Shape, UnitSet};
 
 entity!(VReg(u32), "%");
 entity!(ConstantId(u32), "constant");
@@ -125,6 +125,19 @@ impl Address {
 
     pub fn in_slot(slot: SlotId, displacement: i32) -> Self {
         Self { anchor: Anchor::Slot(slot), displacement, ..Self::default() }
+    }
+
+    /// Whether it is one of the addresses of `shape`. One that is still in a slot is not.
+    #[inline]
+    pub fn has_shape(&self, shape: &Shape) -> bool {
+        let index_fits = match self.index.is_none() {
+            true => shape.scales == 0,
+            false => shape.scales.unbounded_shr(self.scale.into()) & 1 != 0 && shape.extension == self.extension,
+        };
+        index_fits
+            && shape.has_base != self.base.is_none()
+            && shape.relocation == (self.anchor != Anchor::None).then_some(self.relocation)
+            && shape.displacement.contains(self.displacement.into())
     }
 }
 

@@ -1,0 +1,141 @@
+//! Turns one laid-out function into a result that stands on its own.
+
+use tenonc_ir::{Block, CallFlags, Error, FunctionFlags, Label, Result, SymbolId, Table, bail};
+use tenonc_isa::{Isa, Opcode};
+use tenonc_mir::{BlockAddressId, Constant, Function, Inst, Operand, UnwindOp};
+
+use crate::encode::{Encoded, encode};
+use crate::relax::{Position, Relaxer};
+use crate::{Context, Format, listing};
+
+/// A compiled function. Offsets count from its start.
+#[derive(Debug, Default)]
+pub struct Code {
+    pub(crate) symbol: SymbolId,
+    pub(crate) align: u64,
+    pub(crate) encoded: Encoded,
+    /// Its instructions as assembly, if that is the format.
+    pub(crate) text: Vec<u8>,
+    pub(crate) constants: Vec<Constant>,
+    pub(crate) jump_tables: Vec<JumpTable>,
+    /// The blocks, of any function, whose addresses it takes.
+    pub(crate) block_addresses: Table<BlockAddressId, (SymbolId, Label)>,
+    /// Where its own labelled blocks are, sorted.
+    pub(crate) labels: Vec<(Label, u32)>,
+    /// `None` if it needs no unwind table.
+    pub(crate) unwind: Option<Vec<(u32, UnwindOp)>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct JumpTable {
+    /// Each block, and its offset.
+    pub entries: Vec<(Block, u32)>,
+    pub is_relative: bool,
+}
+
+impl Code {
+    pub(crate) fn label_offset(&self, label: Label) -> Option<u32> {
+        self.labels.binary_search_by_key(&label, |entry| entry.0).ok().map(|index| self.labels[index].1)
+    }
+}
+
+/// The pass, with buffers that are reused from one function to the next.
+#[derive(Default)]
+pub struct Emitter {
+    relaxer: Relaxer,
+    unwind: Vec<(Position, UnwindOp)>,
+}
+
+impl Emitter {
+    /// `function` is changed only where a branch cannot reach its target.
+    pub fn run(&mut self, context: &Context<'_>, function: &mut Function) -> Result<Code> {
+        // Assembly is encoded too: not every assembler can rescue a branch, or refuses an operand that is too wide.
+        self.encode(context.isa, function)?;
+        while !self.relaxer.relax(context.isa, function)? {
+            self.encode(context.isa, function)?;
+        }
+        let relaxer = &self.relaxer;
+
+        let symbol = &context.module.symbols[function.symbol];
+        let (flags, call_flags) = symbol.function().map(|info| (info.flags, info.call_flags)).unwrap_or_default();
+        let unwinds = flags.contains(FunctionFlags::UNWIND_TABLE) || !call_flags.contains(CallFlags::NO_UNWIND);
+        let mut align = symbol.align.max(match flags.contains(FunctionFlags::OPTIMIZE_SIZE) {
+            true => context.platform.instruction_align,
+            false => context.platform.function_align,
+        });
+        let mut labels = Vec::new();
+        for &block in &function.layout {
+            let data = &function.blocks[block];
+            align = align.max(1 << data.align_log2);
+            labels.extend(data.label.map(|label| (label, relaxer.block_offset(block))));
+        }
+        labels.sort_unstable();
+        let jump_tables = function.jump_tables.values().iter().map(|table| JumpTable {
+            entries: table.entries.iter().map(|&entry| (Block(entry), relaxer.block_offset(Block(entry)))).collect(),
+            is_relative: table.is_relative,
+        });
+        Ok(Code {
+            symbol: function.symbol,
+            align,
+            encoded: relaxer.finish(context.isa, function)?,
+            text: match context.format {
+                Format::Assembly => listing::write(context, function, unwinds)?,
+                Format::Object => Vec::new(),
+            },
+            constants: function.constants.values().to_vec(),
+            jump_tables: jump_tables.collect(),
+            block_addresses: function.block_addresses.clone(),
+            labels,
+            unwind: unwinds.then(|| self.unwind.iter().map(|&(position, op)| (relaxer.offset(position), op)).collect()),
+        })
+    }
+
+    fn encode(&mut self, isa: &Isa, function: &Function) -> Result<()> {
+        self.relaxer.start(function);
+        self.unwind.clear();
+        for &block in &function.layout {
+            self.relaxer.add_block(block, function.blocks[block].align_log2);
+            for (position, inst) in function.blocks[block].insts.iter().enumerate() {
+                let operands = function.operands(inst);
+                let label = operands.iter().enumerate().find_map(|(index, operand)| match *operand {
+                    Operand::Block(target) => Some((index, target)),
+                    _ => None,
+                });
+                match label {
+                    _ if inst.opcode.is_pseudo() => self.pseudo(isa, function, inst),
+                    Some(label) => self.relaxer.add_branch(isa, function, (block, position), label),
+                    None => encode(isa, inst.opcode, operands, &mut self.relaxer.fixed),
+                }
+                .map_err(|error| error.at(inst.origin))?;
+            }
+        }
+        if self.relaxer.fixed.bytes.len() > i32::MAX as usize {
+            bail!("the code is larger than 2 GiB");
+        }
+        Ok(())
+    }
+
+    fn pseudo(&mut self, isa: &Isa, function: &Function, inst: &Inst) -> Result<()> {
+        match (inst.opcode, function.operands(inst)) {
+            (Opcode::UNWIND, &[Operand::Immediate(index), ..]) => {
+                self.unwind.push((self.relaxer.position(), function.unwind_ops[index as usize]));
+            }
+            (Opcode::INLINE_ASM, &[Operand::Immediate(index), ..]) => {
+                let template = &function.inline_asms[index as usize].template;
+                if !is_blank(isa, template) {
+                    return Err(Error::new(format!("inline assembly is not supported: {template:?}"))
+                        .with_help("only a template that has no instructions or directives can be compiled"));
+                }
+            }
+            (Opcode::ENTRY | Opcode::UNDEFINED | Opcode::LIFETIME_START | Opcode::LIFETIME_END, _) => {}
+            (opcode, _) => bail!("internal error: `{}` is left in the final code", isa.instruction_name(opcode)),
+        }
+        Ok(())
+    }
+}
+
+/// Whether a piece of assembly has nothing but space and comments.
+pub(crate) fn is_blank(isa: &Isa, assembly: &str) -> bool {
+    let comment = isa.dialects.first().map(|dialect| dialect.comment.as_str()).filter(|comment| !comment.is_empty());
+    assembly.lines().map(str::trim).all(|line| line.is_empty() || comment.is_some_and(|start| line.starts_with(start)))
+}

@@ -1,0 +1,114 @@
+//! The `.eh_frame` section, which tells unwinders and debuggers how to find each function's caller.
+
+use gimli::write::{
+    Address, CallFrameInstruction, CommonInformationEntry, EhFrame, EndianVec, FrameDescriptionEntry, FrameTable,
+    Writer,
+};
+use gimli::{DwEhPe, Encoding, Register, RunTimeEndian};
+use tenonc_ir::{Error, Result, SymbolId};
+use tenonc_isa::{Isa, PhysReg};
+use tenonc_mir::UnwindOp;
+
+use crate::{Code, Context};
+
+/// The state of the frame when any function is entered. Registers are DWARF's numbers.
+#[derive(Clone, Copy, Debug)]
+pub struct UnwindFacts {
+    pub stack_pointer: u16,
+    /// The distance from the stack pointer up to the canonical frame address.
+    pub cfa_offset: i32,
+    pub return_address: u16,
+    /// Where the return address is, from the canonical frame address, if a call leaves it in memory.
+    pub return_address_offset: Option<i32>,
+    /// The offset of every saved register is a multiple of this.
+    pub data_align: i8,
+    /// The ELF type of the section.
+    pub section_type: u32,
+}
+
+pub(crate) struct Frames {
+    bytes: EndianVec<RunTimeEndian>,
+    /// The places that hold a 32-bit distance to the start of a function.
+    pub starts: Vec<(u64, SymbolId)>,
+}
+
+impl Frames {
+    pub fn new(context: &Context<'_>, functions: &[Code]) -> Result<Self> {
+        let (isa, facts) = (context.isa, &context.platform.unwind);
+        let encoding = Encoding { address_size: isa.pointer.bytes() as u8, format: gimli::Format::Dwarf32, version: 1 };
+        let (code_align, return_address) = (context.platform.instruction_align as u8, Register(facts.return_address));
+        let mut common = CommonInformationEntry::new(encoding, code_align, facts.data_align, return_address);
+        common.fde_address_encoding = gimli::DW_EH_PE_pcrel | gimli::DW_EH_PE_sdata4;
+        common.add_instruction(CallFrameInstruction::Cfa(Register(facts.stack_pointer), facts.cfa_offset));
+        if let Some(offset) = facts.return_address_offset {
+            common.add_instruction(CallFrameInstruction::Offset(return_address, offset));
+        }
+
+        let mut table = FrameTable::default();
+        let common = table.add_cie(common);
+        for code in functions {
+            let Some(steps) = &code.unwind else { continue };
+            let start = Address::Symbol { symbol: code.symbol.index(), addend: 0 };
+            let mut entry = FrameDescriptionEntry::new(start, code.encoded.bytes.len() as u32);
+            for &(offset, op) in steps {
+                entry.add_instruction(offset, instruction(isa, op)?);
+            }
+            table.add_fde(common, entry);
+        }
+
+        let endian = if context.module.types.layout.big_endian { RunTimeEndian::Big } else { RunTimeEndian::Little };
+        let mut section = EhFrame(Self { bytes: EndianVec::new(endian), starts: Vec::new() });
+        table
+            .write_eh_frame(&mut section)
+            .map_err(|error| Error::new(format!("internal error: .eh_frame: {error}")))?;
+        Ok(section.0)
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes.into_vec()
+    }
+}
+
+impl Writer for Frames {
+    type Endian = RunTimeEndian;
+
+    fn endian(&self) -> RunTimeEndian {
+        self.bytes.endian()
+    }
+
+    fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> gimli::write::Result<()> {
+        self.bytes.write(bytes)
+    }
+
+    fn write_at(&mut self, offset: usize, bytes: &[u8]) -> gimli::write::Result<()> {
+        self.bytes.write_at(offset, bytes)
+    }
+
+    fn write_eh_pointer(&mut self, address: Address, _: DwEhPe, _: u8) -> gimli::write::Result<()> {
+        let Address::Symbol { symbol, .. } = address else { return Err(gimli::write::Error::InvalidAddress) };
+        self.starts.push((self.len() as u64, SymbolId(symbol as u32)));
+        self.write_u32(0)
+    }
+}
+
+pub(crate) fn dwarf_number(isa: &Isa, register: PhysReg) -> Result<u16> {
+    let register = &isa.registers[register];
+    register.dwarf_number.ok_or_else(|| Error::new(format!("the register `{}` has no DWARF number", register.name)))
+}
+
+fn instruction(isa: &Isa, op: UnwindOp) -> Result<CallFrameInstruction> {
+    let number = |register| dwarf_number(isa, register).map(Register);
+    Ok(match op {
+        UnwindOp::Cfa(register, offset) => CallFrameInstruction::Cfa(number(register)?, offset),
+        UnwindOp::CfaOffset(offset) => CallFrameInstruction::CfaOffset(offset),
+        UnwindOp::CfaRegister(register) => CallFrameInstruction::CfaRegister(number(register)?),
+        UnwindOp::Saved(register, offset) => CallFrameInstruction::Offset(number(register)?, offset),
+        UnwindOp::Restored(register) => CallFrameInstruction::Restore(number(register)?),
+        UnwindOp::RememberState => CallFrameInstruction::RememberState,
+        UnwindOp::RestoreState => CallFrameInstruction::RestoreState,
+    })
+}

@@ -1,0 +1,57 @@
+//! The body of one function, as assembly.
+
+use tenonc_ir::Result;
+use tenonc_isa::{Isa, Opcode};
+use tenonc_mir::{Function, Operand, UnwindOp};
+
+use crate::eh_frame::dwarf_number;
+use crate::names::{FunctionNames, Local, put};
+use crate::{Context, Printer};
+
+pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -> Result<Vec<u8>> {
+    let (isa, symbol) = (context.isa, function.symbol);
+    let names = FunctionNames { module: context.module, function: symbol, block_addresses: &function.block_addresses };
+    let printer = Printer { isa, dialect: 0, names: &names };
+    let mut listing = Vec::new();
+    let text = &mut listing;
+    for &block in &function.layout {
+        let data = &function.blocks[block];
+        if data.align_log2 > 0 {
+            put!(text, "\t.p2align ", data.align_log2, "\n");
+        }
+        if let Some(label) = data.label {
+            put!(text, Local::Labelled(symbol, label), ":\n");
+        }
+        put!(text, Local::Block(symbol, block), ":\n");
+        for inst in &data.insts {
+            match (inst.opcode, function.operands(inst)) {
+                (Opcode::UNWIND, &[Operand::Immediate(index), ..]) if unwinds => {
+                    write_unwind(isa, function.unwind_ops[index as usize], text)?;
+                }
+                (opcode, _) if opcode.is_pseudo() => {}
+                (opcode, operands) => {
+                    text.push(b'\t');
+                    printer.print(opcode, operands, text).map_err(|error| error.at(inst.origin))?;
+                    text.push(b'\n');
+                }
+            }
+        }
+    }
+    Ok(listing)
+}
+
+fn write_unwind(isa: &Isa, op: UnwindOp, text: &mut Vec<u8>) -> Result<()> {
+    let number = |register| dwarf_number(isa, register);
+    put!(text, "\t.cfi_");
+    match op {
+        UnwindOp::Cfa(register, offset) => put!(text, "def_cfa ", number(register)?, ", ", offset),
+        UnwindOp::CfaOffset(offset) => put!(text, "def_cfa_offset ", offset),
+        UnwindOp::CfaRegister(register) => put!(text, "def_cfa_register ", number(register)?),
+        UnwindOp::Saved(register, offset) => put!(text, "offset ", number(register)?, ", ", offset),
+        UnwindOp::Restored(register) => put!(text, "restore ", number(register)?),
+        UnwindOp::RememberState => put!(text, "remember_state"),
+        UnwindOp::RestoreState => put!(text, "restore_state"),
+    }
+    text.push(b'\n');
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! Turns one instruction into assembly text, by filling in the syntax of its description.
+
+use tenonc_ir::{Block, Result, Type};
+use tenonc_isa::{AddressForm, AddressKindId, Isa, Opcode, OperandKind, Piece, RelocationId};
+use tenonc_mir::{Address, Anchor, Operand, Reg};
+
+use crate::encode::{no_encoding, resolve};
+
+/// Spells the things that operands refer to.
+pub trait Names {
+    fn write_anchor(&self, anchor: Anchor, text: &mut Vec<u8>);
+    fn write_block(&self, block: Block, text: &mut Vec<u8>);
+}
+
+#[derive(Clone, Copy)]
+pub struct Printer<'a> {
+    pub isa: &'a Isa,
+    /// An index into [`Isa::dialects`].
+    pub dialect: usize,
+    pub names: &'a dyn Names,
+}
+
+impl Printer<'_> {
+    /// Appends an instruction to `text`, with no indentation or newline. Its registers are physical.
+    pub fn print(&self, opcode: Opcode, operands: &[Operand], text: &mut Vec<u8>) -> Result<()> {
+        self.instruction(opcode, operands, text).ok_or_else(|| no_encoding(self.isa, opcode, operands))
+    }
+
+    fn instruction(&self, opcode: Opcode, operands: &[Operand], text: &mut Vec<u8>) -> Option<()> {
+        let description = &self.isa[opcode];
+        for piece in description.syntax.get(self.dialect)?.pieces() {
+            match piece {
+                Piece::Text(piece) => text.extend(piece.as_bytes()),
+                Piece::Operand(index) => {
+                    let index = usize::from(index);
+                    self.operand(description.operands[index].kind, operands.get(index)?, text)?;
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn operand(&self, kind: OperandKind, operand: &Operand, text: &mut Vec<u8>) -> Option<()> {
+        let immediate_prefix = self.isa.dialects[self.dialect].immediate_prefix.as_bytes();
+        match (kind, *operand) {
+            (OperandKind::Register { ty, .. }, Operand::Reg(operand)) => self.register(operand.reg, ty, text)?,
+            (OperandKind::Immediate(_), Operand::Immediate(value)) => {
+                text.extend(immediate_prefix);
+                write_number(value, text);
+            }
+            (OperandKind::Address(kind), Operand::Address(address)) => self.address(kind, &address, text)?,
+            (OperandKind::Symbol(_), Operand::Symbol { anchor, offset, relocation }) => {
+                if !self.isa.relocations[relocation].is_relative {
+                    text.extend(immediate_prefix);
+                }
+                self.symbol(anchor, offset, relocation, text);
+            }
+            (OperandKind::Condition, Operand::Condition(condition)) => {
+                text.extend(self.isa.conditions[condition].names[0].as_bytes());
+            }
+            (OperandKind::Label, Operand::Block(block)) => self.names.write_block(block, text),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn register(&self, reg: Reg, ty: Type, text: &mut Vec<u8>) -> Option<()> {
+        text.extend(self.isa.dialects[self.dialect].register_prefix.as_bytes());
+        text.extend(self.isa.registers[reg.as_physical()?].name_for(ty).as_bytes());
+        Some(())
+    }
+
+    fn address(&self, kind: AddressKindId, address: &Address, text: &mut Vec<u8>) -> Option<()> {
+        let is_extended = address.extension != tenonc_isa::IndexExtension::None;
+        let index_type = if is_extended { Type::I32 } else { self.isa.pointer };
+        for piece in resolve(self.isa, kind, address)?.form.syntax.get(self.dialect)?.pieces() {
+            match piece {
+                Piece::Text(piece) => text.extend(piece.as_bytes()),
+                Piece::Operand(AddressForm::BASE) => self.register(address.base, self.isa.pointer, text)?,
+                Piece::Operand(AddressForm::INDEX) => self.register(address.index, index_type, text)?,
+                Piece::Operand(AddressForm::SCALE) => write_number(address.scale, text),
+                Piece::Operand(AddressForm::FACTOR) => write_number(1u32 << address.scale, text),
+                Piece::Operand(component) => {
+                    let is_symbolic = address.anchor != Anchor::None;
+                    if component == AddressForm::SIGNED_DISPLACEMENT && (is_symbolic || address.displacement >= 0) {
+                        text.push(b'+');
+                    }
+                    match is_symbolic {
+                        true => self.symbol(address.anchor, address.displacement, address.relocation, text),
+                        false => write_number(address.displacement, text),
+                    }
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn symbol(&self, anchor: Anchor, offset: i32, relocation: RelocationId, text: &mut Vec<u8>) {
+        let relocation = &self.isa.relocations[relocation];
+        let suffix = relocation.suffix.as_str();
+        let (before_offset, after_offset) = if suffix.starts_with('@') { (suffix, "") } else { ("", suffix) };
+        text.extend(relocation.prefix.as_bytes());
+        self.names.write_anchor(anchor, text);
+        text.extend(before_offset.as_bytes());
+        write_offset(offset.into(), text);
+        text.extend(after_offset.as_bytes());
+    }
+}
+
+pub(crate) fn write_number(number: impl itoa::Integer, text: &mut Vec<u8>) {
+    text.extend(itoa::Buffer::new().format(number).as_bytes());
+}
+
+/// What follows a symbol: `+8`, `-8` or nothing.
+pub(crate) fn write_offset(offset: i64, text: &mut Vec<u8>) {
+    if offset > 0 {
+        text.push(b'+');
+    }
+    if offset != 0 {
+        write_number(offset, text);
+    }
+}

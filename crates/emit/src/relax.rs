@@ -1,0 +1,289 @@
+//! Decides the size of every branch, and with that the address of every block.
+//!
+//! Everything else is encoded once, beforehand, with gaps left for branches and padding. Branches start in their
+//! first encoding and only grow. One growing can push the next out of range, round after round, so late rounds
+//! demand a margin that doubles, which bounds their number.
+
+use smallvec::SmallVec;
+use tenonc_ir::{Block, Result, Table, bail};
+use tenonc_isa::{Effects, Guard, Isa, Range};
+use tenonc_mir::{Function, Input, Inst, Operand};
+
+use crate::encode::{Encoded, Fixup, encode_from, no_encoding};
+
+const EXACT_ROUNDS: u32 = 12;
+
+/// A place in the code, before sizes are known.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Position {
+    /// The number of fixed bytes, and of gaps, before it.
+    bytes: u32,
+    gaps: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Gap {
+    /// The number of fixed bytes before it.
+    at: u32,
+    size: u32,
+    /// The total size of the gaps up to and including this one.
+    shift: u32,
+    filler: Filler,
+}
+
+#[derive(Clone, Copy)]
+enum Filler {
+    Padding { align_log2: u8 },
+    Branch(Branch),
+}
+
+#[derive(Clone, Copy)]
+struct Branch {
+    block: Block,
+    /// Its position in the block, and that of the label among its operands.
+    inst: u32,
+    label: u8,
+    target: Block,
+    encoding: u8,
+    reach: Range,
+    /// No encoding reaches the target.
+    is_far: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Relaxer {
+    /// All that is not a gap.
+    pub fixed: Encoded,
+    gaps: Vec<Gap>,
+    blocks: Table<Block, Position>,
+    scratch: Encoded,
+}
+
+impl Relaxer {
+    pub fn start(&mut self, function: &Function) {
+        self.fixed.clear();
+        self.gaps.clear();
+        self.blocks.reset(function.blocks.len(), Position::default());
+    }
+
+    pub fn position(&self) -> Position {
+        Position { bytes: self.fixed.bytes.len() as u32, gaps: self.gaps.len() as u32 }
+    }
+
+    /// After [`Self::relax`], the distance from the function's start.
+    pub fn offset(&self, position: Position) -> u32 {
+        position.bytes + position.gaps.checked_sub(1).map_or(0, |last| self.gaps[last as usize].shift)
+    }
+
+    pub fn block_offset(&self, block: Block) -> u32 {
+        self.offset(self.blocks[block])
+    }
+
+    pub fn add_block(&mut self, block: Block, align_log2: u8) {
+        if align_log2 > 0 {
+            self.add_gap(0, Filler::Padding { align_log2 });
+        }
+        self.blocks[block] = self.position();
+    }
+
+    /// Adds the instruction at a position of a block, whose operand number `label` is `target`.
+    pub fn add_branch(
+        &mut self,
+        isa: &Isa,
+        function: &Function,
+        (block, inst): (Block, usize),
+        (label, target): (usize, Block),
+    ) -> Result<()> {
+        let (inst, label) = (inst as u32, label as u8);
+        let mut branch = Branch { block, inst, label, target, encoding: 0, reach: Range::ANY, is_far: false };
+        let Some(size) = branch.choose(isa, function, 0, 0, &mut self.scratch) else {
+            let inst = branch.inst(function);
+            return Err(no_encoding(isa, inst.opcode, function.operands(inst)));
+        };
+        self.add_gap(size, Filler::Branch(branch));
+        Ok(())
+    }
+
+    fn add_gap(&mut self, size: u32, filler: Filler) {
+        self.gaps.push(Gap { at: self.fixed.bytes.len() as u32, size, shift: 0, filler });
+    }
+
+    /// Settles all sizes. Returns false if it had to change the function, which must then be encoded anew.
+    pub fn relax(&mut self, isa: &Isa, function: &mut Function) -> Result<bool> {
+        for round in 0u32.. {
+            self.place_gaps();
+            let margin = round.checked_sub(EXACT_ROUNDS).map_or(0, |late| 16i64 << late.min(32));
+            let mut has_grown = false;
+            for index in 0..self.gaps.len() {
+                has_grown |= self.grow(isa, function, index, margin);
+            }
+            if !has_grown {
+                break;
+            }
+        }
+        let is_far = |gap: &Gap| match gap.filler {
+            Filler::Branch(branch) if branch.is_far => Some(branch),
+            _ => None,
+        };
+        let far: Vec<Branch> = self.gaps.iter().filter_map(is_far).collect();
+        if !far.is_empty() {
+            go_through_jumps(isa, function, &far)?;
+        }
+        Ok(far.is_empty())
+    }
+
+    fn place_gaps(&mut self) {
+        let mut shift = 0;
+        for gap in &mut self.gaps {
+            if let Filler::Padding { align_log2 } = gap.filler {
+                gap.size = (gap.at + shift).wrapping_neg() & ((1 << align_log2) - 1);
+            }
+            shift += gap.size;
+            gap.shift = shift;
+        }
+    }
+
+    fn distance(&self, isa: &Isa, gap: &Gap, target: Block) -> i64 {
+        let end = gap.at + gap.shift;
+        i64::from(self.block_offset(target)) - i64::from(if isa.relative_to_end { end } else { end - gap.size })
+    }
+
+    fn grow(&mut self, isa: &Isa, function: &Function, index: usize, margin: i64) -> bool {
+        let gap = &self.gaps[index];
+        let Filler::Branch(mut branch) = gap.filler else { return false };
+        let distance = self.distance(isa, gap, branch.target);
+        let padded = distance + margin * distance.signum();
+        if branch.is_far || branch.reach.contains(padded) {
+            return false;
+        }
+        let size = match branch.choose(isa, function, padded, usize::from(branch.encoding) + 1, &mut self.scratch) {
+            Some(size) => size,
+            None => {
+                branch.is_far = true;
+                // A guess at the jumps that it needs, so that its neighbours are seldom found to be far only later.
+                3 * gap.size + 8
+            }
+        };
+        self.gaps[index] = Gap { size, filler: Filler::Branch(branch), ..*gap };
+        true
+    }
+
+    /// Joins the fixed bytes and the gaps.
+    pub fn finish(&self, isa: &Isa, function: &Function) -> Result<Encoded> {
+        let size = self.offset(self.position()) as usize;
+        let mut output =
+            Encoded { bytes: Vec::with_capacity(size + 8), fixups: Vec::with_capacity(self.fixed.fixups.len()) };
+        let mut fixups = self.fixed.fixups.iter().peekable();
+        let mut copied = 0;
+        let mut copy_until = |end: u32, output: &mut Encoded| {
+            let shift = output.bytes.len() as u32 - copied;
+            while let Some(fixup) = fixups.next_if(|fixup| fixup.offset < end) {
+                output.fixups.push(Fixup { offset: fixup.offset + shift, ..*fixup });
+            }
+            output.bytes.extend_from_slice(&self.fixed.bytes[copied as usize..end as usize]);
+            copied = end;
+        };
+        for gap in &self.gaps {
+            copy_until(gap.at, &mut output);
+            match gap.filler {
+                Filler::Padding { .. } => output.pad(isa, gap.size as usize),
+                Filler::Branch(branch) => {
+                    let distance = self.distance(isa, gap, branch.target);
+                    branch.encode(isa, function, distance, branch.encoding.into(), &mut output);
+                }
+            }
+            if output.bytes.len() != (gap.at + gap.shift) as usize {
+                let name = isa.instruction_name(match gap.filler {
+                    Filler::Branch(branch) => branch.inst(function).opcode,
+                    Filler::Padding { .. } => isa.jump,
+                });
+                bail!("the size of one encoding of `{name}` depends on the distance to its label");
+            }
+        }
+        copy_until(self.fixed.bytes.len() as u32, &mut output);
+        Ok(output)
+    }
+}
+
+impl Branch {
+    fn inst<'a>(&self, function: &'a Function) -> &'a Inst {
+        &function.blocks[self.block].insts[self.inst as usize]
+    }
+
+    fn encode(&self, isa: &Isa, function: &Function, distance: i64, first: usize, to: &mut Encoded) -> Option<usize> {
+        let inst = self.inst(function);
+        let mut operands = SmallVec::<[Operand; 4]>::from_slice(function.operands(inst));
+        operands[usize::from(self.label)] = Operand::Immediate(distance);
+        encode_from(isa, inst.opcode, &operands, first, to)
+    }
+
+    /// Takes the first encoding from `first` on that spans `distance`, and returns its size.
+    fn choose(
+        &mut self,
+        isa: &Isa,
+        function: &Function,
+        distance: i64,
+        first: usize,
+        scratch: &mut Encoded,
+    ) -> Option<u32> {
+        scratch.clear();
+        let chosen = self.encode(isa, function, distance, first, scratch)?;
+        let reach = isa[self.inst(function).opcode].encodings[chosen].guards.iter().find_map(|guard| match *guard {
+            Guard::Fits { operand, range } if operand == self.label => Some(range),
+            _ => None,
+        });
+        (self.encoding, self.reach) = (chosen as u8, reach.unwrap_or(Range::ANY));
+        Some(scratch.bytes.len() as u32)
+    }
+}
+
+/// Makes each of the `far` branches, which are in layout order, a short one around or to a jump.
+fn go_through_jumps(isa: &Isa, function: &mut Function, mut far: &[Branch]) -> Result<()> {
+    let mut reversed = Vec::new();
+    for block in std::mem::take(&mut function.layout).into_iter().rev() {
+        while let Some((branch, earlier)) = far.split_last().filter(|(last, _)| last.block == block) {
+            far = earlier;
+            let mut inst = *branch.inst(function);
+            if inst.opcode == isa.jump || !isa[inst.opcode].effects.contains(Effects::BRANCH) {
+                bail!("`{}` cannot reach its label: the function is too large", isa.instruction_name(inst.opcode));
+            }
+            let frequency = function.blocks[block].frequency;
+            let [jump, rest] = [(); 2].map(|()| function.add_block(frequency));
+            function.blocks[rest].insts = function.blocks[block].insts.split_off(branch.inst as usize + 1);
+            let long = function.create(isa, isa.jump, &[], &[Input::Block(branch.target)], &[])?;
+            function.blocks[jump].insts.push(long);
+
+            inst = function.duplicate(&inst);
+            let is_negated = negate(isa, function, &mut inst);
+            function.operands_mut(&inst)[usize::from(branch.label)] =
+                Operand::Block(if is_negated { rest } else { jump });
+            function.blocks[block].insts[branch.inst as usize] = inst;
+            if !is_negated {
+                let around = function.create(isa, isa.jump, &[], &[Input::Block(rest)], &[])?;
+                function.blocks[block].insts.push(around);
+            }
+            reversed.extend([rest, jump]);
+        }
+        reversed.push(block);
+    }
+    reversed.reverse();
+    function.layout = reversed;
+    Ok(())
+}
+
+/// Makes a branch go exactly when it did not, if the description says how.
+fn negate(isa: &Isa, function: &mut Function, inst: &mut Inst) -> bool {
+    if let Some(opposite) = isa[inst.opcode].opposite {
+        inst.opcode = opposite;
+        return true;
+    }
+    for operand in function.operands_mut(inst) {
+        if let Operand::Condition(condition) = operand
+            && let Some(negated) = isa.conditions[*condition].negated
+        {
+            *condition = negated;
+            return true;
+        }
+    }
+    false
+}
