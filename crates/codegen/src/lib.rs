@@ -1,5 +1,6 @@
 //! Tenon's target-independent code generation passes.
 
+pub mod allocate;
 pub mod calls;
 pub mod coverage;
 pub mod finish;

@@ -1,0 +1,176 @@
+//! Where each value is live, as sorted ranges of positions.
+//!
+//! A search goes backward from each use to the definition, and takes a loop that does not contain the definition in
+//! one step. The searches of a function share a budget; a value that exceeds it gets one range that covers too much.
+
+use tenonc_ir::{Block, Span, Table};
+use tenonc_mir::VReg;
+
+use super::group_by_key;
+use super::survey::{Kind, NOWHERE, Position, Survey};
+
+const STEPS_PER_VALUE: usize = 48;
+const SHARED_STEPS_PER_POSITION: usize = 24;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Segment {
+    pub start: Position,
+    pub end: Position,
+}
+
+#[derive(Default)]
+pub struct Liveness {
+    spans: Table<VReg, Span>,
+    segments: Vec<Segment>,
+    use_starts: Vec<u32>,
+    uses: Vec<Position>,
+
+    /// By rank, the last value found to be live into the block.
+    visited: Vec<VReg>,
+    stack: Vec<(Block, Position)>,
+    found: Vec<Segment>,
+    /// A binary tree over ranks, of the last block that jumps back to any of them.
+    back_edges: Vec<u32>,
+}
+
+impl Liveness {
+    pub fn compute(&mut self, survey: &Survey) {
+        let uses = survey.occurrences.iter().filter(|at| matches!(at.kind, Kind::Use | Kind::Argument));
+        let uses = uses.map(|at| (at.value.index(), at.position));
+        group_by_key(uses, survey.values.len(), &mut self.use_starts, &mut self.uses);
+        self.spans.clear();
+        self.segments.clear();
+        self.back_edges.clear();
+        self.visited.clear();
+        self.visited.resize(survey.starts.len(), VReg::NONE);
+        let mut budget = SHARED_STEPS_PER_POSITION * survey.end() as usize;
+        for (value, info) in survey.values.iter() {
+            let (first, start) = (self.segments.len(), info.defined);
+            if start != NOWHERE {
+                let last = self.uses(value).last().copied().unwrap_or(start | 1);
+                if survey.rank_at(last) == survey.rank_at(start) {
+                    self.segments.push(Segment { start, end: last + 1 });
+                } else {
+                    budget += STEPS_PER_VALUE;
+                    if self.search(survey, value, &mut budget).is_none() {
+                        let end = self.furthest_reach(survey, survey.rank_at(start), survey.rank_at(last));
+                        self.segments.push(Segment { start, end });
+                    }
+                }
+            }
+            self.spans.push(Span::since(&self.segments, first));
+        }
+    }
+
+    fn search(&mut self, survey: &Survey, value: VReg, budget: &mut usize) -> Option<()> {
+        let (loops, defined) = (&survey.loops, survey.values[value].defined);
+        let home = survey.block_at(defined);
+        self.found.clear();
+        self.stack.clear();
+        for index in self.use_starts[value.index()]..self.use_starts[value.index() + 1] {
+            let position = self.uses[index as usize];
+            self.stack.push((survey.block_at(position), position + 1));
+            *budget += 2;
+        }
+        let mut own_end = defined + 1;
+        while let Some((mut block, mut end)) = self.stack.pop() {
+            if block == home {
+                own_end = own_end.max(end);
+                continue;
+            }
+            let mut around = loops.innermost(block);
+            let mut is_loop = false;
+            while let Some(id) = around.filter(|&id| !loops.contains(id, home)) {
+                *budget = budget.checked_sub(1)?;
+                (block, end, is_loop) = (loops.header(id), survey.loop_range(id).end, true);
+                around = loops.parent(id);
+            }
+            let rank = loops.position(block);
+            let start = survey.starts[rank as usize];
+            match self.found.last_mut() {
+                Some(last) if last.start <= end && start <= last.end => {
+                    *last = Segment { start: start.min(last.start), end: end.max(last.end) };
+                }
+                _ => self.found.push(Segment { start, end }),
+            }
+            if std::mem::replace(&mut self.visited[rank as usize], value) != value {
+                for from in survey.cfg.predecessors(block) {
+                    *budget = budget.checked_sub(1)?;
+                    if !is_loop || loops.position(from.block) < rank {
+                        self.stack.push((from.block, survey.block_range(from.block).end));
+                    }
+                }
+            }
+        }
+        self.found.push(Segment { start: defined, end: own_end });
+        self.found.sort_unstable();
+        fuse(&mut self.found);
+        self.segments.extend_from_slice(&self.found);
+        Some(())
+    }
+
+    /// The end of the last block from which `last` can be reached without going through `first`, or later.
+    fn furthest_reach(&mut self, survey: &Survey, first: usize, mut last: usize) -> Position {
+        let count = survey.loops.order().len();
+        if self.back_edges.is_empty() {
+            self.back_edges.resize(count, 0);
+            self.back_edges.extend(survey.loops.order().iter().map(|&block| {
+                survey.cfg.predecessors(block).iter().map(|from| survey.loops.position(from.block)).max().unwrap_or(0)
+            }));
+            for node in (1..count).rev() {
+                self.back_edges[node] = self.back_edges[2 * node].max(self.back_edges[2 * node + 1]);
+            }
+        }
+        for _ in 0..8 {
+            let (mut low, mut high, mut reach) = (count + first + 1, count + last + 1, last as u32);
+            while low < high {
+                reach = reach.max(self.back_edges[low]).max(self.back_edges[high - 1]);
+                (low, high) = (low.div_ceil(2), high / 2);
+            }
+            if reach as usize == last {
+                return survey.starts[last + 1];
+            }
+            last = reach as usize;
+        }
+        survey.end()
+    }
+
+    #[inline]
+    pub fn segments(&self, value: VReg) -> &[Segment] {
+        &self.segments[self.spans[value].range()]
+    }
+
+    /// In order. An edge reads its arguments at the last position of its block.
+    #[inline]
+    pub fn uses(&self, value: VReg) -> &[Position] {
+        &self.uses[self.use_starts[value.index()] as usize..self.use_starts[value.index() + 1] as usize]
+    }
+
+    /// Where the segment that contains `position` ends, if there is one.
+    #[inline]
+    pub fn live_until(&self, value: VReg, position: Position) -> Option<Position> {
+        let segments = self.segments(value);
+        let segment = match segments {
+            [only] => only,
+            _ => segments.get(segments.partition_point(|segment| segment.end <= position))?,
+        };
+        (segment.start <= position && position < segment.end).then_some(segment.end)
+    }
+
+    #[inline]
+    pub fn next_use(&self, value: VReg, after: Position) -> Position {
+        let uses = self.uses(value);
+        uses.get(uses.partition_point(|&position| position <= after)).copied().unwrap_or(NOWHERE)
+    }
+}
+
+/// Joins those of some sorted segments that touch.
+fn fuse(segments: &mut Vec<Segment>) {
+    segments.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+}

@@ -1,0 +1,97 @@
+//! Register allocation, in two halves: a plan that only has to be good, and a walk that only has to be right.
+//!
+//! The plan joins values into [`webs`] and gives the most valuable a *home* register, for all of their life or for
+//! a loop or a block of it. It knows constraints only as costs. The walk ([`assign`]) goes through the code once,
+//! tracking what each register holds: it meets every constraint, sends values home when it has to move them anyway,
+//! and uses whatever the plan left free as a cache. Nothing is reloaded before it is needed, so a value that crosses
+//! a cold call is saved around that call alone. Stores are placed last ([`rewrite`]), when their costs are known.
+
+mod assign;
+mod check;
+mod instruction;
+mod joins;
+mod liveness;
+mod moves;
+mod occupancy;
+mod plan;
+mod registers;
+mod rewrite;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod webs;
+
+use tenonc_ir::Result;
+use tenonc_isa::Isa;
+use tenonc_mir::{Function, Stage};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub optimize: bool,
+    /// Proves that the result computes what the input did.
+    pub verify: bool,
+}
+
+/// Keeps its buffers from one function to the next.
+#[derive(Default)]
+pub struct Allocator {
+    registers: registers::Registers,
+    survey: survey::Survey,
+    liveness: liveness::Liveness,
+    webs: webs::Webs,
+    plan: plan::Plan,
+    assignment: assign::Assignment,
+    rewriter: rewrite::Rewriter,
+}
+
+/// What is known about a function before any register is chosen.
+#[derive(Clone, Copy)]
+struct Facts<'a> {
+    isa: &'a Isa,
+    registers: &'a registers::Registers,
+    survey: &'a survey::Survey,
+    liveness: &'a liveness::Liveness,
+    webs: &'a webs::Webs,
+}
+
+impl Allocator {
+    /// Takes a function from [`Stage::Selected`] to [`Stage::Allocated`].
+    pub fn run(&mut self, isa: &Isa, function: &mut Function, options: Options) -> Result<()> {
+        let original = options.verify.then(|| function.clone());
+        self.registers.compute(isa, &function.frame);
+        self.survey.compute(isa, &self.registers, function)?;
+        self.liveness.compute(&self.survey);
+        self.webs.compute(&mut self.survey, &self.liveness, function);
+        let facts =
+            Facts { isa, registers: &self.registers, survey: &self.survey, liveness: &self.liveness, webs: &self.webs };
+        self.plan.compute(facts, function, options.optimize);
+        self.assignment.compute(facts, &self.plan, function)?;
+        self.rewriter.run(facts, &mut self.assignment, function)?;
+        function.stage = Stage::Allocated;
+        original.map_or(Ok(()), |original| check::check(isa, &original, function))
+    }
+}
+
+/// Sorts `items` into `sorted` by a small key, keeping their order. Group `k` is `starts[k]..starts[k + 1]`.
+fn group_by_key<T: Copy>(
+    items: impl DoubleEndedIterator<Item = (usize, T)> + Clone,
+    keys: usize,
+    starts: &mut Vec<u32>,
+    sorted: &mut Vec<T>,
+) {
+    starts.clear();
+    starts.resize(keys + 1, 0);
+    sorted.clear();
+    let Some((_, filler)) = items.clone().next() else { return };
+    items.clone().for_each(|(key, _)| starts[key] += 1);
+    let mut total = 0;
+    for start in starts.iter_mut() {
+        total += *start;
+        *start = total;
+    }
+    sorted.resize(total as usize, filler);
+    for (key, item) in items.rev() {
+        starts[key] -= 1;
+        sorted[starts[key] as usize] = item;
+    }
+}
