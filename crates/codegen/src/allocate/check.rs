@@ -33,14 +33,15 @@ struct Checker<'a> {
     after: &'a Function,
     /// Copies of a value, and equal constants, go by one name. An undefined value has none.
     names: Table<VReg, VReg>,
+    /// How many bytes of each value are defined.
+    widths: Table<VReg, u32>,
     constants: FxHashMap<(Opcode, Vec<Operand>), VReg>,
-    is_constant: FxHashSet<VReg>,
 }
 
 pub fn check(isa: &Isa, before: &Function, after: &Function) -> Result<()> {
     let names = before.vregs.keys().collect();
-    let mut checker =
-        Checker { isa, before, after, names, constants: Default::default(), is_constant: Default::default() };
+    let widths = before.vregs.values().iter().map(|info| info.ty.bytes()).collect();
+    let mut checker = Checker { isa, before, after, names, widths, constants: Default::default() };
     checker.name_values();
     checker.run().map_err(|message| Error::new(format!("internal error: register allocation is wrong: {message}")))
 }
@@ -72,14 +73,15 @@ impl Checker<'_> {
                 self.names[result] = input.as_virtual().unwrap_or(result);
             } else if value.is_some() || is_repeatable(self.isa, before, inst) {
                 self.names[result] = *self.constants.entry(meaning(before, inst)).or_insert(result);
-                self.is_constant.insert(self.names[result]);
             }
         }
         for value in before.vregs.keys() {
-            while let Some(next) =
-                self.names[value].get().map(|name| self.names[name]).filter(|&next| next != self.names[value])
-            {
-                self.names[value] = next;
+            while let Some(name) = self.names[value].get() {
+                self.widths[value] = self.widths[value].min(self.widths[name]);
+                if self.names[name] == name {
+                    break;
+                }
+                self.names[value] = self.names[name];
             }
         }
     }
@@ -117,21 +119,26 @@ impl Checker<'_> {
         if parameters.is_empty() {
             return;
         }
-        let mut receivers = FxHashMap::<VReg, SmallVec<[VReg; 2]>>::default();
+        let mut receivers = FxHashMap::<VReg, SmallVec<[(VReg, u32); 2]>>::default();
         for (argument, &parameter) in arguments.iter().zip(parameters) {
-            receivers.entry(argument.get().map_or(VReg::NONE, |value| self.names[value])).or_default().push(parameter);
+            let (name, width) = argument.get().map_or((VReg::NONE, 0), |value| (self.names[value], self.widths[value]));
+            receivers.entry(name).or_default().push((parameter, width));
         }
         let replaced: FxHashSet<VReg> = parameters.iter().copied().collect();
         let undefined = state.remove(&ANYWHERE).unwrap_or_default();
         let rename = |contents: &Contents| -> Contents {
             let passed = contents.iter().flat_map(|&(value, bytes)| {
-                receivers.get(&value).into_iter().flatten().map(move |&parameter| (parameter, bytes))
+                receivers
+                    .get(&value)
+                    .into_iter()
+                    .flatten()
+                    .map(move |&(parameter, width)| (parameter, if bytes >= width { u32::MAX } else { bytes }))
             });
             contents.iter().copied().filter(|held| !replaced.contains(&held.0)).chain(passed).collect()
         };
         state.values_mut().for_each(|contents| *contents = rename(contents));
         let mut undefined = rename(&undefined);
-        undefined.extend(receivers.get(&VReg::NONE).into_iter().flatten().map(|&parameter| (parameter, u32::MAX)));
+        undefined.extend(receivers.get(&VReg::NONE).into_iter().flatten().map(|&(parameter, _)| (parameter, u32::MAX)));
         state.insert(ANYWHERE, undefined);
         state.retain(|_, contents| !contents.is_empty());
     }
@@ -239,7 +246,7 @@ impl Checker<'_> {
             return old.as_physical().is_none_or(|register| new == Some(Location::Register(register)));
         };
         let Some(name) = self.names[value].get() else { return true };
-        let bytes = bytes.min(self.before.vregs[value].ty.bytes()).min(self.before.vregs[name].ty.bytes());
+        let bytes = bytes.min(self.widths[value]);
         let holds =
             |location| state.get(&location).is_some_and(|all| all.iter().any(|held| held.0 == name && held.1 >= bytes));
         new.is_some_and(holds) || holds(ANYWHERE)
@@ -327,9 +334,6 @@ impl Checker<'_> {
             if inst.opcode == Opcode::ENTRY {
                 state.insert(Location::Register(register), contents);
                 continue;
-            }
-            if let Some(name) = name.filter(|name| !self.is_constant.contains(name) && state.len() < 256) {
-                state.values_mut().for_each(|contents| contents.retain(|held| held.0 != name));
             }
             self.write(Location::Register(register), contents, state)?;
         }

@@ -22,14 +22,22 @@ mod tests;
 mod webs;
 
 use tenonc_ir::Result;
-use tenonc_isa::Isa;
-use tenonc_mir::{Function, Stage};
+use tenonc_isa::{Isa, PhysReg};
+use tenonc_mir::{Function, SlotId, Stage, VReg};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     pub optimize: bool,
     /// Proves that the result computes what the input did.
     pub verify: bool,
+}
+
+/// Where a value lived.
+#[derive(Clone, Debug, Default)]
+pub struct Whereabouts {
+    /// The register in which it was made, then its other homes. It may have passed through more.
+    pub registers: Vec<PhysReg>,
+    pub slot: Option<SlotId>,
 }
 
 /// Keeps its buffers from one function to the next.
@@ -69,6 +77,21 @@ impl Allocator {
         self.rewriter.run(facts, &mut self.assignment, function)?;
         function.stage = Stage::Allocated;
         original.map_or(Ok(()), |original| check::check(isa, &original, function))
+    }
+
+    /// Where a value of the last function that was allocated lived.
+    pub fn whereabouts(&self, value: VReg) -> Whereabouts {
+        let value = self.survey.values[value].alias.get().unwrap_or(value);
+        let (web, state) = (self.webs.of(value), self.assignment.values[value]);
+        let mut registers = Vec::from_iter(state.first_register.get());
+        for &segment in self.liveness.segments(value) {
+            self.plan.for_each_home(web, segment, |_, home| {
+                if !registers.contains(&home) {
+                    registers.push(home);
+                }
+            });
+        }
+        Whereabouts { registers, slot: self.rewriter.slots[web].get().filter(|_| state.needs_slot) }
     }
 }
 

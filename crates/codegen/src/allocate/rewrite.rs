@@ -17,7 +17,7 @@ use super::survey::{Position, Recipe};
 #[derive(Default)]
 pub struct Rewriter {
     /// By web.
-    slots: Table<VReg, SlotId>,
+    pub slots: Table<VReg, SlotId>,
     sizes: Table<VReg, u32>,
     spilled: Vec<(Position, VReg)>,
     /// Whether a value's spills are made.

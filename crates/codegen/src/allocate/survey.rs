@@ -39,7 +39,7 @@ pub struct ValueInfo {
     /// In [`Survey::recipes`].
     recipe: u32,
     /// The value that replaces it.
-    alias: VReg,
+    pub alias: VReg,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

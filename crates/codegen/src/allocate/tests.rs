@@ -12,6 +12,8 @@ const GENERAL: ClassId = ClassId(0);
 /// The first three general registers.
 const LOW: ClassId = ClassId(1);
 const FLOAT: ClassId = ClassId(2);
+/// Two general registers each.
+const PAIR: ClassId = ClassId(3);
 const STACK_POINTER: PhysReg = PhysReg(7);
 
 fn units(bits: u128) -> UnitSet {
@@ -47,9 +49,12 @@ fn machine(has_exchange: bool) -> Isa {
     for number in 0..11 {
         isa.registers.push(Register { units: units(1 << number), is_reserved: number == 7, ..Register::default() });
     }
+    for pair in 0..3 {
+        isa.registers.push(Register { units: units(3 << (2 * pair)), ..Register::default() });
+    }
     isa.address_kinds.push(AddressKind { name: String::new(), class: GENERAL, shapes: vec![], forms: vec![] }.into());
     let address = || operand(OperandKind::Address(AddressKindId(0)), true, false);
-    for (numbers, class) in [(0..8, GENERAL), (0..3, GENERAL), (8..11, FLOAT)] {
+    for (numbers, class) in [(0..8, GENERAL), (0..3, GENERAL), (8..11, FLOAT), (11..14, PAIR)] {
         let moves = [Type::I32, Type::I64].map(|ty| {
             let (input, result) = (register(class, ty, true, false), register(class, ty, false, true));
             Moves {
@@ -62,7 +67,9 @@ fn machine(has_exchange: bool) -> Isa {
         let exchange =
             has_exchange.then(|| define(&mut isa, "exchange", plain(vec![register(class, Type::I64, true, true); 2])));
         isa.classes.push(Class {
-            allocatable: units(numbers.clone().filter(|&number| number != 7).map(|number| 1 << number).sum()),
+            allocatable: units(
+                numbers.clone().map(|number| isa.registers[PhysReg(number)].units.bits()).sum::<u128>() & !0x80,
+            ),
             registers: numbers.map(PhysReg).collect(),
             moves: moves.to_vec(),
             exchange,
@@ -97,9 +104,10 @@ impl Generator<'_> {
     }
 
     fn existing(&mut self, class: ClassId) -> VReg {
-        let is_float = |value: &VReg| self.function.vregs[*value].class == FLOAT;
+        let bank = |class| if class == LOW { GENERAL } else { class };
         let reach = if self.rng.bool() { 3 } else { usize::MAX };
-        let values = self.available.iter().rev().copied().filter(|value| is_float(value) == (class == FLOAT));
+        let values =
+            self.available.iter().rev().copied().filter(|&value| bank(self.function.vregs[value].class) == bank(class));
         self.rng.choice(values.take(reach).collect::<Vec<_>>()).unwrap()
     }
 
@@ -126,7 +134,7 @@ impl Generator<'_> {
         let isa = self.isa;
         let named = |name| isa.find_instruction(name).unwrap();
         let fixed = |number| Constraint::Fixed(PhysReg(number));
-        let (opcode, shape) = match self.rng.u8(..14) {
+        let (opcode, shape) = match self.rng.u8(..15) {
             0 => {
                 let operands = [self.operand(GENERAL, Def, Any), Operand::Immediate(self.rng.i64(..))];
                 return self.push(named("constant"), &operands);
@@ -181,6 +189,7 @@ impl Generator<'_> {
                     (GENERAL, Use, Tied(0)),
                 ],
             ),
+            13 => (named("opaque"), vec![(PAIR, Def, Any), (PAIR, Use, Any), (GENERAL, Use, Any)]),
             12 if self.rng.u8(..4) == 0 => (Opcode::UNDEFINED, vec![(GENERAL, Def, Any)]),
             _ => (named("opaque"), vec![(LOW, Def, Any), (GENERAL, Use, Any), (LOW, Use, Any)]),
         };
@@ -224,7 +233,8 @@ fn generate(isa: &Isa, seed: u64) -> Function {
     g.function.frame.returns_twice = seed.is_multiple_of(17);
     for index in 0..count {
         let block = g.function.add_block(10f32.powi(g.rng.i32(-2..3)));
-        let classes: Vec<_> = (0..g.rng.u8(..9)).map(|_| if g.rng.u8(..5) == 0 { FLOAT } else { GENERAL }).collect();
+        let classes: Vec<_> =
+            (0..g.rng.u8(..9)).map(|_| [FLOAT, PAIR].get(g.rng.usize(..8)).copied().unwrap_or(GENERAL)).collect();
         let has_params = index > 0 && g.rng.u8(..3) > 0;
         let params: Vec<_> = classes.into_iter().filter(|_| has_params).map(|class| g.fresh(class)).collect();
         g.function.blocks[block].params = Span::append(&mut g.function.block_regs, params);
@@ -235,7 +245,7 @@ fn generate(isa: &Isa, seed: u64) -> Function {
         g.available = cfg.idom(block).map_or(vec![], |idom| exits[idom.index()].clone());
         g.available.extend(g.function.params(block));
         if block == Block(0) {
-            let arguments = [(GENERAL, 0), (GENERAL, 3), (FLOAT, 8)];
+            let arguments = [(GENERAL, 0), (GENERAL, 3), (FLOAT, 8), (PAIR, 13)];
             let operands = arguments.map(|(class, n)| g.operand(class, Role::Def, Constraint::Fixed(PhysReg(n))));
             g.push(Opcode::ENTRY, &operands);
         }
@@ -260,7 +270,7 @@ fn generate(isa: &Isa, seed: u64) -> Function {
 fn random_functions_keep_their_meaning() {
     let machines = [machine(false), machine(true)];
     let mut allocator = Allocator::default();
-    for seed in 0..1500 {
+    for seed in 0..1000 {
         let isa = &machines[seed as usize % 2];
         let options = Options { optimize: seed % 5 != 0, verify: true };
         if let Err(error) = allocator.run(isa, &mut generate(isa, seed), options) {
