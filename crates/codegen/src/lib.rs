@@ -8,6 +8,7 @@ pub mod frame;
 pub mod layout;
 pub mod legalize;
 pub mod peephole;
+pub mod pipeline;
 pub mod prepare;
 pub mod select;
 pub mod split_aggregates;

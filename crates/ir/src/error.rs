@@ -81,6 +81,16 @@ impl Error {
         &self.0.message
     }
 
+    /// The message with its places, on one line.
+    pub fn title(&self) -> String {
+        self.0.place.iter().fold(self.0.message.clone(), |title, place| format!("{title}, {place}"))
+    }
+
+    /// Whether it shows a line of the source.
+    pub fn has_excerpt(&self) -> bool {
+        self.0.excerpt.is_some()
+    }
+
     pub fn origin(&self) -> Option<Value> {
         self.0.origin
     }
@@ -91,8 +101,8 @@ impl Error {
     }
 
     fn render(&self, level: Level<'_>) -> String {
-        let Details { message, excerpt, place, help, .. } = &*self.0;
-        let title = place.iter().fold(message.clone(), |title, place| format!("{title}, {place}"));
+        let Details { excerpt, help, .. } = &*self.0;
+        let title = self.title();
         let excerpt = excerpt.iter().map(|excerpt| {
             Snippet::source(&excerpt.line)
                 .path(&excerpt.path)

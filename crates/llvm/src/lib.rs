@@ -14,6 +14,8 @@ mod types;
 
 use tenonc_ir::{Bodies, DataLayout, Module, Result, Types};
 
+pub use bitcode::is_bitcode;
+
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
     /// Keep the names of values and blocks, in [`tenonc_ir::Function::source`].

@@ -1,3 +1,57 @@
-//! Tenon's built-in targets.
+//! Tenon's built-in targets, and how a triple names one.
 
 pub mod x86_64;
+
+use tenonc_codegen::calls::Abi;
+use tenonc_codegen::frame::Frames;
+use tenonc_emit::Platform;
+use tenonc_ir::{Error, Result};
+use tenonc_isa::Isa;
+
+/// The part of a target that is Rust.
+pub trait Hooks: Abi + Frames + Sync {}
+
+impl<T: Abi + Frames + Sync> Hooks for T {}
+
+pub struct Target {
+    /// Its names in triples and for `-march`. The first is the usual one.
+    pub architectures: &'static [&'static str],
+    /// The environments, a triple's last part, whose ABI is a different one.
+    pub other_abis: &'static [&'static str],
+    pub data_layout: &'static str,
+    /// The processor whose features code may use unless it is told otherwise.
+    pub default_cpu: &'static str,
+    pub platform: Platform,
+    pub isa: fn() -> Isa,
+    /// Takes the tables as they are once extensions have been laid over them.
+    pub hooks: fn(&Isa) -> Result<Box<dyn Hooks>>,
+}
+
+pub const TARGETS: [&Target; 1] = [&x86_64::TARGET];
+
+/// Parts of triples that mean another object format than ELF.
+const OTHER_FORMATS: [&str; 12] =
+    ["darwin", "macos", "ios", "tvos", "watchos", "macho", "windows", "win32", "mingw", "cygwin", "uefi", "coff"];
+
+/// The target that a triple names. An empty one means the host.
+pub fn find(triple: &str) -> Result<&'static Target> {
+    let triple = if triple.is_empty() { std::env::consts::ARCH } else { triple };
+    let unsupported = |help: String| Error::new(format!("the target `{triple}` is not supported")).with_help(help);
+    let (architecture, rest) = match triple.strip_prefix("x86-64") {
+        Some(rest) => ("x86-64", rest),
+        None => triple.split_once('-').unwrap_or((triple, "")),
+    };
+    let Some(target) = TARGETS.into_iter().find(|target| target.architectures.contains(&architecture)) else {
+        let known = TARGETS.map(|target| target.architectures[0]);
+        return Err(unsupported(format!("the supported architectures are: {}", known.join(", "))));
+    };
+    for part in rest.split('-') {
+        if OTHER_FORMATS.iter().any(|format| part.starts_with(format)) {
+            return Err(unsupported("only systems that use ELF are supported".to_owned()));
+        }
+        if target.other_abis.contains(&part) {
+            return Err(unsupported(format!("the ABI of `{part}` is not supported")));
+        }
+    }
+    Ok(target)
+}

@@ -1,1 +1,57 @@
 //! A fast, retargetable code generator for LLVM IR.
+//!
+//! ```
+//! let source = "define i32 @answer() { ret i32 42 }";
+//! let mut options = tenonc::Options::default();
+//! options.triple = Some("x86_64-linux-gnu".to_owned());
+//! let output = tenonc::compile("answer.ll", source.into(), &options, &mut std::io::stderr())?;
+//! assert!(String::from_utf8_lossy(output.bytes()).contains("$42"));
+//! # Ok::<(), tenonc::Error>(())
+//! ```
+
+mod blame;
+mod driver;
+mod features;
+mod options;
+mod workers;
+
+use std::{fmt, io};
+
+pub use options::{FileType, FramePointer, Options, RelocationModel};
+
+/// Compiles a module of LLVM text or bitcode. `name` stands for it in messages.
+///
+/// Warnings, and whatever [`Options::print_after`] and [`Options::time_passes`] ask for, go to `log`.
+pub fn compile(name: &str, input: Vec<u8>, options: &Options, log: &mut dyn io::Write) -> Result<Output, Error> {
+    blame::catch_panic(|| driver::compile(name, input, options, log)).map_err(Error)
+}
+
+/// The result of a compilation.
+pub struct Output {
+    bytes: Vec<u8>,
+    /// Freeing the module takes time that a process which is about to exit need not spend.
+    _remains: Box<dyn Send + Sync>,
+}
+
+impl Output {
+    /// The contents of the output file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+}
+
+/// Why a compilation failed. It displays as a whole report, which begins with `error:`.
+#[derive(Clone, Debug)]
+pub struct Error(tenonc_ir::Error);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -61,9 +61,8 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
     }
 
     let realigns = align > conventions.stack_align.into() || flags.contains(FunctionFlags::REALIGN_STACK);
-    let is_asked_for = context.keep_frame_pointer
-        || policy == FramePointer::All
-        || (policy == FramePointer::NonLeaf && !function.call_sites.is_empty());
+    let is_asked_for =
+        policy == FramePointer::All || (policy == FramePointer::NonLeaf && !function.call_sites.is_empty());
     frame.keeps_frame_pointer = is_asked_for || walks_frames || realigns || frame.has_dynamic_allocas;
     frame.preserved = conventions.preserved;
     if frame.keeps_frame_pointer {

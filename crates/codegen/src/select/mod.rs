@@ -33,7 +33,6 @@ pub struct Context<'a> {
     pub reach: &'a Table<SymbolId, Reach>,
     pub model: RelocationModel,
     pub optimize: bool,
-    pub keep_frame_pointer: bool,
     pub abi: &'a dyn Abi,
 }
 

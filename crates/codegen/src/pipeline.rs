@@ -1,0 +1,177 @@
+//! The passes that take one function from its module to its final machine code, in order.
+
+use std::fmt::{Display, Write};
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+use tenonc_ir::{self as ir, Bodies, FunctionFlags, Module, Reach, RelocationModel, Result, SymbolId, Table};
+use tenonc_isa::Isa;
+use tenonc_mir as mir;
+
+use crate::allocate::{self, Allocator};
+use crate::calls::Abi;
+use crate::coverage::Coverage;
+use crate::finish::Finisher;
+use crate::frame::Frames;
+use crate::legalize::{self, Legalizer, Libcalls};
+use crate::prepare::Prepare;
+use crate::select::{self, Selector};
+use crate::split_aggregates::SplitAggregates;
+use crate::vectors::VectorLegalizer;
+
+/// The names of the passes, in order.
+pub fn passes() -> impl Iterator<Item = &'static str> {
+    ["read", "split-aggregates", "legalize-vectors", "legalize", "prepare", "select", "allocate"]
+        .into_iter()
+        .chain(Finisher::PASSES)
+}
+
+/// What all threads share.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub isa: &'a Isa,
+    pub abi: &'a dyn Abi,
+    pub frames: &'a (dyn Frames + Sync),
+    pub module: &'a Module,
+    pub bodies: &'a dyn Bodies,
+    pub libcalls: &'a Libcalls,
+    pub reach: &'a Table<SymbolId, Reach>,
+    /// The target's number for each declaration that is one of its intrinsics.
+    pub intrinsics: &'a FxHashMap<SymbolId, u32>,
+    pub model: RelocationModel,
+    pub optimize: bool,
+    /// Whether functions are checked as they are read.
+    pub verify_input: bool,
+    /// Whether they are checked after each pass.
+    pub verify_passes: bool,
+    /// Passes after which the function is printed.
+    pub print_after: &'a [String],
+}
+
+/// One thread's passes, whose buffers are reused from one function to the next.
+#[derive(Default)]
+pub struct Pipeline {
+    input: ir::Function,
+    legal: ir::Function,
+    machine: mir::Function,
+    aggregates: SplitAggregates,
+    vectors: VectorLegalizer,
+    legalizer: Legalizer,
+    prepare: Prepare,
+    selector: Selector,
+    allocator: Allocator,
+    finisher: Finisher,
+}
+
+impl Pipeline {
+    /// Compiles `symbol` with the instructions of `coverage`.
+    pub fn run(
+        &mut self,
+        context: &Context<'_>,
+        coverage: &Coverage<'_>,
+        symbol: SymbolId,
+        watch: &mut Watch,
+    ) -> Result<&mut mir::Function> {
+        let Context { isa, abi, module, libcalls, reach, intrinsics, model, .. } = *context;
+        let Self { input, legal, machine, prepare, .. } = self;
+        let info = module.symbols[symbol].function();
+        let optimize = context.optimize && !info.is_some_and(|info| info.flags.contains(FunctionFlags::OPTIMIZE_NONE));
+
+        context.bodies.read(module, symbol, input)?;
+        watch.after_ir("read", context, input)?;
+
+        self.aggregates.run(module, input)?;
+        watch.after_ir("split-aggregates", context, input)?;
+
+        self.vectors.run(module, coverage, input)?;
+        watch.after_ir("legalize-vectors", context, input)?;
+
+        let returns_in_registers = &|results: &[ir::Param]| abi.returns_in_registers(results);
+        let target = coverage;
+        let rules = legalize::Context { module, target, libcalls, reach, optimize, intrinsics, returns_in_registers };
+        self.legalizer.run(&rules, input, legal)?;
+        watch.after_ir("legalize", context, legal)?;
+
+        prepare.run(module, coverage, optimize, legal);
+        watch.after_ir("prepare", context, legal)?;
+
+        let rules = select::Context { isa, coverage, module, reach, model, optimize, abi };
+        self.selector.run(&rules, legal, &prepare.cfg, &prepare.loops, &prepare.frequencies, machine)?;
+        watch.after_machine("select", context, machine)?;
+
+        self.allocator.run(isa, machine, allocate::Options { optimize, verify: context.verify_passes })?;
+        watch.after_machine("allocate", context, machine)?;
+
+        let after = |pass, function: &mir::Function| watch.after_machine(pass, context, function);
+        self.finisher.run(isa, context.frames, module, optimize, machine, after)?;
+        Ok(machine)
+    }
+}
+
+/// Times, prints and verifies between passes, as far as the options ask.
+#[derive(Default)]
+pub struct Watch {
+    /// When the current pass began, if passes are timed.
+    lap_start: Option<Instant>,
+    pub times: Vec<(&'static str, Duration)>,
+    pub printed: String,
+}
+
+impl Watch {
+    pub fn new(is_timing: bool) -> Self {
+        Self { lap_start: is_timing.then(Instant::now), ..Self::default() }
+    }
+
+    /// Charges the time since the last call to `name`.
+    #[inline]
+    pub fn lap(&mut self, name: &'static str) {
+        if let Some(start) = self.lap_start {
+            let now = Instant::now();
+            self.lap_start = Some(now);
+            self.add_time(name, now - start);
+        }
+    }
+
+    pub fn add_time(&mut self, name: &'static str, time: Duration) {
+        match self.times.iter_mut().find(|entry| entry.0 == name) {
+            Some(entry) => entry.1 += time,
+            None => self.times.push((name, time)),
+        }
+    }
+
+    /// Charges the time since the last call to nothing.
+    pub fn skip(&mut self) {
+        self.lap_start = self.lap_start.map(|_| Instant::now());
+    }
+
+    fn after_ir(&mut self, pass: &'static str, context: &Context<'_>, function: &ir::Function) -> Result<()> {
+        self.after(pass, context, function.display(context.module));
+        let is_input = pass == "read";
+        if context.verify_passes || (is_input && context.verify_input) {
+            ir::verify(context.module, function).map_err(|error| match is_input {
+                true => error,
+                false => ir::Error::new(format!("internal error: {}, after `{pass}`", error.title())),
+            })?;
+            self.lap("verify");
+        }
+        Ok(())
+    }
+
+    fn after_machine(&mut self, pass: &'static str, context: &Context<'_>, function: &mir::Function) -> Result<()> {
+        self.after(pass, context, function.display(context.isa, context.module));
+        if context.verify_passes {
+            mir::verify(context.isa, context.module, function)
+                .map_err(|error| error.with_place(format!("after `{pass}`")))?;
+            self.lap("verify");
+        }
+        Ok(())
+    }
+
+    fn after(&mut self, pass: &'static str, context: &Context<'_>, function: impl Display) {
+        self.lap(pass);
+        if context.print_after.iter().any(|wanted| wanted == pass || wanted == "all") {
+            writeln!(self.printed, "; after {pass}\n{function}").ok();
+            self.skip();
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The command line, in `llc`'s spellings.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use tenonc::{FileType, Options};
+
+use crate::files::STANDARD;
+
+/// Compiles LLVM IR to assembly or an object file. Long options take one dash or two.
+#[derive(Parser)]
+#[command(name = "tenonc", version, args_override_self = true)]
+pub struct Arguments {
+    /// LLVM text or bitcode; `-` is standard input
+    #[arg(default_value = STANDARD)]
+    input: PathBuf,
+
+    /// The output; `-` is standard output [default: the input's name with .s or .o]
+    #[arg(short, long = "o", value_name = "FILE", allow_hyphen_values = true)]
+    output: Option<PathBuf>,
+
+    /// The optimization level
+    #[arg(short = 'O', value_name = "0-3", default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=3))]
+    level: u8,
+
+    /// What to write [default: obj for an output named *.o, otherwise asm]
+    #[arg(long)]
+    filetype: Option<Kind>,
+
+    /// The target [default: the module's, or else the host]
+    #[arg(long, value_name = "TRIPLE")]
+    mtriple: Option<String>,
+
+    /// The architecture, in place of the triple's
+    #[arg(long, value_name = "ARCHITECTURE")]
+    march: Option<String>,
+
+    /// The processor, for functions that name none
+    #[arg(long, value_name = "CPU")]
+    mcpu: Option<String>,
+
+    /// Features to add or remove, as in +popcnt,-sse4.2
+    #[arg(long, value_name = "FEATURES", allow_hyphen_values = true)]
+    mattr: Vec<String>,
+
+    /// [default: as the module's PIC and PIE flags say]
+    #[arg(long, value_name = "MODEL")]
+    relocation_model: Option<Model>,
+
+    /// Put each function in a section of its own
+    #[arg(long)]
+    function_sections: bool,
+
+    /// Put each variable in a section of its own
+    #[arg(long)]
+    data_sections: bool,
+
+    /// Which functions keep a frame pointer, besides those that ask for one
+    #[arg(long, value_name = "WHICH", default_value = "none")]
+    frame_pointer: Keep,
+
+    /// How many functions to compile at once [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+
+    /// Report the time that each pass takes
+    #[arg(long)]
+    time_passes: bool,
+
+    /// Print each function after these passes, or after `all`
+    #[arg(long, value_name = "PASS", value_delimiter = ',')]
+    print_after: Vec<String>,
+
+    /// Check each function after each pass
+    #[arg(long)]
+    verify_machineinstrs: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Kind {
+    Asm,
+    Obj,
+    Null,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Model {
+    Static,
+    Pic,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Keep {
+    None,
+    NonLeaf,
+    All,
+}
+
+impl Arguments {
+    pub fn read(words: impl Iterator<Item = OsString>) -> Result<Self, clap::Error> {
+        // Any of llc's switches may be given a value, as in `-function-sections=false`.
+        let command = Self::command().mut_args(|arg| match arg.get_action() {
+            ArgAction::SetTrue => (arg.action(ArgAction::Set).value_parser(BoolishValueParser::new()))
+                .num_args(0..=1)
+                .require_equals(true)
+                .value_name("BOOL")
+                .hide_possible_values(true)
+                .default_value("false")
+                .hide_default_value(true)
+                .default_missing_value("true"),
+            _ => arg,
+        });
+        let (mut is_value, mut has_ended) = (false, false);
+        let words = words.map(|word| {
+            let is_option = !std::mem::replace(&mut is_value, false) && !has_ended;
+            let Some(text) = word.to_str().filter(|text| is_option && text.starts_with('-')) else { return word };
+            has_ended = text == "--";
+            is_value = matches!(text.trim_start_matches('-'), "o" | "mattr");
+            match text.as_bytes() {
+                [b'-', b'-', b'O', ..] => text[1..].into(),
+                [b'-', b'o', ..] if !text.starts_with("-opt") => word,
+                [b'-', b'a'..=b'z', _, ..] => format!("-{text}").into(),
+                _ => word,
+            }
+        });
+        Self::from_arg_matches(&command.try_get_matches_from(words)?)
+    }
+
+    pub fn input(&self) -> &Path {
+        &self.input
+    }
+
+    /// `None` if nothing is to be written.
+    pub fn output(&self) -> Option<PathBuf> {
+        let extension = match self.kind() {
+            Kind::Asm => "s",
+            Kind::Obj => "o",
+            Kind::Null => return None,
+        };
+        Some(match (&self.output, self.input.extension()) {
+            (Some(output), _) => output.clone(),
+            (None, _) if self.input == Path::new(STANDARD) => STANDARD.into(),
+            (None, Some(own)) if own == "ll" || own == "bc" => self.input.with_extension(extension),
+            (None, _) => self.input.with_added_extension(extension),
+        })
+    }
+
+    fn kind(&self) -> Kind {
+        let is_object = self.output.as_deref().and_then(Path::extension).is_some_and(|extension| extension == "o");
+        self.filetype.unwrap_or(if is_object { Kind::Obj } else { Kind::Asm })
+    }
+
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.optimization_level = self.level;
+        options.file_type = if self.kind() == Kind::Asm { FileType::Assembly } else { FileType::Object };
+        options.triple = self.mtriple.clone().filter(|triple| !triple.is_empty());
+        options.architecture = self.march.clone();
+        options.cpu = self.mcpu.clone();
+        options.features = self.mattr.join(",");
+        options.relocation_model = self.relocation_model.map(|model| match model {
+            Model::Static => tenonc::RelocationModel::Static,
+            Model::Pic => tenonc::RelocationModel::Pic,
+        });
+        options.function_sections = self.function_sections;
+        options.data_sections = self.data_sections;
+        options.frame_pointer = match self.frame_pointer {
+            Keep::None => tenonc::FramePointer::None,
+            Keep::NonLeaf => tenonc::FramePointer::NonLeaf,
+            Keep::All => tenonc::FramePointer::All,
+        };
+        options.threads = self.threads;
+        options.verify = self.verify_machineinstrs;
+        options.print_after = self.print_after.clone();
+        options.time_passes = self.time_passes;
+        options
+    }
+}

@@ -1,0 +1,199 @@
+//! Takes a whole module from its bytes to the output's: reads it, compiles its functions in parallel, and joins them.
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use tenonc_codegen::coverage::Coverage;
+use tenonc_codegen::legalize::Libcalls;
+use tenonc_codegen::pipeline::{self, Pipeline, Watch};
+use tenonc_emit::{self as emit, Code, Emitter, Format};
+use tenonc_ir::{self as ir, Error, Module, Result, SymbolId, SymbolKind};
+use tenonc_isa::Isa;
+use tenonc_llvm::ReadOptions;
+use tenonc_targets::Target;
+
+use crate::blame::{Source, catch_panic};
+use crate::features::Subtargets;
+use crate::{FileType, FramePointer, Options, Output, RelocationModel, workers};
+
+pub(crate) fn compile(name: &str, input: Vec<u8>, options: &Options, log: &mut dyn Write) -> Result<Output> {
+    check_pass_names(options)?;
+    let mut watch = Watch::new(options.time_passes);
+    let source = Source { name, text: (!tenonc_llvm::is_bitcode(&input)).then(|| input.clone()) };
+    let read_options = ReadOptions {
+        default_layout: |triple| tenonc_targets::find(triple).ok().map(|target| target.data_layout),
+        triple: options.triple.clone(),
+        ..ReadOptions::default()
+    };
+    let (mut module, bodies) = tenonc_llvm::read(name, input, &read_options)?;
+    watch.lap("read-module");
+
+    let target = find_target(&module, options)?;
+    let isa = (target.isa)();
+    let hooks = (target.hooks)(&isa)?;
+    let libcalls = Libcalls::declare(&mut module);
+    require_frame_pointers(&mut module, options.frame_pointer);
+    let model = relocation_model(&module, options);
+    let mut subtargets = Subtargets::new(&isa, options, target.default_cpu);
+    if let Some(warning) = subtargets.warning() {
+        writeln!(log, "{}", warning.to_warning()).ok();
+    }
+    let defined = module.symbols.iter().filter(|(_, symbol)| symbol.is_defined());
+    let functions: Vec<_> = defined.filter_map(|(id, symbol)| Some((id, subtargets.add(symbol.function()?)))).collect();
+    let job = Job {
+        source: &source,
+        coverages: &subtargets.coverages,
+        passes: pipeline::Context {
+            isa: &isa,
+            abi: &*hooks,
+            frames: &*hooks,
+            module: &module,
+            bodies: &*bodies,
+            libcalls: &libcalls,
+            reach: &module.symbols.values().iter().map(|symbol| symbol.reach(model)).collect(),
+            intrinsics: &intrinsics(&isa, &module),
+            model,
+            optimize: options.optimization_level > 0,
+            verify_input: source.text.is_some(),
+            verify_passes: options.verify,
+            print_after: &options.print_after,
+        },
+        output: emit::Context {
+            isa: &isa,
+            platform: &target.platform,
+            module: &module,
+            format: if options.file_type == FileType::Object { Format::Object } else { Format::Assembly },
+            relocation_model: model,
+            function_sections: options.function_sections,
+            data_sections: options.data_sections,
+        },
+    };
+    watch.lap("set-up");
+
+    let codes = job.compile_functions(&functions, options, &mut watch, log)?;
+    let bytes = emit::write(&job.output, &codes)?;
+    watch.lap("write");
+    if options.time_passes {
+        report_times(&watch.times, log).ok();
+    }
+    drop(subtargets);
+    Ok(Output { bytes, _remains: Box::new((module, bodies, codes, isa)) })
+}
+
+/// What compiling any function of the module takes.
+struct Job<'a> {
+    source: &'a Source<'a>,
+    coverages: &'a [Coverage<'a>],
+    passes: pipeline::Context<'a>,
+    output: emit::Context<'a>,
+}
+
+#[derive(Default)]
+struct Worker {
+    pipeline: Pipeline,
+    emitter: Emitter,
+    watch: Watch,
+}
+
+impl Job<'_> {
+    /// Each function comes with its position in `coverages`.
+    fn compile_functions(
+        &self,
+        functions: &[(SymbolId, usize)],
+        options: &Options,
+        watch: &mut Watch,
+        log: &mut dyn Write,
+    ) -> Result<Vec<Code>> {
+        let threads = options.threads.or_else(|| std::thread::available_parallelism().ok());
+        let (results, workers) = workers::run(
+            threads.map_or(1, NonZeroUsize::get),
+            functions.len(),
+            || Worker { watch: Watch::new(options.time_passes), ..Worker::default() },
+            |worker, number| (self.compile(worker, functions[number]), std::mem::take(&mut worker.watch.printed)),
+            |(code, _)| code.is_err(),
+        );
+        for &(pass, time) in workers.iter().flat_map(|worker| &worker.watch.times) {
+            watch.add_time(pass, time);
+        }
+        watch.skip();
+        let logged = |(code, printed): (Result<Code>, String)| {
+            log.write_all(printed.as_bytes()).ok();
+            code
+        };
+        results.into_iter().map(logged).collect()
+    }
+
+    fn compile(&self, worker: &mut Worker, (symbol, subtarget): (SymbolId, usize)) -> Result<Code> {
+        catch_panic(|| {
+            let function = worker.pipeline.run(&self.passes, &self.coverages[subtarget], symbol, &mut worker.watch)?;
+            let code = worker.emitter.run(&self.output, function);
+            worker.watch.lap("emit");
+            code
+        })
+        .map_err(|error| self.source.blame(error, self.passes.module, self.passes.bodies, symbol))
+    }
+}
+
+fn check_pass_names(options: &Options) -> Result<()> {
+    match options.print_after.iter().find(|&name| name != "all" && !pipeline::passes().any(|pass| pass == name)) {
+        Some(name) => Err(Error::new(format!("there is no pass named `{name}`"))
+            .with_help(format!("the passes are {}", pipeline::passes().collect::<Vec<_>>().join(", ")))),
+        None => Ok(()),
+    }
+}
+
+fn find_target(module: &Module, options: &Options) -> Result<&'static Target> {
+    let target = match (&options.architecture, module.triple.split_once('-')) {
+        (Some(architecture), Some((_, system))) => tenonc_targets::find(&format!("{architecture}-{system}")),
+        (Some(architecture), None) => tenonc_targets::find(architecture),
+        (None, _) => tenonc_targets::find(&module.triple),
+    }?;
+    let (stated, own) = (&module.types.layout, ir::DataLayout::parse(target.data_layout)?);
+    if (stated.big_endian, stated.pointer_int()) != (own.big_endian, own.pointer_int()) {
+        let architecture = target.architectures[0];
+        ir::bail!("the module's data layout has another byte order or pointer width than {architecture}");
+    }
+    Ok(target)
+}
+
+fn relocation_model(module: &Module, options: &Options) -> ir::RelocationModel {
+    match (options.relocation_model, module.relocation_model()) {
+        (None, stated) | (Some(RelocationModel::Pic), stated @ ir::RelocationModel::Pie) => stated,
+        (Some(RelocationModel::Pic), _) => ir::RelocationModel::Pic,
+        (Some(RelocationModel::Static), _) => ir::RelocationModel::Static,
+    }
+}
+
+fn require_frame_pointers(module: &mut Module, wanted: FramePointer) {
+    let wanted = match wanted {
+        FramePointer::None => return,
+        FramePointer::NonLeaf => ir::FramePointer::NonLeaf,
+        FramePointer::All => ir::FramePointer::All,
+    };
+    for symbol in module.symbols.values_mut() {
+        if let SymbolKind::Function(function) = &mut symbol.kind {
+            function.frame_pointer = function.frame_pointer.max(wanted);
+        }
+    }
+}
+
+/// The declarations that stand for described instructions.
+fn intrinsics(isa: &Isa, module: &Module) -> FxHashMap<SymbolId, u32> {
+    let declared = |name: &str| module.find_symbol(name).filter(|&id| !module.symbols[id].is_defined());
+    isa.intrinsics
+        .iter()
+        .zip(0..)
+        .filter_map(|(intrinsic, number)| Some((declared(&intrinsic.name)?, number)))
+        .collect()
+}
+
+/// The times of all threads are added up.
+fn report_times(times: &[(&str, Duration)], log: &mut dyn Write) -> std::io::Result<()> {
+    let total: Duration = times.iter().map(|entry| entry.1).sum();
+    for &(pass, time) in times.iter().chain([&("total", total)]) {
+        writeln!(log, "{:10.3} ms {:6.1}%  {pass}", 1e3 * time.as_secs_f64(), 100.0 * time.div_duration_f64(total))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! Which of the target's features each function may use.
+
+use tenonc_codegen::coverage::Coverage;
+use tenonc_ir::{Error, FunctionInfo};
+use tenonc_isa::{Features, Isa};
+
+use crate::Options;
+
+/// A function's `target-cpu` and `target-features`.
+type Attributes<'a> = [Option<&'a str>; 2];
+
+/// One [`Coverage`] for each distinct set of features.
+pub(crate) struct Subtargets<'a> {
+    isa: &'a Isa,
+    options: &'a Options,
+    default_cpu: &'a str,
+    pub coverages: Vec<Coverage<'a>>,
+    /// Neighbouring functions nearly always agree.
+    latest: Option<(Attributes<'a>, usize)>,
+}
+
+impl<'a> Subtargets<'a> {
+    pub fn new(isa: &'a Isa, options: &'a Options, default_cpu: &'a str) -> Self {
+        Self { isa, options, default_cpu, coverages: Vec::new(), latest: None }
+    }
+
+    /// The position in `coverages` of what a function may use.
+    pub fn add(&mut self, function: &'a FunctionInfo) -> usize {
+        let attributes @ [cpu, changes] = [&function.target_cpu, &function.target_features].map(Option::as_deref);
+        if let Some((_, position)) = self.latest.filter(|latest| latest.0 == attributes) {
+            return position;
+        }
+        let cpu = cpu.or(self.options.cpu.as_deref()).and_then(|name| self.cpu(name));
+        let mut features = cpu.or_else(|| self.cpu(self.default_cpu)).unwrap_or(0);
+        for change in self.options.features.split(',').chain(changes.unwrap_or("").split(',')) {
+            features = self.apply(features, change).unwrap_or(features);
+        }
+        let position = self.coverages.iter().position(|known| known.features() == features).unwrap_or_else(|| {
+            self.coverages.push(Coverage::new(self.isa, features));
+            self.coverages.len() - 1
+        });
+        self.latest = Some((attributes, position));
+        position
+    }
+
+    /// A processor that the description lacks can run the default one's code, so that is no error.
+    pub fn warning(&self) -> Option<Error> {
+        let cpu =
+            self.options.cpu.as_deref().filter(|&cpu| !matches!(cpu, "" | "generic") && self.cpu(cpu).is_none())?;
+        Some(Error::new(format!("the processor `{cpu}` is not described, so code is made for `{}`", self.default_cpu)))
+    }
+
+    fn cpu(&self, name: &str) -> Option<Features> {
+        self.isa.cpus.iter().find(|cpu| cpu.name == name).map(|cpu| cpu.features)
+    }
+
+    /// `None` for a feature that no described instruction needs.
+    fn apply(&self, features: Features, change: &str) -> Option<Features> {
+        let all = &self.isa.features;
+        let bit = all.iter().position(|feature| feature.name == change.trim_start_matches(['+', '-']))?;
+        if !change.starts_with('-') {
+            return Some(features | all[bit].implies);
+        }
+        let dependents = all.iter().enumerate().filter(|(_, feature)| feature.implies >> bit & 1 != 0);
+        Some(dependents.fold(features, |features, (dependent, _)| features & !(1 << dependent)))
+    }
+}

@@ -1,0 +1,80 @@
+//! What a user may choose about a compilation.
+
+use std::num::NonZeroUsize;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileType {
+    #[default]
+    Assembly,
+    Object,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RelocationModel {
+    Static,
+    /// Position-independent code, for a shared library unless the module's flags say that it is for an executable.
+    Pic,
+}
+
+/// Which functions keep a frame pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FramePointer {
+    /// Only those that need one.
+    None,
+    NonLeaf,
+    All,
+}
+
+/// Start from `Options::default()`, which is `-O2` to assembly on all cores, and set what differs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// From 0 to 3.
+    pub optimization_level: u8,
+    pub file_type: FileType,
+    /// Replaces the module's triple. If neither names one, the target is the host.
+    pub triple: Option<String>,
+    /// Replaces the triple's architecture.
+    pub architecture: Option<String>,
+    /// The processor, for functions that name none.
+    pub cpu: Option<String>,
+    /// Features to add or remove, as in `+popcnt,-sse4.2`. A function's own list is applied afterwards.
+    pub features: String,
+    /// By default, the module's PIC and PIE flags decide.
+    pub relocation_model: Option<RelocationModel>,
+    pub function_sections: bool,
+    pub data_sections: bool,
+    /// A function's own attribute may ask for more.
+    pub frame_pointer: FramePointer,
+    /// By default, one for each core. The output is the same for any number.
+    pub threads: Option<NonZeroUsize>,
+    /// Checks each function after each pass.
+    pub verify: bool,
+    /// The passes after which each function is printed; `all` names every one.
+    pub print_after: Vec<String>,
+    pub time_passes: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            optimization_level: 2,
+            file_type: FileType::default(),
+            triple: None,
+            architecture: None,
+            cpu: None,
+            features: String::new(),
+            relocation_model: None,
+            function_sections: false,
+            data_sections: false,
+            frame_pointer: FramePointer::None,
+            threads: None,
+            verify: false,
+            print_after: Vec::new(),
+            time_passes: false,
+        }
+    }
+}
