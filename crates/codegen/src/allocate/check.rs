@@ -134,7 +134,12 @@ impl Checker<'_> {
                     .flatten()
                     .map(move |&(parameter, width)| (parameter, if bytes >= width { u32::MAX } else { bytes }))
             });
-            contents.iter().copied().filter(|held| !replaced.contains(&held.0)).chain(passed).collect()
+            contents
+                .iter()
+                .copied()
+                .filter(|held| !replaced.contains(&VReg(held.0.0 % FIRST_PART)))
+                .chain(passed)
+                .collect()
         };
         state.values_mut().for_each(|contents| *contents = rename(contents));
         let mut undefined = rename(&undefined);
@@ -233,11 +238,45 @@ impl Checker<'_> {
                 {
                     return Err("a spill slot is too small".into());
                 }
-                return self.write(to, read(from, moves.bytes, state), state);
+                let mut contents = read(from, moves.bytes, state);
+                for (tuple, index) in self
+                    .tuples_with(from)
+                    .filter(|_| Some(moves.bytes) == class.moves.last().map(|widest| widest.bytes))
+                {
+                    let whole = state.get(&Location::Register(tuple)).into_iter().flatten();
+                    contents.extend(whole.map(|&(value, bytes)| (part_of(value, index), bytes)));
+                }
+                self.write(to, contents, state)?;
+                self.reassemble(to, state);
+                return Ok(());
             }
         }
         let value = self.constants.get(&meaning(self.after, inst)).ok_or("an unknown instruction was inserted")?;
         self.write(regs[0], Contents::from_elem((*value, u32::MAX), 1), state)
+    }
+
+    /// The tuples that a register is a part of, and which part.
+    fn tuples_with(&self, location: Location) -> impl Iterator<Item = (PhysReg, usize)> {
+        self.isa.registers.iter().filter_map(move |(tuple, register)| {
+            Some((tuple, register.parts.iter().position(|&part| Location::Register(part) == location)?))
+        })
+    }
+
+    /// A tuple holds a value again once all its parts are back.
+    fn reassemble(&self, location: Location, state: &mut State) {
+        for (tuple, _) in self.tuples_with(location) {
+            let parts = &self.isa.registers[tuple].parts;
+            let contents = |part: PhysReg| state.get(&Location::Register(part)).into_iter().flatten().copied();
+            let whole = contents(parts[0]).map(|(part, bytes)| (VReg(part.0 % FIRST_PART), bytes));
+            let is_complete = |&(value, _): &(VReg, u32)| {
+                parts
+                    .iter()
+                    .enumerate()
+                    .all(|(index, &part)| contents(part).any(|held| held.0 == part_of(value, index)))
+            };
+            let whole: Contents = whole.filter(is_complete).collect();
+            state.insert(Location::Register(tuple), whole);
+        }
     }
 
     /// Whether the operand `new`, or the register in it, gives `bytes` of the value `old`.
@@ -339,6 +378,13 @@ impl Checker<'_> {
         }
         Ok(())
     }
+}
+
+const FIRST_PART: u32 = 1 << 26;
+
+/// A name for what one register of a tuple holds of a value.
+fn part_of(value: VReg, index: usize) -> VReg {
+    VReg(value.0 + FIRST_PART * (index as u32 + 1))
 }
 
 /// Holds the parameters that are undefined on every path so far, which any location will do for.

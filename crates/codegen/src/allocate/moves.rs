@@ -1,5 +1,6 @@
 //! Turns moves that happen at once into instructions that run one after another.
 
+use smallvec::SmallVec;
 use tenonc_ir::{Error, Result, SlotId, Table, Type};
 use tenonc_isa::{ClassId, Moves, OperandKind, PhysReg, UnitSet};
 use tenonc_mir::{Address, Function, Input, Inst, MemoryReference, Object, Operand, Role, Slot, SlotKind, VReg};
@@ -9,6 +10,8 @@ use super::survey::Recipe;
 
 /// After this many sweeps, moves between slots stop waiting for each other.
 const MAX_SWEEPS: usize = 16;
+/// How many scratch slots are used again.
+const SCRATCH_SLOTS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Place {
@@ -70,7 +73,7 @@ impl Emitter<'_> {
 
     fn scratch_slot(&mut self, bytes: u32) -> SlotId {
         let slots = &self.function.frame.slots;
-        let mut recent = self.buffers.scratch.iter_mut().take(32);
+        let mut recent = self.buffers.scratch.iter_mut().take(SCRATCH_SLOTS);
         if let Some(entry) = recent.find(|(slot, is_busy)| !is_busy && slots[*slot].size == u64::from(bytes)) {
             entry.1 = true;
             return entry.0;
@@ -81,7 +84,7 @@ impl Emitter<'_> {
     }
 
     fn free_scratch(&mut self) {
-        self.buffers.scratch.iter_mut().take(32).for_each(|entry| entry.1 = false);
+        self.buffers.scratch.iter_mut().take(SCRATCH_SLOTS).for_each(|entry| entry.1 = false);
     }
 
     pub fn store(&mut self, from: PhysReg, slot: SlotId, moves: Moves) -> Result<()> {
@@ -171,20 +174,33 @@ impl Emitter<'_> {
         }
         let borrowed =
             class.first_outside(UnitSet::EMPTY).ok_or_else(|| Error::new("a class has no usable register"))?;
-        let whole = self.facts.isa.classes.values()[class.bank].moves.last().copied();
-        let whole = whole.filter(|whole| whole.bytes >= moves.bytes).unwrap_or(moves);
-        let saved = self.scratch_slot(whole.bytes);
-        self.store(borrowed, saved, whole)?;
+        // Its parts may hold several values, of any width.
+        let isa = self.facts.isa;
+        let parts = &isa.registers[borrowed].parts;
+        let mut saved = SmallVec::<[_; 2]>::new();
+        for &part in if parts.is_empty() { std::slice::from_ref(&borrowed) } else { parts } {
+            let classes = isa.classes.values().iter().filter(|class| class.registers.contains(&part));
+            let whole = classes.filter_map(|class| class.moves.last().copied()).min_by_key(|moves| !moves.bytes);
+            let whole = whole.unwrap_or(moves);
+            let scratch = self.scratch_slot(whole.bytes);
+            self.store(part, scratch, whole)?;
+            saved.push((scratch, part, whole));
+        }
         self.fill(transfer, borrowed)?;
         self.store(borrowed, slot, moves)?;
-        self.buffers.scratch.iter_mut().take(32).filter(|entry| entry.0 == saved).for_each(|entry| entry.1 = false);
-        self.load(saved, borrowed, whole)
+        for (scratch, part, whole) in saved {
+            self.load(scratch, part, whole)?;
+            self.buffers.scratch.iter_mut().take(SCRATCH_SLOTS).for_each(|entry| entry.1 &= entry.0 != scratch);
+        }
+        Ok(())
     }
 
     /// Performs the pending transfers. Afterwards, only the `needed` units matter.
     pub fn flush(&mut self, needed: UnitSet) -> Result<()> {
         self.free_scratch();
         let mut pending = std::mem::take(&mut self.buffers.pending);
+        pending
+            .retain(|transfer| transfer.from != transfer.to || transfer.from_type.bytes() != transfer.to_type.bytes());
         if let [only] = pending[..] {
             self.perform(&only, needed)?;
         } else {

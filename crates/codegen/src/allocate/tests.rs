@@ -50,7 +50,11 @@ fn machine(has_exchange: bool) -> Isa {
         isa.registers.push(Register { units: units(1 << number), is_reserved: number == 7, ..Register::default() });
     }
     for pair in 0..3 {
-        isa.registers.push(Register { units: units(3 << (2 * pair)), ..Register::default() });
+        isa.registers.push(Register {
+            units: units(3 << (2 * pair)),
+            parts: vec![PhysReg(2 * pair), PhysReg(2 * pair + 1)],
+            ..Register::default()
+        });
     }
     isa.address_kinds.push(AddressKind { name: String::new(), class: GENERAL, shapes: vec![], forms: vec![] }.into());
     let address = || operand(OperandKind::Address(AddressKindId(0)), true, false);
