@@ -3,6 +3,9 @@
 //! `docs/language.md` is the language's reference. An [`Isa`] holds everything that the code generator knows about a
 //! machine. It is plain data, whether it was compiled when Tenon was built or from a user's file a moment ago.
 
+mod compile;
+mod syntax;
 mod tables;
 
+pub use compile::{Compiler, Definitions, LANGUAGE_VERSION};
 pub use tables::*;

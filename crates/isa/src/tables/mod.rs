@@ -83,6 +83,9 @@ pub struct Isa {
     pub condition_patterns: Vec<(Operation, Lazy<Vec<Pattern>>)>,
     /// Condition patterns for any `i1` in a register.
     pub boolean_tests: Vec<Pattern>,
+
+    /// The formats and helpers that an extension may name.
+    pub definitions: Lazy<crate::Definitions>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -37,6 +37,8 @@ pub enum NodeKind {
     /// Whether a fixed condition holds.
     Condition(Condition),
     Undefined,
+    /// Some function of its arguments that the description does not give.
+    Opaque,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,13 +62,16 @@ pub struct Semantics {
     pub statements: Vec<Statement>,
     /// What conditions mean afterwards, in terms of the inputs.
     pub facts: Vec<(Condition, NodeId)>,
-    /// The statements say only what it writes, not with what.
-    pub is_opaque: bool,
 }
 
 impl Semantics {
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id.index()]
+    }
+
+    /// Whether the description leaves out part of what the instruction computes.
+    pub fn is_opaque(&self) -> bool {
+        self.nodes.iter().any(|node| node.kind == NodeKind::Opaque)
     }
 }
 

@@ -1,0 +1,285 @@
+//! An `inst` declaration: its clauses are read and checked here, and the rest is derived.
+
+use tenonc_ir::{Op, Type};
+
+use super::value::{Kind, Value};
+use super::{Compiler, bits, derive, tree};
+use crate::syntax::{Checked, Clause, Declaration, Expr, Place};
+use crate::{
+    Chunk, Effects, Encoding, Guard, Instruction, NodeKind, Opcode, OperandInfo, OperandKind, Piece, Semantics, Source,
+    Statement, Template,
+};
+
+const CLAUSES: [&str; 10] =
+    ["does", "effects", "distinct", "intrinsic", "syntax", "encoding", "requires", "cost", "latency", "manual"];
+
+#[derive(Default)]
+struct Draft {
+    instruction: Instruction,
+    semantics: Semantics,
+    has_semantics: bool,
+    /// Selection leaves it alone, unless a rule or an intrinsic names it.
+    is_manual: bool,
+    distinct: Vec<(Vec<u8>, Place)>,
+    intrinsics: Vec<(String, Place)>,
+}
+
+impl Compiler {
+    pub(super) fn instruction(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+        let place = self.place;
+        if self.opcodes.contains_key(&name) {
+            return Err(place
+                .fault(format!("there is an instruction named `{name}` already"))
+                .help("choose another name"));
+        }
+        self.declare_operands(&declaration.params)?;
+        let mut draft = Draft::default();
+        (draft.instruction.cost, draft.instruction.latency) = (10, 1);
+        for operand in &self.operands {
+            let Kind::Operand(kind) = operand.kind else {
+                return Err(operand.name.place.fault("only a rule can have a variable of this kind"));
+            };
+            let name = operand.name.text.clone();
+            draft.instruction.operands.push(OperandInfo {
+                name,
+                kind,
+                is_read: false,
+                is_written: false,
+                is_early: false,
+            });
+        }
+        self.clauses(&declaration.body, |this, clause| this.instruction_clause(clause, &mut draft))?;
+
+        for (is_present, clause, help) in [
+            (
+                draft.has_semantics,
+                "does",
+                "say what it does, or write `does d = opaque<i32>(a, b)` or `effects ordered`",
+            ),
+            (!draft.instruction.syntax.is_empty(), "syntax", "add a line such as `syntax \"name {a}, {b}\"`"),
+            (!draft.instruction.encodings.is_empty(), "encoding", "add a line with its bits"),
+        ] {
+            if !is_present {
+                return Err(place.fault(format!("`{name}` has no `{clause}`")).help(help));
+            }
+        }
+        let Draft { mut instruction, mut semantics, .. } = draft;
+        semantics.nodes = std::mem::take(&mut self.nodes);
+        tree::drop_unused(&mut semantics);
+        derive::derive(&self.isa, &semantics, &mut instruction);
+        self.check_operands(&instruction)?;
+        for (operands, place) in &draft.distinct {
+            mark_distinct(&mut instruction, operands, *place)?;
+        }
+
+        let rule = self.new_rule(&name)?;
+        let opcode = Opcode(self.isa.instructions.len() as u16);
+        if !draft.is_manual {
+            let patterns = tree::instruction_patterns(&self.isa, opcode, &instruction, &semantics, rule);
+            self.patterns.extend(patterns);
+        }
+        for (name, place) in draft.intrinsics {
+            if !name.starts_with("llvm.") || self.isa.intrinsics.iter().any(|other| other.name == name) {
+                return Err(place.fault("an intrinsic needs a name of its own that starts with `llvm.`"));
+            }
+            let intrinsic = tree::intrinsic(&self.isa, name, opcode, &instruction, rule);
+            let unfit =
+                || place.fault("an intrinsic's operands are registers, immediates and addresses, and it cannot branch");
+            self.isa.intrinsics.push(intrinsic.ok_or_else(unfit)?);
+        }
+        self.isa.instructions.push(instruction.into());
+        self.isa.semantics.push(semantics.into());
+        self.isa.instruction_names.push(name.clone().into());
+        self.opcodes.insert(name, opcode);
+        Ok(())
+    }
+
+    fn instruction_clause(&mut self, clause: &Clause, draft: &mut Draft) -> Checked<()> {
+        let place = clause.keyword.place;
+        let instruction = &mut draft.instruction;
+        match clause.keyword.text.as_str() {
+            "does" => {
+                draft.has_semantics = true;
+                for expr in &clause.values {
+                    let value = self.evaluate(expr)?;
+                    self.add_statements(value, &mut draft.semantics, expr.place)?;
+                }
+            }
+            "effects" => {
+                draft.has_semantics = true;
+                for expr in &clause.values {
+                    instruction.effects |= match self.string(expr)?.as_str() {
+                        "reads_memory" => Effects::READS_MEMORY | Effects::ANY_MEMORY,
+                        "writes_memory" => Effects::WRITES_MEMORY | Effects::ANY_MEMORY,
+                        "ordered" => Effects::ORDERED,
+                        "may_trap" => Effects::MAY_TRAP,
+                        _ => return Err(expr.place.fault("expected reads_memory, writes_memory, ordered or may_trap")),
+                    };
+                }
+            }
+            "distinct" => {
+                let operand = |value: Value| if let Value::Operand(index) = value { Some(index) } else { None };
+                let operands: Option<Vec<u8>> = self.list(&clause.values)?.into_iter().map(operand).collect();
+                draft.distinct.push((operands.ok_or_else(|| place.fault("`distinct` lists operands"))?, place));
+            }
+            "intrinsic" => draft.intrinsics.push((self.string(clause.only()?)?, clause.only()?.place)),
+            "syntax" => {
+                instruction.syntax = self.syntax(clause.only()?)?;
+                self.check_syntax(instruction, clause.only()?.place)?;
+            }
+            "encoding" => instruction.encodings.extend(self.encoding(clause.only()?)?),
+            "requires" => instruction.features |= self.features(&clause.values)?,
+            "cost" => instruction.cost = self.cost(clause.only()?)?,
+            "latency" => instruction.latency = self.number(clause.only()?, 0..=10_000)? as u16,
+            "manual" => draft.is_manual = true,
+            _ => return Err(clause.unknown(&CLAUSES)),
+        }
+        Ok(())
+    }
+
+    /// In tenths.
+    pub(super) fn cost(&mut self, expr: &Expr) -> Checked<u16> {
+        match self.evaluate(expr)? {
+            Value::Int(cost @ 0..=1000, _) => Ok(cost as u16 * 10),
+            Value::Float(cost) if (0.0..=1000.0).contains(&cost) => Ok((cost * 10.0).round() as u16),
+            value => Err(self.unexpected(&value, "a cost from 0 to 1000", expr.place)),
+        }
+    }
+
+    pub(super) fn add_statements(&mut self, value: Value, semantics: &mut Semantics, place: Place) -> Checked<()> {
+        let statement = match value {
+            Value::Tuple(values) => {
+                return values.into_iter().try_for_each(|value| self.add_statements(value, semantics, place));
+            }
+            Value::Fact(condition, node) => {
+                semantics.facts.push((condition, node));
+                return Ok(());
+            }
+            Value::Statement(statement) => statement,
+            Value::Name(name) if name == "nothing" => return Ok(()),
+            Value::Name(name) if name == "return" => Statement::Return,
+            Value::Name(name) if name == "trap" || name == "debugtrap" => {
+                let op = if name == "trap" { Op::Trap } else { Op::DebugTrap };
+                Statement::Perform(self.node(NodeKind::Op(op, 0), Type::VOID, &[])?)
+            }
+            Value::Node(node) if matches!(self.nodes[node.index()].kind, NodeKind::Op(op, _) if !op.is_pure()) => {
+                Statement::Perform(node)
+            }
+            _ => {
+                let fault = self.unexpected(&value, "a statement", place);
+                return Err(if fault.help.is_some() {
+                    fault
+                } else {
+                    fault.help("assign the value, as in `d = a + b`")
+                });
+            }
+        };
+        let same_target = |other: &Statement| match (other, &statement) {
+            (Statement::SetOperand(a, _), Statement::SetOperand(b, _)) => a == b,
+            (Statement::SetState(a, _), Statement::SetState(b, _)) => a == b,
+            (Statement::SetRegister(a, _), Statement::SetRegister(b, _)) => a == b,
+            (Statement::Branch { .. }, Statement::Branch { .. }) => true,
+            _ => false,
+        };
+        if semantics.statements.iter().any(same_target) {
+            let help = "statements happen at once, not in turn; name a value in between with `let`";
+            return Err(place.fault("this writes what another statement writes").help(help));
+        }
+        semantics.statements.push(statement);
+        Ok(())
+    }
+
+    /// The text for each dialect.
+    pub(super) fn syntax(&mut self, expr: &Expr) -> Checked<Vec<Template>> {
+        let dialects: Vec<String> = self.isa.dialects.iter().map(|dialect| dialect.name.clone()).collect();
+        let template = |dialect: String| {
+            self.dialect = dialect;
+            match self.evaluate(expr)? {
+                Value::Text(template) => Ok(template),
+                value => Err(self.unexpected(&value, "text between quotes", expr.place)),
+            }
+        };
+        dialects.into_iter().map(template).collect()
+    }
+
+    fn check_syntax(&self, instruction: &Instruction, place: Place) -> Checked<()> {
+        for (index, operand) in (0..).zip(&instruction.operands) {
+            let is_fixed = matches!(operand.kind, OperandKind::Register { fixed: Some(_), .. });
+            let shows = |template: &Template| template.pieces().any(|piece| piece == Piece::Operand(index));
+            if !is_fixed && !instruction.syntax.iter().all(shows) {
+                let fault = place.fault(format!("`{}` is missing from the syntax", operand.name));
+                return Err(fault.help(format!("write `{{{}}}` where it goes", operand.name)));
+            }
+        }
+        Ok(())
+    }
+
+    fn encoding(&mut self, expr: &Expr) -> Checked<Option<Encoding>> {
+        let (string, condition) = expr.guarded();
+        let mut guards = Vec::new();
+        if let Some(condition) = condition
+            && !self.guards(condition, &mut guards)?
+        {
+            return Ok(None);
+        }
+        let chunks = bits::chunks(&self.bits(string)?, string.place)?;
+        if chunks.is_empty() {
+            return Err(string.place.fault("an encoding needs at least one byte"));
+        }
+        let words = bits::words(&chunks);
+        self.require_room(&words, &mut guards, string.place)?;
+        for (operand, declared) in (0..).zip(&self.operands) {
+            let Kind::Operand(OperandKind::Address(kind)) = declared.kind else { continue };
+            for (part, (name, _)) in (0..).zip(&self.definitions.address_parts[kind.index()]) {
+                let mut fields = words.iter().flat_map(|word| &word.fields);
+                let as_field = fields.any(|field| field.source == Source::Part { operand, part } && field.to.is_some());
+                if !as_field && !chunks.contains(&Chunk::Part { operand, part }) {
+                    let fault =
+                        string.place.fault(format!("`{}.{name}` is missing from this encoding", declared.name.text));
+                    return Err(
+                        fault.help("every part of an address needs its bits; the target's formats place them all")
+                    );
+                }
+            }
+        }
+        Ok(Some(Encoding { guards, chunks }))
+    }
+
+    fn check_operands(&self, instruction: &Instruction) -> Checked<()> {
+        for ((index, operand), declared) in (0..).zip(&instruction.operands).zip(&self.operands) {
+            let place = declared.name.place;
+            if !operand.is_read && !operand.is_written {
+                let fault = place.fault(format!("`does` neither reads nor writes `{}`", operand.name));
+                return Err(fault.help("use it, or remove it; `opaque<T>(...)` reads its arguments"));
+            }
+            // The last encoding is the one that must take whatever the others do not.
+            let guards = instruction.encodings.last().into_iter().flat_map(|encoding| &encoding.guards);
+            for guard in guards {
+                if let (&Guard::Fits { operand: other, range }, OperandKind::Immediate(whole)) = (guard, operand.kind)
+                    && other == index
+                {
+                    let fault = place.fault(format!("`{}` is {whole}, but its bits hold only {range}", operand.name));
+                    return Err(fault.help("narrow the operand, or give it more bits"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Results never share a register with each other, so only a result and an input need keeping apart.
+fn mark_distinct(instruction: &mut Instruction, operands: &[u8], place: Place) -> Checked<()> {
+    let operand = |index: &u8| &instruction.operands[usize::from(*index)];
+    if !operands.iter().map(operand).any(|operand| operand.is_written) {
+        return Err(place.fault("`distinct` needs a result among its operands"));
+    }
+    if operands.iter().map(operand).filter(|operand| !operand.is_written).count() > 1 {
+        let fault = place.fault("two inputs cannot be kept apart, since they may be the same value");
+        return Err(fault.help("write one `distinct` for each input, with the result"));
+    }
+    for &index in operands {
+        let operand = &mut instruction.operands[usize::from(index)];
+        operand.is_early = operand.is_written;
+    }
+    Ok(())
+}

@@ -1,0 +1,285 @@
+//! The declarations that say what a machine has: registers, state, conditions, symbols, features and dialects.
+
+use tenonc_ir::{DataLayout, Type};
+
+use super::Compiler;
+use super::value::Value;
+use crate::syntax::{Checked, Clause, Declaration, Expr, Place};
+use crate::{
+    Class, ConditionInfo, Cpu, Dialect, Feature, Features, NodeKind, PhysReg, RegUnit, Register, Relocation, State,
+    UnitSet,
+};
+
+impl Compiler {
+    pub(super) fn machine_part(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+        match declaration.keyword.text.as_str() {
+            "target" => self.target(name, declaration),
+            "dialect" => self.declare_dialect(name, declaration),
+            "feature" | "cpu" => self.feature_or_cpu(name, declaration),
+            "register" => self.declare_register(name, declaration),
+            "class" => self.class(name, declaration),
+            "convention" => self.clauses(&declaration.body, |this, clause| {
+                let registers = this.registers(&clause.values)?;
+                this.isa.register_lists.push((format!("{name}.{}", clause.keyword.text), registers));
+                Ok(())
+            }),
+            "state" | "flag" => self.declare_state(name, declaration),
+            "condition" => self.declare_condition(name, declaration),
+            "symbol" => self.symbol(name, declaration),
+            _ => Err(declaration.keyword.place.fault("a form belongs inside an `address`")),
+        }
+    }
+
+    /// Checks that `name` is not among `taken`, of which there may be at most `limit`.
+    pub(super) fn claim<'a>(
+        &self,
+        name: &str,
+        mut taken: impl ExactSizeIterator<Item = &'a str>,
+        limit: usize,
+    ) -> Checked<()> {
+        if taken.len() >= limit {
+            return Err(self.place.fault(format!("a machine has at most {limit} of these")));
+        }
+        if taken.any(|other| other == name) {
+            return Err(self.place.fault(format!("`{name}` is declared already")).help("choose another name"));
+        }
+        Ok(())
+    }
+
+    fn only_string(&mut self, clause: &Clause) -> Checked<String> {
+        self.string(clause.only()?)
+    }
+
+    fn target(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+        if !self.isa.name.is_empty() {
+            return Err(self.place.fault(format!("the target is {} already", self.isa.name)).help("write `extends`"));
+        }
+        self.isa.name = name;
+        self.clauses(&declaration.body, |this, clause| {
+            match clause.keyword.text.as_str() {
+                "data_layout" => {
+                    this.isa.data_layout = this.only_string(clause)?;
+                    let layout = DataLayout::parse(&this.isa.data_layout);
+                    this.isa.pointer =
+                        layout.map_err(|error| clause.keyword.place.fault(error.message()))?.pointer_int();
+                }
+                "elf_machine" => this.isa.elf_machine = this.number(clause.only()?, 0..=0xffff)? as u16,
+                "relative_to_end" => this.isa.relative_to_end = true,
+                "allows_misalignment" => this.isa.allows_misalignment = true,
+                "padding" => {
+                    let bits = this.bits(clause.only()?)?;
+                    let chunks = super::bits::chunks(&bits, clause.keyword.place)?;
+                    let words = super::bits::words(&chunks);
+                    let bytes = words.iter().flat_map(|word| {
+                        let bytes = (0..word.bits / 8).map(|byte| (word.constant >> (8 * byte)) as u8);
+                        if word.little_endian { bytes.collect::<Vec<_>>() } else { bytes.rev().collect() }
+                    });
+                    this.isa.nops.push(bytes.collect());
+                }
+                _ => {
+                    let known = ["data_layout", "elf_machine", "relative_to_end", "allows_misalignment", "padding"];
+                    return Err(clause.unknown(&known));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn declare_dialect(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+        if self.isa.instructions.len() > crate::Opcode::PSEUDO_NAMES.len() || !self.isa.address_kinds.is_empty() {
+            return Err(self.place.fault("dialects are declared before any address or instruction"));
+        }
+        let mut dialect = Dialect { name, ..Dialect::default() };
+        self.clauses(&declaration.body, |this, clause| {
+            *match clause.keyword.text.as_str() {
+                "directive" => &mut dialect.directive,
+                "register_prefix" => &mut dialect.register_prefix,
+                "immediate_prefix" => &mut dialect.immediate_prefix,
+                "comment" => &mut dialect.comment,
+                _ => return Err(clause.unknown(&["directive", "register_prefix", "immediate_prefix", "comment"])),
+            } = this.only_string(clause)?;
+            Ok(())
+        })?;
+        self.isa.dialects.push(dialect);
+        Ok(())
+    }
+
+    /// The named features, and those that they imply.
+    pub(super) fn features(&mut self, names: &[Expr]) -> Checked<Features> {
+        let mut features = 0;
+        for expr in names {
+            for value in self.list(std::slice::from_ref(expr))? {
+                let name = value.spelling().unwrap_or_default();
+                let Some(feature) = self.isa.features.iter().find(|feature| feature.name == name) else {
+                    let known = self.isa.features.iter().map(|feature| feature.name.as_str());
+                    return Err(expr.place.fault(format!("there is no feature named `{name}`")).suggest(&name, known));
+                };
+                features |= feature.implies;
+            }
+        }
+        Ok(features)
+    }
+
+    fn feature_or_cpu(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+        let features = self.features(declaration.value.as_slice())?;
+        if declaration.keyword.text == "cpu" {
+            self.isa.cpus.push(Cpu { name, features });
+        } else {
+            self.claim(&name, self.isa.features.iter().map(|feature| feature.name.as_str()), Features::BITS as usize)?;
+            self.isa.features.push(Feature { name, implies: features | 1 << self.isa.features.len() });
+        }
+        Ok(())
+    }
+
+    pub(super) fn register(&self, name: &str, place: Place) -> Checked<PhysReg> {
+        self.isa.find_register(name).ok_or_else(|| {
+            let known = self.isa.registers.values().iter().map(|register| register.name.as_str());
+            place.fault(format!("there is no register named `{name}`")).suggest(name, known)
+        })
+    }
+
+    fn registers(&mut self, names: &[Expr]) -> Checked<Vec<PhysReg>> {
+        let mut registers = Vec::new();
+        for expr in names {
+            for value in self.list(std::slice::from_ref(expr))? {
+                registers.push(self.register(&value.spelling().unwrap_or_default(), expr.place)?);
+            }
+        }
+        Ok(registers)
+    }
+
+    fn declare_register(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+        self.claim(&name, self.isa.registers.values().iter().map(|register| register.name.as_str()), 4096)?;
+        let mut register = Register { name, ..Register::default() };
+        self.clauses(&declaration.body, |this, clause| {
+            match clause.keyword.text.as_str() {
+                "number" => register.number = this.number(clause.only()?, 0..=0xffff)? as u16,
+                "dwarf" => register.dwarf_number = Some(this.number(clause.only()?, 0..=0xffff)? as u16),
+                "reserved" => register.is_reserved = true,
+                "parts" => register.parts = this.registers(&clause.values)?,
+                "names" => {
+                    for expr in &clause.values {
+                        let malformed = || expr.place.fault("expected a type and a name, as in `i8 = al`");
+                        let (ty, name) = expr.split("=").ok_or_else(malformed)?;
+                        let ty = this.evaluate(ty)?;
+                        register.narrow_names.push((this.as_type(&ty, expr.place)?.bits(), this.string(name)?));
+                    }
+                    register.narrow_names.sort();
+                }
+                _ => return Err(clause.unknown(&["number", "dwarf", "reserved", "parts", "names"])),
+            }
+            Ok(())
+        })?;
+        for &part in &register.parts {
+            register.units |= self.isa.registers[part].units;
+            register.is_reserved |= self.isa.registers[part].is_reserved;
+        }
+        if register.parts.is_empty() {
+            let units = self.isa.registers.values().iter().filter(|register| register.parts.is_empty()).count();
+            if units == UnitSet::CAPACITY {
+                return Err(self.place.fault(format!("a machine has at most {units} registers, pairs aside")));
+            }
+            register.units = UnitSet::single(RegUnit(units as u16));
+        }
+        self.isa.registers.push(register);
+        Ok(())
+    }
+
+    fn class(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+        self.claim(&name, self.isa.classes.values().iter().map(|class| class.name.as_str()), 255)?;
+        let mut class = Class { name, ..Class::default() };
+        self.clauses(&declaration.body, |this, clause| {
+            match clause.keyword.text.as_str() {
+                "registers" => class.registers.extend(this.registers(&clause.values)?),
+                "clears_above" => class.clears_above = Some(this.number(clause.only()?, 1..=4096)? as u32),
+                "types" => {
+                    for value in this.list(&clause.values)? {
+                        class.types.push(this.as_type(&value, clause.keyword.place)?);
+                    }
+                }
+                _ => return Err(clause.unknown(&["registers", "types", "clears_above"])),
+            }
+            Ok(())
+        })?;
+        if class.registers.is_empty() || class.types.is_empty() {
+            return Err(self.place.fault("a class needs `registers` and `types`"));
+        }
+        let registers = class.registers.iter().map(|&register| &self.isa.registers[register]);
+        let free = registers.filter(|register| !register.is_reserved);
+        class.allocatable = free.fold(UnitSet::EMPTY, |units, register| units | register.units);
+        self.isa.classes.push(class);
+        Ok(())
+    }
+
+    fn declare_state(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+        self.claim(&name, self.isa.states.values().iter().map(|state| state.name.as_str()), 64)?;
+        let is_flag = declaration.keyword.text == "flag";
+        let ty = match &declaration.value {
+            Some(expr) if !is_flag => self.evaluate(expr)?,
+            None if is_flag => Value::Type(Type::I1),
+            _ => return Err(self.place.fault("write `state name: type` or `flag name`")),
+        };
+        let state = self.isa.states.push(State { name, ty: self.as_type(&ty, self.place)? });
+        self.isa.flags |= u64::from(is_flag) << state.0;
+        Ok(())
+    }
+
+    fn declare_condition(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+        self.claim(&name, self.isa.conditions.values().iter().map(|info| info.names[0].as_str()), 255)?;
+        let expr = declaration.value.as_ref().ok_or_else(|| self.place.fault("write `condition name: meaning`"))?;
+        self.declare_operands(&[])?;
+        let root = self.typed(expr, Type::I1)?;
+        let meaning = super::tree::extract(&self.nodes, root);
+        let states =
+            meaning.iter().filter_map(|node| if let NodeKind::State(state) = node.kind { Some(state) } else { None });
+        let reads = states.fold(0, |reads, state| reads | 1 << state.0);
+        let mut info = ConditionInfo { names: vec![name], code: 0, negated: None, reads, meaning };
+        self.clauses(&declaration.body, |this, clause| {
+            match clause.keyword.text.as_str() {
+                "code" => info.code = this.number(clause.only()?, 0..=255)? as u8,
+                "aliases" => info.names.extend(this.list(&clause.values)?.iter().filter_map(Value::spelling)),
+                _ => return Err(clause.unknown(&["code", "aliases"])),
+            }
+            Ok(())
+        })?;
+        self.isa.conditions.push(info);
+        Ok(())
+    }
+
+    fn symbol(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+        self.claim(&name, self.isa.relocations.values().iter().map(|relocation| relocation.name.as_str()), 255)?;
+        let mut relocation = Relocation {
+            name,
+            elf_type: 0,
+            is_relative: false,
+            stands_for: Vec::new(),
+            prefix: String::new(),
+            suffix: String::new(),
+            keeps_symbol: false,
+            data_size: None,
+        };
+        self.clauses(&declaration.body, |this, clause| {
+            match clause.keyword.text.as_str() {
+                "relocation" => relocation.elf_type = this.number(clause.only()?, 0..=u32::MAX.into())? as u32,
+                "relative" => relocation.is_relative = true,
+                "keeps_symbol" => relocation.keeps_symbol = true,
+                "prefix" => relocation.prefix = this.only_string(clause)?,
+                "suffix" => relocation.suffix = this.only_string(clause)?,
+                "data_size" => relocation.data_size = Some(this.number(clause.only()?, 1..=8)? as u8),
+                "stands_for" => {
+                    for value in this.list(&clause.values)? {
+                        relocation.stands_for.push(this.reach(&value, clause.keyword.place)?);
+                    }
+                }
+                _ => {
+                    let known =
+                        ["relocation", "relative", "keeps_symbol", "prefix", "suffix", "data_size", "stands_for"];
+                    return Err(clause.unknown(&known));
+                }
+            }
+            Ok(())
+        })?;
+        self.isa.relocations.push(relocation);
+        Ok(())
+    }
+}
