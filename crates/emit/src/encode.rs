@@ -127,8 +127,9 @@ pub(crate) fn encode_from(
 
     let origin = if isa.relative_to_end { output.bytes.len() } else { start };
     for fixup in &mut output.fixups[first_fixup..] {
-        if isa.relocations[fixup.relocation].is_relative {
-            fixup.addend += i64::from(fixup.offset) - origin as i64;
+        let relocation = &isa.relocations[fixup.relocation];
+        if relocation.is_relative {
+            fixup.addend += relocation.addend.unwrap_or(i64::from(fixup.offset) - origin as i64);
         }
     }
     Some(chosen)

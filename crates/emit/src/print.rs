@@ -1,7 +1,7 @@
 //! Turns one instruction into assembly text, by filling in the syntax of its description.
 
 use tenonc_ir::{Block, Result, Type};
-use tenonc_isa::{AddressForm, AddressKindId, Isa, Opcode, OperandKind, Piece, RelocationId};
+use tenonc_isa::{AddressForm, AddressKindId, Isa, Opcode, OperandInfo, OperandKind, Piece, RelocationId};
 use tenonc_mir::{Address, Anchor, Operand, Reg};
 
 use crate::encode::{no_encoding, resolve};
@@ -33,17 +33,19 @@ impl Printer<'_> {
                 Piece::Text(piece) => text.extend(piece.as_bytes()),
                 Piece::Operand(index) => {
                     let index = usize::from(index);
-                    self.operand(description.operands[index].kind, operands.get(index)?, text)?;
+                    self.operand(&description.operands[index], operands.get(index)?, text)?;
                 }
             }
         }
         Some(())
     }
 
-    fn operand(&self, kind: OperandKind, operand: &Operand, text: &mut Vec<u8>) -> Option<()> {
+    fn operand(&self, declared: &OperandInfo, operand: &Operand, text: &mut Vec<u8>) -> Option<()> {
         let immediate_prefix = self.isa.dialects[self.dialect].immediate_prefix.as_bytes();
-        match (kind, *operand) {
-            (OperandKind::Register { ty, .. }, Operand::Reg(operand)) => self.register(operand.reg, ty, text)?,
+        match (declared.kind, *operand) {
+            (OperandKind::Register { ty, .. }, Operand::Reg(operand)) => {
+                self.register(operand.reg, declared.shown_as.unwrap_or(ty), text)?
+            }
             (OperandKind::Immediate(_), Operand::Immediate(value)) => {
                 text.extend(immediate_prefix);
                 write_number(value, text);

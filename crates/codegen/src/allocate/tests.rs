@@ -21,7 +21,7 @@ fn units(bits: u128) -> UnitSet {
 }
 
 fn operand(kind: OperandKind, is_read: bool, is_written: bool) -> OperandInfo {
-    OperandInfo { name: String::new(), kind, is_read, is_written, is_early: false }
+    OperandInfo { name: String::new(), kind, is_read, is_written, is_early: false, shown_as: None }
 }
 
 fn register(class: ClassId, ty: Type, is_read: bool, is_written: bool) -> OperandInfo {

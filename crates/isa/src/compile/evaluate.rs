@@ -237,6 +237,9 @@ impl Compiler {
             ("is_address", [value]) => Value::int(
                 matches!(value, Value::Operand(index) if matches!(kind(*index), Kind::Operand(OperandKind::Address(_)))),
             ),
+            ("is_register", [value]) => Value::int(
+                matches!(value, Value::Operand(index) if matches!(kind(*index), Kind::Operand(OperandKind::Register { .. }))),
+            ),
             ("le" | "optional", [bits, triggers @ ..]) => self.group(name == "le", bits, triggers, place)?,
             _ => return Ok(None),
         }))

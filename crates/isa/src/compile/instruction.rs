@@ -10,8 +10,19 @@ use crate::{
     Statement, Template,
 };
 
-const CLAUSES: [&str; 10] =
-    ["does", "effects", "distinct", "intrinsic", "syntax", "encoding", "requires", "cost", "latency", "manual"];
+const CLAUSES: [&str; 11] = [
+    "does",
+    "effects",
+    "distinct",
+    "intrinsic",
+    "syntax",
+    "shows",
+    "encoding",
+    "requires",
+    "cost",
+    "latency",
+    "manual",
+];
 
 #[derive(Default)]
 struct Draft {
@@ -46,6 +57,7 @@ impl Compiler {
                 is_read: false,
                 is_written: false,
                 is_early: false,
+                shown_as: None,
             });
         }
         self.clauses(&declaration.body, |this, clause| this.instruction_clause(clause, &mut draft))?;
@@ -126,6 +138,16 @@ impl Compiler {
             "syntax" => {
                 instruction.syntax = self.syntax(clause.only()?)?;
                 self.check_syntax(instruction, clause.only()?.place)?;
+            }
+            "shows" => {
+                for expr in &clause.values {
+                    let malformed = || expr.place.fault("expected an operand and a type, as in `d = i32`");
+                    let (operand, ty) = expr.split("=").ok_or_else(malformed)?;
+                    let (Value::Operand(index), Value::Type(ty)) = (self.evaluate(operand)?, self.evaluate(ty)?) else {
+                        return Err(malformed());
+                    };
+                    instruction.operands[usize::from(index)].shown_as = Some(ty);
+                }
             }
             "encoding" => instruction.encodings.extend(self.encoding(clause.only()?)?),
             "requires" => instruction.features |= self.features(&clause.values)?,

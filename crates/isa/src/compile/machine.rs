@@ -252,6 +252,7 @@ impl Compiler {
             name,
             elf_type: 0,
             is_relative: false,
+            addend: None,
             stands_for: Vec::new(),
             prefix: String::new(),
             suffix: String::new(),
@@ -262,6 +263,7 @@ impl Compiler {
             match clause.keyword.text.as_str() {
                 "relocation" => relocation.elf_type = this.number(clause.only()?, 0..=u32::MAX.into())? as u32,
                 "relative" => relocation.is_relative = true,
+                "addend" => relocation.addend = Some(this.number(clause.only()?, -256..=256)?),
                 "keeps_symbol" => relocation.keeps_symbol = true,
                 "prefix" => relocation.prefix = this.only_string(clause)?,
                 "suffix" => relocation.suffix = this.only_string(clause)?,
@@ -272,8 +274,16 @@ impl Compiler {
                     }
                 }
                 _ => {
-                    let known =
-                        ["relocation", "relative", "keeps_symbol", "prefix", "suffix", "data_size", "stands_for"];
+                    let known = [
+                        "relocation",
+                        "relative",
+                        "addend",
+                        "keeps_symbol",
+                        "prefix",
+                        "suffix",
+                        "data_size",
+                        "stands_for",
+                    ];
                     return Err(clause.unknown(&known));
                 }
             }

@@ -17,6 +17,8 @@ pub struct OperandInfo {
     pub is_written: bool,
     /// A result that may not share a register with any input but its own tied one.
     pub is_early: bool,
+    /// The type by whose name a register is printed, if that is not its own.
+    pub shown_as: Option<Type>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -66,6 +68,8 @@ pub struct Relocation {
     pub elf_type: u32,
     /// The value is a distance from the instruction.
     pub is_relative: bool,
+    /// Replaces the addend that makes a distance count from the instruction.
+    pub addend: Option<i64>,
     /// The symbols whose address it stands for, so that selection may use it for them. Empty for one that stands
     /// for something else, such as a table entry: only a rule or a target's Rust brings those in.
     /// Constants, jump tables and block addresses have the reach of a local symbol.

@@ -25,6 +25,6 @@ pub const TARGET: Target = Target {
             section_type: SHT_X86_64_UNWIND,
         },
     },
-    isa: tenonc_isa::Isa::default,
+    isa: || tenonc_isa::Isa::from_bytes(include_bytes!(concat!(env!("OUT_DIR"), "/x86_64.tables"))),
     hooks: |isa| Ok(Box::new(super::SystemV::new(isa)?)),
 };
