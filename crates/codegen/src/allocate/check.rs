@@ -238,15 +238,10 @@ impl Checker<'_> {
                 {
                     return Err("a spill slot is too small".into());
                 }
-                let mut contents = read(from, moves.bytes, state);
-                for (tuple, index) in self
-                    .tuples_with(from)
-                    .filter(|_| Some(moves.bytes) == class.moves.last().map(|widest| widest.bytes))
-                {
-                    let whole = state.get(&Location::Register(tuple)).into_iter().flatten();
-                    contents.extend(whole.map(|&(value, bytes)| (part_of(value, index), bytes)));
+                if class.moves.last().is_some_and(|widest| widest.bytes == moves.bytes) {
+                    self.take_apart(from, state);
                 }
-                self.write(to, contents, state)?;
+                self.write(to, read(from, moves.bytes, state), state)?;
                 self.reassemble(to, state);
                 return Ok(());
             }
@@ -255,16 +250,30 @@ impl Checker<'_> {
         self.write(regs[0], Contents::from_elem((*value, u32::MAX), 1), state)
     }
 
-    /// The tuples that a register is a part of, and which part.
-    fn tuples_with(&self, location: Location) -> impl Iterator<Item = (PhysReg, usize)> {
-        self.isa.registers.iter().filter_map(move |(tuple, register)| {
-            Some((tuple, register.parts.iter().position(|&part| Location::Register(part) == location)?))
-        })
+    /// The tuples that a register is a part of.
+    fn tuples_with(&self, location: Location) -> impl Iterator<Item = PhysReg> {
+        let has = move |tuple: &PhysReg| {
+            self.isa.registers[*tuple].parts.iter().any(|&part| Location::Register(part) == location)
+        };
+        self.isa.registers.keys().filter(has)
+    }
+
+    /// Notes what each part of a tuple holds, when one of them is about to be saved.
+    fn take_apart(&self, location: Location, state: &mut State) {
+        for tuple in self.tuples_with(location) {
+            let whole = state.get(&Location::Register(tuple)).cloned().unwrap_or_default();
+            for (index, &part) in self.isa.registers[tuple].parts.iter().enumerate().filter(|_| !whole.is_empty()) {
+                state.insert(
+                    Location::Register(part),
+                    whole.iter().map(|&(value, bytes)| (part_of(value, index), bytes)).collect(),
+                );
+            }
+        }
     }
 
     /// A tuple holds a value again once all its parts are back.
     fn reassemble(&self, location: Location, state: &mut State) {
-        for (tuple, _) in self.tuples_with(location) {
+        for tuple in self.tuples_with(location) {
             let parts = &self.isa.registers[tuple].parts;
             let contents = |part: PhysReg| state.get(&Location::Register(part)).into_iter().flatten().copied();
             let whole = contents(parts[0]).map(|(part, bytes)| (VReg(part.0 % FIRST_PART), bytes));

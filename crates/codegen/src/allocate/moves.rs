@@ -183,7 +183,15 @@ impl Emitter<'_> {
             let whole = classes.filter_map(|class| class.moves.last().copied()).min_by_key(|moves| !moves.bytes);
             let whole = whole.unwrap_or(moves);
             let scratch = self.scratch_slot(whole.bytes);
-            self.store(part, scratch, whole)?;
+            // A register that has only just been given back can stay borrowed.
+            let restores = |last: &mut Inst| {
+                last.opcode == whole.load
+                    && self.function.references(last)[0].object == Object::Slot(scratch)
+                    && self.function.operands(last).iter().any(|at| at.as_reg().is_some_and(|at| at.reg == part.into()))
+            };
+            if self.code.pop_if(restores).is_none() {
+                self.store(part, scratch, whole)?;
+            }
             saved.push((scratch, part, whole));
         }
         self.fill(transfer, borrowed)?;

@@ -286,7 +286,7 @@ fn random_functions_keep_their_meaning() {
 #[test]
 fn the_checker_notices_missing_stores() {
     let isa = machine(true);
-    let before = generate(&isa, 23);
+    let before = (0..20).map(|seed| generate(&isa, seed)).max_by_key(|function| function.operands.len()).unwrap();
     let mut after = before.clone();
     Allocator::default().run(&isa, &mut after, Options { optimize: true, verify: true }).unwrap();
     for block in after.blocks.values_mut() {
