@@ -1,0 +1,214 @@
+//! For instances of every described instruction, our bytes must be what `llvm-mc` makes of our text.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::process::Command;
+
+use fastrand::Rng;
+use object::{Object, ObjectSection, RelocationFlags};
+use tenonc_emit::{Encoded, Names, Printer, encode};
+use tenonc_ir::{Block, SymbolId};
+use tenonc_isa::{ClassId, Condition, Guard, Instruction, Isa, Opcode, OperandKind, Range};
+use tenonc_mir::{Address, Anchor, Constraint, Operand, Reg, RegOperand, Role};
+use tenonc_targets::{TARGETS, Target};
+
+/// Each instance starts at a multiple of this, so that one of the wrong length does not disturb the rest.
+const SLOT: usize = 64;
+const FILLER: u8 = 0xd6;
+const SYMBOL: Anchor = Anchor::Symbol(SymbolId(0));
+
+struct Instance {
+    opcode: Opcode,
+    /// A label is an immediate: its distance.
+    operands: Vec<Operand>,
+    encoded: Encoded,
+}
+
+struct Generator<'a> {
+    isa: &'a Isa,
+    rng: Rng,
+}
+
+impl Generator<'_> {
+    /// Mostly the edges of `range` and of the widths that shorter encodings have.
+    fn number(&mut self, range: Range) -> i64 {
+        loop {
+            let power = 1i64 << self.rng.choice([0, 0, 3, 7, 7, 8, 15, 16, 31, 32]).unwrap();
+            let value = match self.rng.u8(..8) {
+                0 => range.least,
+                1 => range.most,
+                2 => self.rng.i64(range.least..=range.most),
+                3 => 0,
+                4 | 5 => power - self.rng.i64(0..2),
+                _ => -power - self.rng.i64(0..2),
+            };
+            if range.contains(value >> range.shift << range.shift) {
+                return value >> range.shift << range.shift;
+            }
+        }
+    }
+
+    fn register(&mut self, class: ClassId, may_be_reserved: bool) -> Reg {
+        let registers = self.isa.classes[class].registers.iter().copied();
+        let allowed: Vec<_> =
+            registers.filter(|&reg| may_be_reserved || !self.isa.registers[reg].is_reserved).collect();
+        // The first of a class often has encodings of its own.
+        allowed[if self.rng.u8(..6) == 0 { 0 } else { self.rng.usize(..allowed.len()) }].into()
+    }
+
+    /// The `round`th instance takes the `round`th form of an address.
+    fn operand(&mut self, description: &Instruction, index: usize, round: usize) -> Operand {
+        match description.operands[index].kind {
+            OperandKind::Register { class, ty, fixed } => {
+                let reg = fixed.map_or_else(|| self.register(class, true), Reg::from);
+                Operand::Reg(RegOperand { reg, ty, class, role: Role::Use, constraint: Constraint::Any })
+            }
+            OperandKind::Immediate(range) => Operand::Immediate(self.number(range)),
+            OperandKind::Symbol(relocation) => Operand::Symbol { anchor: SYMBOL, offset: 0, relocation },
+            OperandKind::Condition => Operand::Condition(Condition((round % self.isa.conditions.len()) as u8)),
+            OperandKind::Label => {
+                let guards = description.encodings.iter().flat_map(|encoding| &encoding.guards);
+                let ranges: Vec<_> = guards
+                    .filter_map(|guard| match *guard {
+                        Guard::Fits { operand, range } if usize::from(operand) == index => Some(range),
+                        _ => None,
+                    })
+                    .collect();
+                // Near the edges, whether a branch reaches depends on its own length.
+                let range = ranges[round % ranges.len()];
+                Operand::Immediate(if self.rng.bool() { range.least / 2 } else { range.most / 2 } >> 4 << 4)
+            }
+            OperandKind::Address(kind) => {
+                let kind = &self.isa.address_kinds[kind];
+                let shape = kind.forms[round % kind.forms.len()].shape;
+                let mut address = Address { extension: shape.extension, ..Address::default() };
+                if shape.has_base {
+                    address.base = self.register(kind.class, true);
+                }
+                if let Some(scale) = self.rng.choice((0..8).filter(|n| shape.scales >> n & 1 != 0).collect::<Vec<_>>())
+                {
+                    (address.index, address.scale) = (self.register(kind.class, false), scale);
+                }
+                address.displacement = self.number(shape.displacement) as i32;
+                if let Some(relocation) = shape.relocation {
+                    (address.anchor, address.relocation) = (SYMBOL, relocation);
+                    address.displacement %= 1 << 20;
+                }
+                Operand::Address(address)
+            }
+        }
+    }
+}
+
+fn instances(isa: &Isa) -> Vec<Instance> {
+    let mut generator = Generator { isa, rng: Rng::with_seed(1) };
+    let mut instances = Vec::new();
+    for opcode in isa.instructions.keys().filter(|opcode| !opcode.is_pseudo()) {
+        let description = &isa[opcode];
+        let variety = description.operands.iter().map(|operand| match operand.kind {
+            OperandKind::Address(kind) => 2 * isa.address_kinds[kind].forms.len(),
+            OperandKind::Condition => 2 * isa.conditions.len(),
+            _ => 12 * description.encodings.len(),
+        });
+        for round in 0..variety.max().unwrap_or(1).max(1) {
+            let indices = 0..description.operands.len();
+            let operands: Vec<_> = indices.map(|index| generator.operand(description, index, round)).collect();
+            let mut encoded = Encoded::default();
+            if let Err(error) = encode(isa, opcode, &operands, &mut encoded) {
+                // An instruction may refuse a register that is never allocated.
+                let mut registers = operands.iter().filter_map(|operand| operand.as_reg()?.reg.as_physical());
+                assert!(registers.any(|register| isa.registers[register].is_reserved), "{error}");
+                continue;
+            }
+            assert!(encoded.bytes.len() < SLOT);
+            instances.push(Instance { opcode, operands, encoded });
+        }
+        assert!(instances.last().is_some_and(|last| last.opcode == opcode), "{}", isa.instruction_name(opcode));
+    }
+    instances
+}
+
+/// Spells a label as a distance from the instance's own.
+struct Spelling(String);
+
+impl Names for Spelling {
+    fn write_anchor(&self, _: Anchor, text: &mut Vec<u8>) {
+        text.extend(b"symbol");
+    }
+
+    fn write_block(&self, _: Block, text: &mut Vec<u8>) {
+        text.extend(self.0.as_bytes());
+    }
+}
+
+fn print(isa: &Isa, dialect: usize, number: usize, instance: &Instance) -> String {
+    let mut operands = instance.operands.clone();
+    let mut names = Spelling(String::new());
+    for (operand, declared) in operands.iter_mut().zip(&isa[instance.opcode].operands) {
+        if let (Operand::Immediate(distance), OperandKind::Label) = (*operand, declared.kind) {
+            let length = if isa.relative_to_end { instance.encoded.bytes.len() as i64 } else { 0 };
+            names.0 = format!(".L{number}{:+}", distance + length);
+            *operand = Operand::Block(Block(0));
+        }
+    }
+    let mut text = Vec::new();
+    Printer { isa, dialect, names: &names }.print(instance.opcode, &operands, &mut text).unwrap();
+    String::from_utf8(text).unwrap()
+}
+
+fn assemble(target: &Target, assembly: &[u8]) -> Vec<u8> {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(assembly).unwrap();
+    let triple = format!("-triple={}-linux-gnu", target.architectures[0]);
+    let output = Command::new("llvm-mc-22").args([&triple, "-filetype=obj", "-o", "-"]).arg(file.path()).output();
+    let output = output.expect("llvm-mc-22 must be installed");
+    assert!(output.status.success(), "llvm-mc refuses our text:\n{}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
+}
+
+/// One line for each instruction that has an instance which differs.
+fn differences(target: &Target, isa: &Isa, dialect: usize, instances: &[Instance]) -> Vec<String> {
+    let texts: Vec<_> = instances.iter().enumerate().map(|(n, instance)| print(isa, dialect, n, instance)).collect();
+    let mut assembly = Vec::new();
+    writeln!(assembly, "{}", isa.dialects[dialect].directive).unwrap();
+    for (number, text) in texts.iter().enumerate() {
+        writeln!(assembly, ".L{number}: {text}\n.balign {SLOT}, {FILLER}").unwrap();
+    }
+    let object = assemble(target, &assembly);
+    let object = object::File::parse(&*object).unwrap();
+    let section = object.section_by_name(".text").unwrap();
+    let mut relocations = vec![Vec::new(); instances.len()];
+    for (offset, relocation) in section.relocations() {
+        let RelocationFlags::Elf { r_type } = relocation.flags() else { unreachable!() };
+        relocations[offset as usize / SLOT].push((offset as u32 % SLOT as u32, r_type, relocation.addend()));
+    }
+
+    let slots: Vec<_> = section.data().unwrap().chunks(SLOT).collect();
+    assert_eq!(slots.len(), instances.len());
+    let mut differences = BTreeMap::new();
+    for (((instance, text), theirs), their_fixups) in instances.iter().zip(&texts).zip(slots).zip(relocations) {
+        let ours = &instance.encoded.bytes[..];
+        let length = theirs.iter().rposition(|&byte| byte != FILLER).map_or(0, |last| last + 1);
+        let theirs = &theirs[..length.max(ours.len())];
+        let fixups = instance.encoded.fixups.iter();
+        let fixups: Vec<_> = fixups.map(|it| (it.offset, isa.relocations[it.relocation].elf_type, it.addend)).collect();
+        if (ours, &fixups) != (theirs, &their_fixups) {
+            let name = isa.instruction_name(instance.opcode);
+            differences.entry(instance.opcode).or_insert_with(|| {
+                format!("{name}: `{text}` is {ours:02x?} {fixups:?}, but llvm-mc makes {theirs:02x?} {their_fixups:?}")
+            });
+        }
+    }
+    differences.into_values().collect()
+}
+
+#[test]
+fn bytes_are_what_llvm_mc_makes_of_the_text() {
+    for target in TARGETS {
+        let isa = (target.isa)();
+        let instances = instances(&isa);
+        assert!(!instances.is_empty());
+        let found: Vec<_> = (0..isa.dialects.len()).flat_map(|n| differences(target, &isa, n, &instances)).collect();
+        assert!(found.is_empty(), "{} instructions differ:\n{}", found.len(), found.join("\n"));
+    }
+}

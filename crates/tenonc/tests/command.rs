@@ -1,0 +1,116 @@
+//! The command as people use it: its flags, its errors, and output that assembles, links and runs.
+
+use std::fs;
+use std::process::{Command, Output, Stdio};
+
+const TENONC: &str = env!("CARGO_BIN_EXE_tenonc");
+const SECTIONS: &str = include_str!("sections.ll");
+
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    /// A folder that has `source` as `in.ll`.
+    fn with(source: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("in.ll"), source).unwrap();
+        Self(folder)
+    }
+
+    /// `in.ll` is also the standard input.
+    fn run(&self, program: &str, arguments: &str) -> Output {
+        let input = Stdio::from(fs::File::open(self.0.path().join("in.ll")).unwrap());
+        let output =
+            Command::new(program).args(arguments.split_whitespace()).current_dir(&self.0).stdin(input).output();
+        output.unwrap_or_else(|error| panic!("cannot run {program}: {error}"))
+    }
+
+    fn succeed(&self, program: &str, arguments: &str) -> Vec<u8> {
+        let Output { status, stdout, stderr } = self.run(program, arguments);
+        assert!(status.success(), "{program} {arguments}: {status}\n{}", String::from_utf8_lossy(&stderr));
+        stdout
+    }
+
+    /// The message of a run that must fail and leave the output alone.
+    fn refuse(&self, arguments: &str) -> String {
+        fs::write(self.0.path().join("out.o"), "old").unwrap();
+        let output = self.run(TENONC, &format!("{arguments} -o out.o"));
+        assert_eq!((output.status.code(), self.read("out.o")), (Some(1), b"old".to_vec()));
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+}
+
+#[test]
+fn every_kind_of_symbol_links_and_runs() {
+    let folder = Folder::with(SECTIONS);
+    for (flags, link) in [
+        ("-O0 -relocation-model=static", "-no-pie"),
+        ("-relocation-model=pic", "-pie"),
+        ("-relocation-model=pic -function-sections --data-sections", "-pie -fuse-ld=lld -Wl,-z,nostart-stop-gc"),
+    ] {
+        folder.succeed(TENONC, &format!("in.ll -verify-machineinstrs {flags} -o direct.o"));
+        folder.succeed(TENONC, &format!("in.ll {flags}"));
+        folder.succeed("llvm-mc-22", "in.s -filetype=obj -o llvm.o");
+        folder.succeed("as", "in.s -o gnu.o");
+        for object in ["direct.o", "llvm.o", "gnu.o"] {
+            folder.succeed("clang-22", &format!("{object} {link} -Wl,--fatal-warnings -o {object}.run"));
+            folder.succeed(&format!("{}/{object}.run", folder.0.path().display()), "");
+        }
+        assert!(folder.read("direct.o").len() < 1 << 16);
+        let symbols = String::from_utf8(folder.succeed("nm", "direct.o")).unwrap();
+        assert!(symbols.contains(" w missing\n") && !symbols.contains("never_used") && !symbols.contains("llvm."));
+    }
+}
+
+#[test]
+fn output_does_not_depend_on_the_number_of_threads() {
+    let folder = Folder::with(SECTIONS);
+    for kind in ["asm", "obj"] {
+        let [one, five] = [1, 5].map(|n| folder.succeed(TENONC, &format!("in.ll -filetype={kind} --threads={n} -o -")));
+        assert_eq!(one, five);
+    }
+}
+
+#[test]
+fn names_and_kinds_of_output_follow_llc() {
+    let folder = Folder::with("define void @f() { ret void }");
+    folder.succeed(TENONC, "in.ll --filetype obj");
+    folder.succeed(TENONC, "in.ll -O=0 -o=text.o -filetype=asm -function-sections=false -mattr -sse4.2");
+    folder.succeed(TENONC, "in.ll -o /dev/null");
+    folder.succeed(TENONC, "in.ll -filetype=null");
+    assert!(folder.read("in.o").starts_with(b"\x7fELF"));
+    assert!(String::from_utf8(folder.read("text.o")).unwrap().contains(".section .text,"));
+    assert!(String::from_utf8(folder.succeed(TENONC, "")).unwrap().contains("f:"));
+    assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 3);
+}
+
+#[test]
+fn the_first_error_is_reported_with_its_place() {
+    let function = |n| format!("define void @f{n}() {{\n  call void asm \"frob {n}\", \"\"()\n  ret void\n}}\n");
+    let folder = Folder::with(&(0..50).map(function).collect::<String>());
+    for threads in [1, 8] {
+        let message = folder.refuse(&format!("in.ll --threads={threads}"));
+        assert!(message.contains("in function `f0`") && message.contains("in.ll:2:3"), "{message}");
+    }
+    folder.succeed("llvm-as-22", "in.ll");
+    assert!(folder.refuse("in.bc").contains("in function `f0`, at `"));
+}
+
+#[test]
+fn bad_requests_are_refused() {
+    let folder = Folder::with("define void @f() { ret void }");
+    for (arguments, cause) in [
+        ("in.ll -mtriple=vax-dec-ultrix", "`vax-dec-ultrix` is not supported"),
+        ("in.ll -mtriple=x86_64-apple-darwin", "ELF"),
+        ("in.ll -frobnicate", "frobnicate"),
+        ("in.ll -O7", "7"),
+        ("in.ll -print-after=nothing", "no pass named `nothing`"),
+        ("absent.ll", "cannot read absent.ll"),
+    ] {
+        let message = folder.refuse(arguments);
+        assert!(message.starts_with("error:") && message.contains(cause), "{message}");
+    }
+}
