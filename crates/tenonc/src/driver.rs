@@ -16,6 +16,7 @@ use tenonc_targets::Target;
 
 use crate::blame::{Source, catch_panic};
 use crate::features::Subtargets;
+use crate::machine::Machine;
 use crate::{FileType, FramePointer, Options, Output, RelocationModel, workers};
 
 pub(crate) fn compile(name: &str, input: Vec<u8>, options: &Options, log: &mut dyn Write) -> Result<Output> {
@@ -30,8 +31,7 @@ pub(crate) fn compile(name: &str, input: Vec<u8>, options: &Options, log: &mut d
     let (mut module, bodies) = tenonc_llvm::read(name, input, &read_options)?;
     watch.lap("read-module");
 
-    let target = find_target(&module, options)?;
-    let isa = (target.isa)();
+    let Machine { target, isa, .. } = Machine::load(find_target(&module, options)?, options)?;
     let hooks = (target.hooks)(&isa)?;
     let libcalls = Libcalls::declare(&mut module);
     require_frame_pointers(&mut module, options.frame_pointer);

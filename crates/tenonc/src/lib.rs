@@ -10,13 +10,16 @@
 //! ```
 
 mod blame;
+mod check;
 mod driver;
 mod features;
+mod machine;
 mod options;
 mod workers;
 
 use std::{fmt, io};
 
+pub use machine::Extension;
 pub use options::{FileType, FramePointer, Options, RelocationModel};
 
 /// Compiles a module of LLVM text or bitcode. `name` stands for it in messages.
@@ -24,6 +27,11 @@ pub use options::{FileType, FramePointer, Options, RelocationModel};
 /// Warnings, and whatever [`Options::print_after`] and [`Options::time_passes`] ask for, go to `log`.
 pub fn compile(name: &str, input: Vec<u8>, options: &Options, log: &mut dyn io::Write) -> Result<Output, Error> {
     blame::catch_panic(|| driver::compile(name, input, options, log)).map_err(Error)
+}
+
+/// Checks [`Options::extensions`] against the target. Warnings, and a summary, go to `log`.
+pub fn check(options: &Options, log: &mut dyn io::Write) -> Result<(), Error> {
+    blame::catch_panic(|| check::check(options, log)).map_err(Error)
 }
 
 /// The result of a compilation.

@@ -43,6 +43,8 @@ pub struct Options {
     pub cpu: Option<String>,
     /// Features to add or remove, as in `+popcnt,-sse4.2`. A function's own list is applied afterwards.
     pub features: String,
+    /// Laid over the target, in order.
+    pub extensions: Vec<crate::Extension>,
     /// By default, the module's PIC and PIE flags decide.
     pub relocation_model: Option<RelocationModel>,
     pub function_sections: bool,
@@ -67,6 +69,7 @@ impl Default for Options {
             architecture: None,
             cpu: None,
             features: String::new(),
+            extensions: Vec::new(),
             relocation_model: None,
             function_sections: false,
             data_sections: false,

@@ -8,12 +8,16 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, ValueEnum};
 use tenonc::{FileType, Options};
 
+use crate::commands::Command;
 use crate::files::STANDARD;
 
 /// Compiles LLVM IR to assembly or an object file. Long options take one dash or two.
 #[derive(Parser)]
 #[command(name = "tenonc", version, args_override_self = true)]
 pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
     /// LLVM text or bitcode; `-` is standard input
     #[arg(default_value = STANDARD)]
     input: PathBuf,
@@ -23,31 +27,35 @@ pub struct Arguments {
     output: Option<PathBuf>,
 
     /// The optimization level
-    #[arg(short = 'O', value_name = "0-3", default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=3))]
+    #[arg(short = 'O', global = true, value_name = "0-3", default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=3))]
     level: u8,
 
     /// What to write [default: obj for an output named *.o, otherwise asm]
     #[arg(long)]
     filetype: Option<Kind>,
 
+    /// A .isa file to lay over the target; may be repeated
+    #[arg(long, global = true, value_name = "FILE")]
+    ext: Vec<PathBuf>,
+
     /// The target [default: the module's, or else the host]
-    #[arg(long, value_name = "TRIPLE")]
+    #[arg(long, global = true, value_name = "TRIPLE")]
     mtriple: Option<String>,
 
     /// The architecture, in place of the triple's
-    #[arg(long, value_name = "ARCHITECTURE")]
+    #[arg(long, global = true, value_name = "ARCHITECTURE")]
     march: Option<String>,
 
     /// The processor, for functions that name none
-    #[arg(long, value_name = "CPU")]
+    #[arg(long, global = true, value_name = "CPU")]
     mcpu: Option<String>,
 
     /// Features to add or remove, as in +popcnt,-sse4.2
-    #[arg(long, value_name = "FEATURES", allow_hyphen_values = true)]
+    #[arg(long, global = true, value_name = "FEATURES", allow_hyphen_values = true)]
     mattr: Vec<String>,
 
     /// [default: as the module's PIC and PIE flags say]
-    #[arg(long, value_name = "MODEL")]
+    #[arg(long, global = true, value_name = "MODEL")]
     relocation_model: Option<Model>,
 
     /// Put each function in a section of its own
@@ -153,7 +161,7 @@ impl Arguments {
         self.filetype.unwrap_or(if is_object { Kind::Obj } else { Kind::Asm })
     }
 
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> Result<Options, tenonc::Error> {
         let mut options = Options::default();
         options.optimization_level = self.level;
         options.file_type = if self.kind() == Kind::Asm { FileType::Assembly } else { FileType::Object };
@@ -176,6 +184,7 @@ impl Arguments {
         options.verify = self.verify_machineinstrs;
         options.print_after = self.print_after.clone();
         options.time_passes = self.time_passes;
-        options
+        options.extensions = self.ext.iter().map(tenonc::Extension::read).collect::<Result<_, _>>()?;
+        Ok(options)
     }
 }

@@ -1,12 +1,15 @@
 //! The `tenonc` command.
 
 mod arguments;
+mod commands;
 mod files;
 
 use std::io::{Write, stderr};
 use std::process::ExitCode;
 
 use arguments::Arguments;
+
+type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 fn main() -> ExitCode {
     // The library reports a panic as an error, so the usual message is only for those who ask.
@@ -20,7 +23,7 @@ fn main() -> ExitCode {
             return if message.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
         }
     };
-    match compile(&arguments) {
+    match run(&arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             writeln!(stderr(), "{error}").ok();
@@ -29,9 +32,13 @@ fn main() -> ExitCode {
     }
 }
 
-fn compile(arguments: &Arguments) -> Result<(), Box<dyn std::error::Error>> {
+fn run(arguments: &Arguments) -> Outcome {
+    let options = arguments.options()?;
+    if let Some(command) = &arguments.command {
+        return command.run(options);
+    }
     let (name, input) = files::read(arguments.input())?;
-    let output = tenonc::compile(&name, input, &arguments.options(), &mut stderr())?;
+    let output = tenonc::compile(&name, input, &options, &mut stderr())?;
     if let Some(path) = arguments.output() {
         files::write(&path, output.bytes())?;
     }
