@@ -5,7 +5,7 @@ use std::io::Write;
 use std::process::Command;
 
 use fastrand::Rng;
-use object::{Object, ObjectSection, RelocationFlags};
+use object::{Object, ObjectSection, RelocationFlags, elf};
 use tenonc_emit::{Encoded, Names, Printer, encode};
 use tenonc_ir::{Block, SymbolId};
 use tenonc_isa::{ClassId, Condition, Guard, Instruction, Isa, Opcode, OperandKind, Range};
@@ -166,6 +166,14 @@ fn assemble(target: &Target, assembly: &[u8]) -> Vec<u8> {
     output.stdout
 }
 
+/// An assembler picks among these by the instruction, to say what a linker may rewrite. A description has one.
+fn without_hint(isa: &Isa, elf_type: u32) -> u32 {
+    match (isa.elf_machine, elf_type) {
+        (elf::EM_X86_64, elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX) => elf::R_X86_64_GOTPCREL,
+        _ => elf_type,
+    }
+}
+
 /// One line for each instruction that has an instance which differs.
 fn differences(target: &Target, isa: &Isa, dialect: usize, instances: &[Instance]) -> Vec<String> {
     let texts: Vec<_> = instances.iter().enumerate().map(|(n, instance)| print(isa, dialect, n, instance)).collect();
@@ -180,7 +188,11 @@ fn differences(target: &Target, isa: &Isa, dialect: usize, instances: &[Instance
     let mut relocations = vec![Vec::new(); instances.len()];
     for (offset, relocation) in section.relocations() {
         let RelocationFlags::Elf { r_type } = relocation.flags() else { unreachable!() };
-        relocations[offset as usize / SLOT].push((offset as u32 % SLOT as u32, r_type, relocation.addend()));
+        relocations[offset as usize / SLOT].push((
+            offset as u32 % SLOT as u32,
+            without_hint(isa, r_type),
+            relocation.addend(),
+        ));
     }
 
     let slots: Vec<_> = section.data().unwrap().chunks(SLOT).collect();
@@ -191,7 +203,9 @@ fn differences(target: &Target, isa: &Isa, dialect: usize, instances: &[Instance
         let length = theirs.iter().rposition(|&byte| byte != FILLER).map_or(0, |last| last + 1);
         let theirs = &theirs[..length.max(ours.len())];
         let fixups = instance.encoded.fixups.iter();
-        let fixups: Vec<_> = fixups.map(|it| (it.offset, isa.relocations[it.relocation].elf_type, it.addend)).collect();
+        let fixups: Vec<_> = fixups
+            .map(|it| (it.offset, without_hint(isa, isa.relocations[it.relocation].elf_type), it.addend))
+            .collect();
         if (ours, &fixups) != (theirs, &their_fixups) {
             let name = isa.instruction_name(instance.opcode);
             differences.entry(instance.opcode).or_insert_with(|| {
