@@ -522,20 +522,23 @@ impl Walk<'_> {
         let (facts, position) = (self.facts, self.position);
         let class = &facts.registers.classes[self.function.vregs[value].class];
         let taken = taken | self.occupied | self.unsaved;
-        let any = class.first_outside(taken).filter(|_| facts.survey.is_stored(value))?;
+        class.first_outside(taken).filter(|_| facts.survey.is_stored(value))?;
         let next = facts.liveness.next_use(value, position);
         let is_near = next < self.block_end;
         if !is_near && !has_home && self.out.values[value].is_clean {
             return None;
         }
         let end = if is_near { next + 1 } else { self.block_end };
-        let mut unsafe_units = self.plan.occupancy.taken(position + 1, end);
+        let planned = self.plan.occupancy.taken(position + 1, end);
+        let mut unsafe_units = UnitSet::EMPTY;
         if facts.survey.has_hazard(position + 1, end) {
             for hazard in facts.survey.hazards.iter().filter(|hazard| hazard.cost(position + 1, end) > 0.0) {
                 unsafe_units |= hazard.units;
             }
         }
-        class.first_outside(taken | unsafe_units).or((is_near && next - position <= 8).then_some(any))
+        let is_worth_a_risk = !self.out.values[value].is_clean || is_near && next - position <= 8;
+        let safe = class.first_outside(taken | unsafe_units)?;
+        class.first_outside(taken | unsafe_units | planned).or(is_worth_a_risk.then_some(safe))
     }
 
     fn finish(&mut self, operands: &Operands, inst: &Inst) {

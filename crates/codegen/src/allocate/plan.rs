@@ -98,6 +98,9 @@ impl Plan {
             let (Some(first), Some(last)) = (segments.first(), segments.last()) else { continue };
             let occurrences = facts.webs.occurrences(web);
             let worth = worth(facts, web, occurrences);
+            if worth == 0.0 && !facts.survey.is_stored(web) {
+                continue;
+            }
             let length = segments.iter().map(|segment| segment.end - segment.start).sum();
             let piece =
                 Piece { web, start: first.start, end: last.end, worth, cuts: if optimize { 0 } else { MAX_CUTS } };
@@ -281,7 +284,8 @@ impl Plan {
         add_hint(self.webs[piece.web].latest, piece.worth * 0.01);
         for at in occurrences.iter().filter(|at| !at.hint.is_none()) {
             let partner = at.hint.as_virtual().map(|other| self.webs[facts.webs.of(other)].latest);
-            add_hint(partner.or(at.hint.as_physical()).unwrap_or_default(), at.weight * COPY_COST);
+            let saving = if at.kind == Kind::Clash { -COPY_COST } else { COPY_COST };
+            add_hint(partner.or(at.hint.as_physical()).unwrap_or_default(), at.weight * saving);
         }
 
         let unsaved = registers.preserved & !self.used;
@@ -292,7 +296,8 @@ impl Plan {
         };
         let cost = |units: UnitSet| crossing(units) + if units.overlaps(unsaved) { SAVE_COST } else { 0.0 };
         let mut best = (f32::INFINITY, PhysReg::NONE);
-        for &(register, units) in class.order.iter().filter(|(_, units)| !units.overlaps(taken)) {
+        let hinted = hints.iter().fold(taken, |all, hint| all | registers.units[hint.0]);
+        for &(register, units) in class.order.iter().filter(|(_, units)| !units.overlaps(hinted)) {
             let cost = cost(units) + if units.overlaps(wished) { (piece.worth * 0.01).min(0.1) } else { 0.0 };
             if cost < best.0 {
                 best = (cost, register);
@@ -375,10 +380,15 @@ impl Plan {
 
 /// What a register saves over memory.
 fn worth(facts: Facts, web: VReg, occurrences: &[Occurrence]) -> f32 {
-    if facts.survey.is_stored(web) {
-        return occurrences.iter().map(|at| at.weight).sum();
-    }
-    REPEATABLE_WORTH * occurrences.iter().filter(|at| at.kind != Kind::Def).map(|at| at.weight).sum::<f32>()
+    let is_stored = facts.survey.is_stored(web);
+    let counts = |at: &&Occurrence| match at.kind {
+        Kind::Clash => false,
+        Kind::Def => is_stored,
+        // Making a value where a fixed or tied operand wants it is as cheap as copying it there.
+        Kind::Use => is_stored || at.hint.is_none(),
+        Kind::Argument | Kind::Parameter => true,
+    };
+    occurrences.iter().filter(counts).map(|at| at.weight).sum::<f32>() * if is_stored { 1.0 } else { REPEATABLE_WORTH }
 }
 
 /// Dividing by the whole length would let a short cold piece block a long hot one, though the walk can always make

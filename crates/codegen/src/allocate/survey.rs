@@ -48,6 +48,8 @@ pub enum Kind {
     Def,
     Argument,
     Parameter,
+    /// Not an operand: sharing the hint's register would cost a copy, as in `b = a - b`.
+    Clash,
 }
 
 #[derive(Clone, Copy)]
@@ -200,6 +202,7 @@ impl Survey {
         let first = self.occurrences.len();
         let (mut clobbers, mut fixed) = (UnitSet::EMPTY, UnitSet::EMPTY);
         let mut results = smallvec::SmallVec::<[(VReg, Reg); 4]>::new();
+        let mut tie = None;
         let operands = function.operands_mut(inst);
         for index in 0..operands.len() {
             match &mut operands[index] {
@@ -222,6 +225,10 @@ impl Survey {
                     {
                         hint = if let Constraint::Fixed(register) = def.constraint { register.into() } else { def.reg };
                         if let Some(result) = def.reg.as_virtual() {
+                            tie = Some((result, value, to));
+                            if let Some(own) = results.iter_mut().find(|own| own.0 == result && own.1.is_none()) {
+                                own.1 = value.into();
+                            }
                             // Later affinities are tried first.
                             let other = commuted_with(isa, inst, to).and_then(|other| operands[other].as_reg());
                             let other = other.and_then(|other| other.reg.as_virtual());
@@ -255,6 +262,19 @@ impl Survey {
         }
         for &(value, hint) in &results {
             self.occurrences.push(Occurrence { position: position + 1, value, weight, hint, kind: Kind::Def });
+        }
+        if let Some((result, tied, to)) = tie
+            && commuted_with(isa, inst, to).is_none()
+            && let Some(other) = other_input(function, inst, tied)
+        {
+            let clash = |position, value, other: VReg| Occurrence {
+                position,
+                value,
+                weight,
+                hint: other.into(),
+                kind: Kind::Clash,
+            };
+            self.occurrences.extend([clash(position, other, result), clash(position + 1, result, other)]);
         }
         if !clobbers.is_empty() {
             let clobbers = if function.frame.returns_twice { registers.allocatable } else { clobbers };
@@ -366,6 +386,13 @@ impl Survey {
     pub fn end(&self) -> Position {
         2 * self.ranks.len() as u32
     }
+}
+
+/// An input that may be in any register, and is not `tied`.
+fn other_input(function: &Function, inst: &Inst, tied: VReg) -> Option<VReg> {
+    let operands = function.operands(inst).iter().filter_map(Operand::as_reg);
+    let mut free = operands.filter(|operand| operand.role == Role::Use && operand.constraint == Constraint::Any);
+    free.find_map(|operand| operand.reg.as_virtual().filter(|&value| value != tied))
 }
 
 fn is_renaming(function: &Function, result: VReg, input: VReg) -> bool {

@@ -108,7 +108,7 @@ impl Webs {
             if is_internal {
                 at.hint = tenonc_mir::Reg::NONE;
             }
-            at.weight > 0.0 && !(is_internal && at.kind == Kind::Argument)
+            at.weight > 0.0 && !(is_internal && matches!(at.kind, Kind::Argument | Kind::Clash))
         });
         let keyed = survey.occurrences.iter().map(|at| (at.value.index(), *at));
         group_by_key(keyed, function.vregs.len(), &mut self.starts, &mut self.occurrences);
