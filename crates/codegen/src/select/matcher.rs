@@ -160,7 +160,7 @@ impl Matcher {
                 inst.ty == ty && self.pooled_load(attempt, value, access, worth, index)
             }
             PatternNode::Memory { op, ty, access, worth, index, .. } => {
-                if inst.op != op || !permits(access, inst.access(), op) || input.operation(value).ty != ty {
+                if inst.op != op || !permits(access, inst.access(), op) || inst.ty != ty {
                     return false;
                 }
                 if !self.bind_access(index, value)
