@@ -12,7 +12,7 @@ use tenonc_isa::{
     Argument, ClassId, Features, IndexExtension, Isa, Lane, Outcome, Pattern, PatternNode, Shape, evaluate,
 };
 
-/// The most that a folded address or a nested condition is taken to add to a pattern's own saving.
+/// The most that a nested condition is taken to add to a pattern's own saving.
 const HIDDEN_SAVING: i16 = 40;
 
 pub struct Coverage<'a> {
@@ -259,8 +259,7 @@ fn summarize(pattern: &Pattern, position: u16) -> Candidate {
             node = tree_end(&pattern.nodes, node);
         }
     }
-    let hides_saving = matches!(root, PatternNode::Address { .. })
-        || pattern.nodes.iter().any(|node| matches!(node, PatternNode::Condition { .. }));
+    let hides_saving = pattern.nodes.iter().any(|node| matches!(node, PatternNode::Condition { .. }));
     let bound = pattern.saving.saturating_add(if hides_saving { HIDDEN_SAVING } else { 0 });
     let offsets = pattern.steps.iter().flat_map(|step| &step.arguments).filter_map(|argument| match argument {
         Argument::Offset { offset, .. } => Some(*offset),

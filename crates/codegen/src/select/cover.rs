@@ -235,7 +235,9 @@ impl Cover {
                 let nested = Goal { root: leaf.value, place, fate, required, is_negated: false, nesting };
                 let nested = self.choose_condition(input, nested);
                 condition = nested.choice.get()?;
-                gain += nested.gain;
+                // A condition that stays in the flags need not be fetched from them.
+                let is_tested = self.choices[condition].list == Some(input.context.coverage.boolean_tests());
+                gain += nested.gain + if fate == Fate::Dies && !is_tested { SIMPLE_COST } else { 0 };
                 let absorbed = self.other_roots(&self.choices[condition]);
                 (absorbed.is_empty() || matcher.has_leaf.count_ones() == 1 && matcher.other_roots.is_empty())
                     .then_some(())?;
@@ -259,7 +261,8 @@ impl Cover {
                 }
                 PatternNode::Address { kind, .. } => {
                     let (sum, worth) = Folder::new(input, self, goal.place, kind, room).fold(leaf.value)?;
-                    gain += if leaf.value == goal.root { worth } else { 0 };
+                    // In a tie, plain arithmetic is shorter, and its flags may be of use.
+                    gain += if leaf.value == goal.root { worth - 1 } else { 0 };
                     Binding::Address(sum)
                 }
                 _ => Binding::Constant(leaf.value),
