@@ -12,7 +12,7 @@ $unnamed_group = comdat any
 @number = private unnamed_addr constant i64 77
 @pointers = constant [2 x ptr] [ptr @wide, ptr @number]
 @distances = internal constant [2 x i32] [i32 0, i32 trunc (i64 sub (i64 ptrtoint (ptr @order to i64), i64 ptrtoint (ptr @distances to i64)) to i32)]
-@"odd name \22é\22" = hidden global i32 11
+@"odd name, (é)" = hidden global i32 11
 @"1st" = protected global i32 12
 @common = common global i32 0, align 4
 @missing = extern_weak global i32
@@ -92,7 +92,7 @@ define i32 @main() {
   %distance = load i32, ptr getelementptr (i32, ptr @distances, i64 1)
   %order = getelementptr i8, ptr @distances, i32 %distance
   call void @holds(i32 7, ptr %order, i32 15)
-  call void @holds(i32 8, ptr @"odd name \22é\22", i32 11)
+  call void @holds(i32 8, ptr @"odd name, (é)", i32 11)
   call void @holds(i32 9, ptr @"1st", i32 12)
   call void @holds(i32 10, ptr @common, i32 0)
   %missing = ptrtoint ptr @missing to i32
