@@ -238,7 +238,11 @@ impl Walk<'_> {
                 let (tally, home) = (joins.tallies[value], self.home(value, start));
                 let class = &self.facts.registers.classes[self.function.vregs[value].class];
                 let is_parameter = survey.values[value].defined == start;
-                let quorum = if home.is_some() || is_parameter { QUORUM_WITH_HOME } else { QUORUM_WITHOUT_HOME };
+                let quorum = if home.is_some() && survey.is_stored(value) || is_parameter {
+                    QUORUM_WITH_HOME
+                } else {
+                    QUORUM_WITHOUT_HOME
+                };
                 let has_quorum = tally.in_register >= quorum * total;
                 let favorite = tally.favorite.get().filter(|&register| class.contains(register));
                 let choice = match (is_head, round) {

@@ -37,6 +37,8 @@ struct Piece {
     worth: f32,
     /// How many times it has been cut. `MAX_CUTS` if it cannot be again.
     cuts: u8,
+    /// The one register that it may have, if it is particular.
+    only: PhysReg,
 }
 
 #[derive(Clone, Copy)]
@@ -102,8 +104,14 @@ impl Plan {
                 continue;
             }
             let length = segments.iter().map(|segment| segment.end - segment.start).sum();
-            let piece =
-                Piece { web, start: first.start, end: last.end, worth, cuts: if optimize { 0 } else { MAX_CUTS } };
+            let piece = Piece {
+                web,
+                start: first.start,
+                end: last.end,
+                worth,
+                cuts: if optimize { 0 } else { MAX_CUTS },
+                only: PhysReg::NONE,
+            };
             let key = self.add(piece, length);
             self.first_round.push(key);
             self.webs[web].priority = priority(worth, length);
@@ -202,6 +210,9 @@ impl Plan {
         let Some(register) = self.choose(facts, function, piece, occurrences) else {
             if piece.cuts < MAX_CUTS {
                 self.cut(facts, piece, occurrences);
+            } else if !piece.only.is_none() && facts.survey.is_stored(piece.web) {
+                // It waits until its neighbors have their own registers back, or each would push out the next.
+                self.enqueue(Piece { worth: piece.worth * 0.3, only: PhysReg::NONE, ..piece });
             }
             return;
         };
@@ -219,7 +230,8 @@ impl Plan {
         self.homes.extend(self.claim.iter().map(|&Segment { start, end }| Home { web, start, end, register }));
         while let Some((start, end, id)) = self.gaps.pop() {
             let worth = self.entries[id] * if facts.survey.is_stored(web) { 1.5 } else { 0.1 };
-            self.enqueue(Piece { web, start, end, worth, cuts: MAX_CUTS });
+            self.wishes.take(start, end, units);
+            self.enqueue(Piece { web, start, end, worth, cuts: MAX_CUTS, only: register });
         }
     }
 
@@ -254,7 +266,7 @@ impl Plan {
     fn choose(&self, facts: Facts, function: &Function, piece: Piece, occurrences: &[Occurrence]) -> Option<PhysReg> {
         let Facts { survey, registers, .. } = facts;
         let class = &registers.classes[function.vregs[piece.web].class];
-        let mut taken = UnitSet::EMPTY;
+        let mut taken = piece.only.get().map_or(UnitSet::EMPTY, |only| !registers.units[only]);
         for segment in &self.claim {
             taken |= self.occupancy.taken(segment.start, segment.end);
             if (class.units & !taken).is_empty() {
@@ -336,13 +348,13 @@ impl Plan {
             if let Some((id, range)) = chosen {
                 let worth = (worth - self.entries[id]).max(0.1 * worth);
                 let cuts = (piece.cuts + 1).min(MAX_CUTS - 1);
-                self.enqueue(Piece { web, start: range.start, end, worth, cuts });
+                self.enqueue(Piece { web, start: range.start, end, worth, cuts, only: PhysReg::NONE });
             } else {
                 // One load or store remains; a lone occurrence still needs a register for a moment.
                 let (start, end) = (first.position, inside[inside.len() - 1].position + 1);
                 let worth = (worth - first.weight).max(0.3 * worth);
                 if inside.len() > 1 || matches!(first.kind, Kind::Use | Kind::Def) && survey.is_stored(web) {
-                    self.enqueue(Piece { web, start, end, worth, cuts: MAX_CUTS });
+                    self.enqueue(Piece { web, start, end, worth, cuts: MAX_CUTS, only: PhysReg::NONE });
                 }
             }
             (done, occurrences) = (end, rest);
