@@ -125,8 +125,10 @@ impl Matcher {
         self.node += 1;
         match *node {
             PatternNode::Register { variable, ty } => {
-                if inst.block.is_none() && inst.op != Op::Undef && !self.hoists_constants(input) {
-                    self.worth -= SIMPLE_COST;
+                // Even outside its loop, a number that could have been an immediate costs a register.
+                let is_number = ty.is_int() && !ty.is_vector();
+                if inst.block.is_none() && inst.op != Op::Undef && (is_number || !self.hoists_constants(input)) {
+                    self.worth -= SIMPLE_COST + i32::from(is_number);
                 }
                 inst.ty == ty && self.bind(variable, value, above, false)
             }
