@@ -230,7 +230,8 @@ impl Plan {
         self.homes.extend(self.claim.iter().map(|&Segment { start, end }| Home { web, start, end, register }));
         while let Some((start, end, id)) = self.gaps.pop() {
             let worth = self.entries[id] * if facts.survey.is_stored(web) { 1.5 } else { 0.1 };
-            self.wishes.take(start, end, units);
+            // Gaps nest, so marking the whole of each would be quadratic.
+            self.wishes.take(start, end.min(start + MAX_WISH_LENGTH), units);
             self.enqueue(Piece { web, start, end, worth, cuts: MAX_CUTS, only: register });
         }
     }
