@@ -114,3 +114,8 @@ fn bad_requests_are_refused() {
         assert!(message.starts_with("error:") && message.contains(cause), "{message}");
     }
 }
+
+#[test]
+fn a_shared_tail_does_not_take_its_flags_from_another_block() {
+    Folder::with(include_str!("shared_tail.ll")).succeed(TENONC, "in.ll -verify-machineinstrs -filetype=null");
+}

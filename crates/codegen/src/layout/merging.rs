@@ -39,14 +39,15 @@ impl TailMerger {
         }
         self.endings.sort_unstable();
         for group in self.endings.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1) {
-            merge(function, group.iter().map(|entry| entry.1));
+            merge(isa, function, group.iter().map(|entry| entry.1));
         }
     }
 }
 
-fn merge(function: &mut Function, group: impl Iterator<Item = Block> + Clone) -> Option<()> {
+fn merge(isa: &Isa, function: &mut Function, group: impl Iterator<Item = Block> + Clone) -> Option<()> {
     let first = group.clone().next()?;
     let length = group.clone().skip(1).map(|other| common_length(function, first, other)).min()?;
+    let length = self_contained_length(isa, &function.blocks[first].insts, length);
     if length < MIN_LENGTH {
         return None;
     }
@@ -60,6 +61,19 @@ fn merge(function: &mut Function, group: impl Iterator<Item = Block> + Clone) ->
         function.edges_mut(block)[0].target = shared;
     }
     Some(())
+}
+
+/// The length of the longest ending, up to `most`, that sets all the flags it reads: none may be live between blocks.
+fn self_contained_length(isa: &Isa, insts: &[Inst], most: usize) -> usize {
+    let (mut live, mut longest) = (0, 0);
+    for (inst, length) in insts.iter().rev().zip(1..=most) {
+        let description = &isa[inst.opcode];
+        live = (live & !description.writes | description.reads) & isa.flags;
+        if live == 0 {
+            longest = length;
+        }
+    }
+    longest
 }
 
 fn common_length(function: &Function, a: Block, b: Block) -> usize {
