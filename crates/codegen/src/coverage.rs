@@ -248,11 +248,12 @@ fn summarize(pattern: &Pattern, position: u16) -> Candidate {
     let required_op = |node: &PatternNode| match *node {
         PatternNode::Op { op, .. } if op != Op::Add => Some(op),
         PatternNode::Memory { op, ty, .. } if ty.is_int() && !ty.is_vector() => Some(op),
+        PatternNode::Derived { .. } => Some(Op::Const),
         PatternNode::Immediate { ty, .. } | PatternNode::Constant { ty, .. } if !ty.is_vector() => Some(Op::Const),
         _ => None,
     };
     let mut args = [None; 2];
-    if !matches!(root, PatternNode::Shuffle { .. }) {
+    if !matches!(root, PatternNode::Shuffle { .. } | PatternNode::Chain { .. }) {
         let mut node = 1;
         for arg in args.iter_mut().take(arity(root)) {
             *arg = required_op(&pattern.nodes[node]);
@@ -299,7 +300,9 @@ fn needs(pattern: &Pattern) -> Flags {
 
 fn arity(node: &PatternNode) -> usize {
     match *node {
-        PatternNode::Op { arity, .. } | PatternNode::Memory { arity, .. } => arity.into(),
+        PatternNode::Op { arity, .. } | PatternNode::Memory { arity, .. } | PatternNode::Chain { arity, .. } => {
+            arity.into()
+        }
         PatternNode::Shuffle { .. } => 2,
         _ => 0,
     }

@@ -7,5 +7,5 @@ mod compile;
 mod syntax;
 mod tables;
 
-pub use compile::{Compiler, Definitions, LANGUAGE_VERSION};
+pub use compile::{Compiler, Definitions, LANGUAGE_VERSION, Legalize};
 pub use tables::*;

@@ -56,7 +56,7 @@ impl Machine {
         for Extension { name, text } in &options.extensions {
             compiler.add_source(name, text.clone())?;
         }
-        let warnings = compiler.warnings().collect();
-        Ok(Self { target, isa: compiler.finish(), first_extension, warnings })
+        let (isa, warnings) = compiler.finish_with(Some(&tenonc_codegen::legalize::legalize_semantics));
+        Ok(Self { target, isa, first_extension, warnings })
     }
 }

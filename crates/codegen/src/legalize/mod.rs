@@ -20,6 +20,7 @@ mod memory;
 mod numbering;
 mod parts;
 mod promote;
+mod semantics;
 mod shorthand;
 mod simplify;
 mod split;
@@ -33,6 +34,7 @@ use tenonc_ir::{
 };
 
 pub use libcalls::Libcalls;
+pub use semantics::legalize_semantics;
 
 use build::Coverage;
 use numbering::Numbering;

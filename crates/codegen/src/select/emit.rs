@@ -146,7 +146,9 @@ impl Site<'_> {
         let (ir, from) = (self.ir, self.renumbered(self.block));
         let edges = ir.edges(self.block);
         let total: f32 = edges.iter().map(|edge| edge.weight as f32).sum();
-        for edge in edges {
+        let branch = ir.last(self.block).and_then(|last| self.cover.chosen(last));
+        let is_swapped = branch.is_some_and(|id| self.cover.pattern(self.input, self.cover.choice(id)).swaps_edges);
+        for edge in (0..edges.len()).map(|index| &edges[index ^ usize::from(is_swapped)]) {
             self.state.edge_args.clear();
             for (&arg, &param) in ir.edge_args(edge).iter().zip(ir.params(edge.target)) {
                 if self.cover.facts[param].uses > 0 {

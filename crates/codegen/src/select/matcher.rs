@@ -7,6 +7,7 @@ use tenonc_isa::{Outcome, Pattern, PatternNode, Range};
 use super::cover::SIMPLE_COST;
 use super::facts::Facts;
 use super::memory::{self, WINDOW};
+use super::search::Choices;
 use super::{Input, address, serves};
 use crate::coverage::{guard_holds, is_unary, is_within, solve_lanes, tree_end};
 
@@ -49,7 +50,11 @@ pub(super) struct Matcher {
     pub worth: i32,
     /// Interior nodes with several uses, once for each time that the pattern meets them, with their worth.
     shared: SmallVec<[(Value, u8); 4]>,
-    node: usize,
+    pub node: usize,
+    pub choices: Choices,
+    /// Derived nodes, each with the constant that it must give, and how many values have been tried for them.
+    pub equations: SmallVec<[(usize, u64); 2]>,
+    pub guesses: u32,
 }
 
 /// What stays the same while one pattern is matched.
@@ -77,6 +82,9 @@ impl Matcher {
             worth: 0,
             shared: SmallVec::new(),
             node: 0,
+            choices: Choices::default(),
+            equations: SmallVec::new(),
+            guesses: 0,
         }
     }
 
@@ -84,10 +92,28 @@ impl Matcher {
     /// pattern are those of its arguments.
     #[inline]
     pub fn run(&mut self, attempt: &Attempt, root: Value, fate: Fate) -> bool {
+        loop {
+            let matches = self.run_once(attempt, root, fate);
+            if self.choices.is_empty() {
+                return matches;
+            }
+            if matches {
+                self.choices = Choices::default();
+                return true;
+            }
+            if !self.choices.advance() {
+                return false;
+            }
+        }
+    }
+
+    #[inline]
+    fn run_once(&mut self, attempt: &Attempt, root: Value, fate: Fate) -> bool {
         let (function, pattern) = (attempt.input.function, attempt.pattern);
         (self.has_leaf, self.has_immediate, self.has_access, self.worth, self.node) = (0, 0, 0, 0, 0);
         self.other_roots.clear();
         self.shared.clear();
+        self.equations.clear();
         let matches = if function[root].op == Op::Intrinsic {
             function.args(root).len() == pattern.nodes.len() && self.args(attempt, root, fate)
         } else {
@@ -96,6 +122,7 @@ impl Matcher {
                 && pattern.outcomes[1..].iter().all(|outcome| self.find_other_root(attempt, root, outcome))
         };
         matches
+            && (self.equations.is_empty() || self.solve(attempt))
             && guard_holds(pattern, |variable| self.immediates[usize::from(variable)])
             && (self.shared.is_empty() || self.weigh_shared(attempt))
             && (self.has_access.count_ones() < 2 || self.are_accesses_separable(function))
@@ -118,7 +145,7 @@ impl Matcher {
         attempt.input.function.args(value).iter().all(|&arg| self.tree(attempt, arg, fate, false))
     }
 
-    fn tree(&mut self, attempt: &Attempt, value: Value, above: Fate, is_root: bool) -> bool {
+    pub(super) fn tree(&mut self, attempt: &Attempt, value: Value, above: Fate, is_root: bool) -> bool {
         let input = attempt.input;
         let (function, inst) = (input.function, &input.function[value]);
         let node = &attempt.pattern.nodes[self.node];
@@ -138,6 +165,12 @@ impl Matcher {
                 let number = uniform_bits(function, value).and_then(|bits| immediate(bits, ty, range));
                 inst.ty == ty && number.is_some_and(|number| self.bind_immediate(variable, number))
             }
+            PatternNode::Derived { ty, .. } => {
+                let bits = function.as_unsigned(value).filter(|_| inst.ty == ty);
+                self.equations.extend(bits.map(|bits| (self.node - 1, bits)));
+                bits.is_some()
+            }
+            PatternNode::Chain { .. } => self.chain(attempt, value, above, is_root).is_some(),
             PatternNode::Constant { ty, bits } => inst.ty == ty && uniform_bits(function, value) == Some(bits),
             PatternNode::AnyConstant { variable, ty } => {
                 inst.ty == ty && is_literal(function, value) && self.bind(variable, value, above, false)
@@ -198,7 +231,14 @@ impl Matcher {
 
     /// Covers an instruction, unless it is better left where it is.
     #[inline]
-    fn enter(&mut self, attempt: &Attempt, value: Value, worth: u8, above: Fate, is_root: bool) -> Option<Fate> {
+    pub(super) fn enter(
+        &mut self,
+        attempt: &Attempt,
+        value: Value,
+        worth: u8,
+        above: Fate,
+        is_root: bool,
+    ) -> Option<Fate> {
         if !is_root && attempt.input.enters_loop(value, self.place) {
             return None;
         }
@@ -259,13 +299,15 @@ impl Matcher {
     /// Looks among the instructions before the place for the next tree's root.
     fn find_other_root(&mut self, attempt: &Attempt, first: Value, outcome: &Outcome) -> bool {
         let function = attempt.input.function;
-        let (PatternNode::Op { op, .. } | PatternNode::Memory { op, .. }) = attempt.pattern.nodes[self.node] else {
+        let (PatternNode::Op { op, .. } | PatternNode::Memory { op, .. } | PatternNode::Chain { op, .. }) =
+            attempt.pattern.nodes[self.node]
+        else {
             return false;
         };
         let before = (self.has_leaf, self.has_immediate, self.has_access, self.worth, self.node);
-        let shared = self.shared.len();
+        let (shared, equations) = (self.shared.len(), self.equations.len());
         for root in std::iter::successors(function.prev(self.place), |&value| function.prev(value)).take(WINDOW) {
-            if function[root].op == op
+            if (function[root].op == op || op == Op::Add && matches!(function[root].op, Op::Sub | Op::Or))
                 && root != first
                 && attempt.facts[root].is_live()
                 && !attempt.facts[root].is_absorbed
@@ -280,6 +322,7 @@ impl Matcher {
                 }
                 (self.has_leaf, self.has_immediate, self.has_access, self.worth, self.node) = before;
                 self.shared.truncate(shared);
+                self.equations.truncate(equations);
             }
         }
         false

@@ -13,6 +13,7 @@ mod flags;
 mod jump_tables;
 mod matcher;
 mod memory;
+mod search;
 mod site;
 mod steps;
 

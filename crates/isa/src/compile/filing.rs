@@ -55,7 +55,8 @@ fn merge(list: &mut Vec<Pattern>, added: Vec<Pattern>) {
         let registers = count(|node| matches!(node, PatternNode::Register { .. } | PatternNode::Address { .. }));
         let constants = count(|node| matches!(node, PatternNode::Constant { .. }));
         let is_address = matches!(pattern.nodes[0], PatternNode::Address { .. });
-        (Reverse(pattern.saving), is_address, registers, Reverse(constants))
+        let derived = count(|node| matches!(node, PatternNode::Derived { .. }));
+        (Reverse(pattern.saving), is_address, registers, derived, Reverse(constants))
     });
     for pattern in all {
         let shadows = |other: &Pattern| {
@@ -79,6 +80,7 @@ fn roots(isa: &Isa, pattern: &Pattern) -> Vec<Operation> {
             let sums = [Op::Add, Op::Or, Op::Shl].map(|op| Operation::uniform(op, ty));
             sums.into_iter().chain((ty == isa.pointer).then_some(symbol)).collect()
         }
+        PatternNode::Chain { ty, negated: 1.., .. } => [Op::Add, Op::Sub].map(|op| Operation::uniform(op, ty)).into(),
         _ => operations(&pattern.nodes)[0].into_iter().collect(),
     }
 }
@@ -92,10 +94,12 @@ fn operations(nodes: &[PatternNode]) -> Vec<Option<Operation>> {
         let (head, ty, arity) = match *node {
             PatternNode::Op { op, ty, detail, arity, .. } => (Some((op, detail.into())), ty, arity),
             PatternNode::Memory { op, ty, access, arity, .. } => (Some((op, access.0)), ty, arity),
+            PatternNode::Chain { op, ty, arity, .. } => (Some((op, 0)), ty, arity),
             PatternNode::Shuffle { ty, .. } => (Some((Op::Shuffle, 0)), ty, 2),
             PatternNode::Register { ty, .. }
             | PatternNode::Immediate { ty, .. }
             | PatternNode::Constant { ty, .. }
+            | PatternNode::Derived { ty, .. }
             | PatternNode::AnyConstant { ty, .. }
             | PatternNode::Address { ty, .. } => (None, ty, 0),
             PatternNode::Condition { .. } => (None, Type::I1, 0),
@@ -121,8 +125,12 @@ fn worth(isa: &Isa, added: &BTreeMap<(bool, Operation), Vec<Pattern>>, in_flags:
                     | PatternNode::Condition { required: None, .. }
             )
         };
-        let alone = patterns
-            .filter(|pattern| operations(&pattern.nodes)[0].is_some() && pattern.nodes[1..].iter().all(is_leaf));
+        let alone = patterns.filter(|pattern| {
+            pattern.outcomes.len() == 1
+                && !matches!(pattern.nodes[0], PatternNode::Chain { .. })
+                && pattern.nodes[1..].iter().all(is_leaf)
+                && operations(&pattern.nodes)[0].is_some()
+        });
         alone.map(|pattern| pattern.cost).min()
     };
     // A comparison that is not wanted in the flags has to be fetched from them as well.
@@ -134,14 +142,15 @@ fn worth(isa: &Isa, added: &BTreeMap<(bool, Operation), Vec<Pattern>>, in_flags:
 fn weigh(pattern: &mut Pattern, worth_of: impl Fn(Operation) -> u16) {
     let mut total = 0;
     for (operation, node) in operations(&pattern.nodes).into_iter().zip(&mut pattern.nodes) {
-        if let (
-            Some(operation),
-            PatternNode::Op { worth, .. } | PatternNode::Memory { worth, .. } | PatternNode::Shuffle { worth, .. },
-        ) = (operation, node)
-        {
-            *worth = worth_of(operation).min(u8::MAX.into()) as u8;
-            total += i32::from(*worth);
-        }
+        let (worth, count) = match node {
+            PatternNode::Op { worth, .. } | PatternNode::Memory { worth, .. } | PatternNode::Shuffle { worth, .. } => {
+                (worth, 1)
+            }
+            PatternNode::Chain { worth, arity, .. } => (worth, i32::from(*arity) - 1),
+            _ => continue,
+        };
+        *worth = operation.map_or(0, &worth_of).min(u8::MAX.into()) as u8;
+        total += count * i32::from(*worth);
     }
     // An address at the root is worth what it folds: at most a shift and two sums.
     if matches!(pattern.nodes[0], PatternNode::Address { .. }) {

@@ -3,7 +3,7 @@
 use tenonc_ir::{Op, Type};
 
 use super::value::{Kind, Value};
-use super::{Compiler, bits, derive, tree};
+use super::{Compiler, bits, derive, graph, job};
 use crate::syntax::{Checked, Clause, Declaration, Expr, Place};
 use crate::{
     Chunk, Effects, Encoding, Guard, Instruction, NodeKind, Opcode, OperandInfo, OperandKind, Piece, Semantics, Source,
@@ -77,7 +77,7 @@ impl Compiler {
         }
         let Draft { mut instruction, mut semantics, .. } = draft;
         semantics.nodes = std::mem::take(&mut self.nodes);
-        tree::drop_unused(&mut semantics);
+        graph::drop_unused(&mut semantics);
         derive::derive(&self.isa, &semantics, &mut instruction);
         self.check_operands(&instruction)?;
         for (operands, place) in &draft.distinct {
@@ -86,15 +86,19 @@ impl Compiler {
 
         let rule = self.new_rule(&name)?;
         let opcode = Opcode(self.isa.instructions.len() as u16);
-        if !draft.is_manual {
-            let patterns = tree::instruction_patterns(&self.isa, opcode, &instruction, &semantics, rule);
-            self.patterns.extend(patterns);
+        let obstacle = job::obstacle(&self.isa, &instruction, &semantics);
+        if !draft.is_manual && obstacle.is_none() {
+            let jobs = job::instruction_jobs(&self.isa, opcode, &instruction, &semantics, rule);
+            self.jobs.extend(jobs.into_iter().flat_map(job::Job::spellings));
+        }
+        if !draft.is_manual && draft.intrinsics.is_empty() {
+            self.expectations.push(super::Expectation { rule, opcode: Some(opcode), place, obstacle });
         }
         for (name, place) in draft.intrinsics {
             if !name.starts_with("llvm.") || self.isa.intrinsics.iter().any(|other| other.name == name) {
                 return Err(place.fault("an intrinsic needs a name of its own that starts with `llvm.`"));
             }
-            let intrinsic = tree::intrinsic(&self.isa, name, opcode, &instruction, rule);
+            let intrinsic = job::intrinsic(&self.isa, name, opcode, &instruction, rule);
             let unfit =
                 || place.fault("an intrinsic's operands are registers, immediates and addresses, and it cannot branch");
             self.isa.intrinsics.push(intrinsic.ok_or_else(unfit)?);

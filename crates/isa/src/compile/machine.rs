@@ -229,7 +229,7 @@ impl Compiler {
         let expr = declaration.value.as_ref().ok_or_else(|| self.place.fault("write `condition name: meaning`"))?;
         self.declare_operands(&[])?;
         let root = self.typed(expr, Type::I1)?;
-        let meaning = super::tree::extract(&self.nodes, root);
+        let meaning = super::graph::extract(&self.nodes, root);
         let states =
             meaning.iter().filter_map(|node| if let NodeKind::State(state) = node.kind { Some(state) } else { None });
         let reads = states.fold(0, |reads, state| reads | 1 << state.0);

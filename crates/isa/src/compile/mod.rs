@@ -5,12 +5,17 @@ mod bits;
 mod derive;
 mod evaluate;
 mod filing;
+mod graph;
 mod instruction;
+mod job;
+mod legal;
 mod machine;
 mod meaning;
 mod relate;
+mod respell;
 mod rule;
 mod tree;
+mod unreachable;
 mod value;
 
 use std::collections::BTreeMap;
@@ -19,16 +24,20 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use tenonc_ir::{Error, Result};
+use tenonc_ir::{Error, Function, Result};
 
+use self::unreachable::Expectation;
 use self::value::{Kind, Value};
 use crate::syntax::{self, Binder, Checked, Clause, Declaration, Def, Expr, ExprKind, Fault, Item, Place, Word};
-use crate::{Instruction, Isa, Node, Opcode, Pattern, RuleId, RuleSource, Semantics, Step};
+use crate::{Instruction, Isa, Node, Opcode, RuleId, RuleSource, Semantics, Step};
 
 /// The newest version of the language that this compiler reads.
 pub const LANGUAGE_VERSION: i64 = 1;
 
 const MAX_INCLUDE_DEPTH: u32 = 16;
+
+/// Gives the legal form of each function under some tables, or `None` for one that has none.
+pub type Legalize = dyn Fn(&Isa, &[Function]) -> Vec<Option<Function>>;
 
 /// What a description defines for later ones to use, beyond what the tables show.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -58,10 +67,10 @@ pub struct Compiler {
     sources: Vec<SourceFile>,
     opcodes: FxHashMap<String, Opcode>,
     first_new_opcode: usize,
-    /// Patterns that wait to be weighed and filed.
-    patterns: Vec<Pattern>,
+    /// What waits to become patterns.
+    jobs: Vec<job::Job>,
+    expectations: Vec<Expectation>,
     include_depth: u32,
-    warnings: Vec<Fault>,
 
     // The state of evaluation.
     scope: Vec<(String, Value)>,
@@ -99,9 +108,9 @@ impl Compiler {
             sources: Vec::new(),
             opcodes: isa.instruction_names.iter().map(|name| name.to_string()).zip(isa.instructions.keys()).collect(),
             first_new_opcode: isa.instructions.len(),
-            patterns: Vec::new(),
+            jobs: Vec::new(),
+            expectations: Vec::new(),
             include_depth: 0,
-            warnings: Vec::new(),
             scope: Vec::new(),
             visible: 0,
             call_depth: 0,
@@ -130,17 +139,38 @@ impl Compiler {
         self.sources.iter().map(|source| source.path.as_str())
     }
 
-    /// What is legal but unlikely to be meant.
-    pub fn warnings(&self) -> impl Iterator<Item = Error> {
-        self.warnings.iter().map(|fault| self.report(fault.clone()))
+    /// The tables of a target whose own rules cover whatever its instructions' semantics are made of.
+    pub fn finish(self) -> Isa {
+        self.finish_with(None).0
     }
 
-    pub fn finish(mut self) -> Isa {
+    /// The tables, and warnings of what selection can never use.
+    pub fn finish_with(mut self, legalize: Option<&Legalize>) -> (Isa, Vec<Error>) {
         relate::relate(&mut self.isa, self.first_new_opcode);
-        filing::file(&mut self.isa, self.patterns);
+        let mut patterns: Vec<_> = self.jobs.iter().flat_map(|job| job.patterns(&self.isa)).collect();
+        let mut warnings = Vec::new();
+        if let Some(legalize) = legalize {
+            // What is legal depends on the new patterns too.
+            filing::file(&mut self.isa, patterns.clone());
+            let trips = self.jobs.iter().filter_map(|job| {
+                legal::Trip::new(&self.isa, &job.semantics).map(|(trip, function)| ((job, trip), function))
+            });
+            let (trips, functions): (Vec<_>, Vec<_>) = trips.unzip();
+            let filed = patterns.len();
+            for ((job, trip), function) in trips.into_iter().zip(legalize(&self.isa, &functions)) {
+                let semantics = function.and_then(|function| trip.finish(&job.semantics, &function));
+                if let Some(semantics) = semantics.filter(|new| !graph::same_meaning(new, &job.semantics)) {
+                    patterns.extend(job::Job { semantics, ..job.clone() }.patterns(&self.isa));
+                }
+            }
+            filing::file(&mut self.isa, patterns[filed..].to_vec());
+            warnings = self.unreachable(&patterns).into_iter().map(|fault| self.report(fault)).collect();
+        } else {
+            filing::file(&mut self.isa, patterns);
+        }
         self.definitions.files += self.sources.len() as u32;
         self.isa.definitions = self.definitions.into();
-        self.isa
+        (self.isa, warnings)
     }
 
     fn source(&self, place: Place) -> Option<&SourceFile> {

@@ -2,9 +2,9 @@
 
 use tenonc_ir::{Op, Type};
 
-use super::tree::{self, Speller};
+use super::job::Job;
 use super::value::{Kind, Value};
-use super::{Compiler, derive, family_name};
+use super::{Compiler, derive, family_name, graph};
 use crate::syntax::{Checked, Declaration, Place};
 use crate::{
     AccessInfo, Argument, Direction, NodeKind, OperandInfo, OperandKind, Outcome, Pattern, Semantics, Statement, Step,
@@ -34,12 +34,11 @@ impl Compiler {
             rest.guard = self.over_immediates(root, condition.place)?;
         }
         semantics.nodes = self.nodes.clone();
-        tree::drop_unused(&mut semantics);
+        graph::drop_unused(&mut semantics);
 
         self.steps = Some(Vec::new());
         let mut results = self.evaluate(right).map(tuple);
         rest.steps = self.steps.take().unwrap_or_default();
-        let mut roots = Vec::new();
         for statement in &semantics.statements {
             let outcome = match statement {
                 Statement::Perform(node) if semantics.node(*node).ty != Type::VOID => {
@@ -49,7 +48,7 @@ impl Compiler {
                 }
                 _ => Outcome::Effect,
             };
-            roots.push((statement.clone(), outcome));
+            rest.outcomes.push(outcome);
         }
         results?;
         self.assign_accesses(&semantics, &mut rest.steps, right.place)?;
@@ -58,24 +57,35 @@ impl Compiler {
             rest.features |= self.isa[step.opcode].features;
         }
 
-        let kinds = self.operands.iter().map(|operand| operand.kind.clone()).collect();
-        let patterns = Speller { isa: &self.isa, semantics: &semantics, kinds }.patterns(&roots, &rest);
-        let Some(first) = patterns.first() else {
-            let help = "a pattern holds only the IR's operations, at types that registers hold";
-            return Err(left.place.fault("this pattern can never match").help(help));
-        };
-        let bound = tree::bound_variables(&first.nodes);
-        for (index, operand) in self.operands.iter().enumerate() {
-            if bound >> index & 1 == 0 && operand.kind != Kind::Operand(OperandKind::Label) {
+        let mut variables = 0;
+        for (index, operand) in
+            (0..).zip(&self.operands).filter(|(_, operand)| operand.kind != Kind::Operand(OperandKind::Label))
+        {
+            let names_it = |node: &crate::Node| match &node.kind {
+                NodeKind::Shuffle(lanes) => lanes.iter().any(|lane| lane.width > 0 && lane.variable == index),
+                kind => *kind == NodeKind::Operand(index),
+            };
+            if !semantics.nodes.iter().any(names_it) {
                 return Err(operand.name.place.fault(format!("`{}` is not in the pattern", operand.name.text)));
             }
+            variables |= 1 << index;
         }
-        self.patterns.extend(patterns);
+        if rest.outcomes.is_empty() {
+            return Err(left.place.fault("this pattern is empty"));
+        }
+        self.expectations.push(super::Expectation { rule: rest.rule, opcode: None, place: left.place, obstacle: None });
+        let kinds = self.operands.iter().map(|operand| operand.kind.clone()).collect();
+        let accesses = semantics
+            .nodes
+            .iter()
+            .filter(|node| matches!(node.kind, NodeKind::Op(op, _) if op.has_access() && op != Op::Fence))
+            .count();
+        self.jobs.extend(Job { semantics, kinds, pattern: rest, accesses, variables }.spellings());
         Ok(())
     }
 
     fn over_immediates(&self, root: crate::NodeId, place: Place) -> Checked<Vec<crate::Node>> {
-        let nodes = tree::extract(&self.nodes, root);
+        let nodes = graph::extract(&self.nodes, root);
         let is_known = |node: &crate::Node| match node.kind {
             NodeKind::Operand(index) => {
                 matches!(self.operands[usize::from(index)].kind, Kind::Operand(OperandKind::Immediate(_)))

@@ -5,90 +5,49 @@
 
 use tenonc_ir::{Access, Flags, FloatPredicate, IntPredicate, Op, Type, eval};
 
-use super::derive::{main_statements, memory_nodes};
+use super::derive::memory_nodes;
+use super::graph;
 use super::value::Kind;
-use crate::{
-    Argument, Effects, Instruction, Intrinsic, Isa, Node, NodeId, NodeKind, Opcode, OperandKind, Outcome, Pattern,
-    PatternNode, RuleId, Semantics, Statement, Step,
-};
+use crate::{Isa, Node, NodeId, NodeKind, OperandKind, Pattern, PatternNode, Semantics, Statement, evaluate};
 
 /// Past these, further spellings are left out, and a pattern is not made at all.
 const MAX_SPELLINGS: usize = 64;
 const MAX_PATTERN_NODES: usize = 200;
+const MAX_TERMS: usize = 16;
 
 /// Nodes in preorder.
 type Tree = Vec<PatternNode>;
 
-/// The nodes that `root` depends on, ending with it.
-pub fn extract(nodes: &[Node], root: NodeId) -> Vec<Node> {
-    let statements = vec![Statement::Perform(root)];
-    let mut semantics = Semantics { nodes: nodes.to_vec(), statements, facts: Vec::new() };
-    drop_unused(&mut semantics);
-    semantics.nodes
-}
-
-pub fn drop_unused(semantics: &mut Semantics) {
-    let Semantics { nodes, statements, facts } = semantics;
-    let mut roots: Vec<&mut NodeId> = facts.iter_mut().map(|fact| &mut fact.1).collect();
-    for statement in statements {
-        match statement {
-            Statement::SetOperand(_, node) | Statement::SetRegister(_, node) | Statement::SetState(_, node) => {
-                roots.push(node)
-            }
-            Statement::Perform(node) | Statement::Call(node) => roots.push(node),
-            Statement::Branch { condition, target } => roots.extend(condition.iter_mut().chain([target])),
-            Statement::Return => {}
-        }
-    }
-    let mut is_used = vec![false; nodes.len()];
-    roots.iter().for_each(|root| is_used[root.index()] = true);
-    for (index, node) in nodes.iter().enumerate().rev() {
-        if is_used[index] {
-            node.args.iter().for_each(|arg| is_used[arg.index()] = true);
-        }
-    }
-    let mut renumbered = Vec::new();
-    for (mut node, is_used) in std::mem::take(nodes).into_iter().zip(is_used) {
-        renumbered.push(NodeId(nodes.len() as u16));
-        if is_used {
-            node.args.iter_mut().for_each(|arg| *arg = renumbered[arg.index()]);
-            nodes.push(node);
-        }
-    }
-    roots.into_iter().for_each(|root| *root = renumbered[root.index()]);
-}
-
 pub struct Speller<'a> {
-    pub isa: &'a Isa,
-    pub semantics: &'a Semantics,
-    pub kinds: Vec<Kind>,
+    isa: &'a Isa,
+    semantics: &'a Semantics,
+    kinds: &'a [Kind],
+    /// There are too many ways of commuting it to list, so the matcher is left to try them.
+    is_large: bool,
 }
 
-impl Speller<'_> {
-    /// One pattern for each spelling of `roots`, and for each choice of the root that comes last in the program.
-    pub fn patterns(&self, roots: &[(Statement, Outcome)], rest: &Pattern) -> Vec<Pattern> {
-        let mut patterns = Vec::new();
-        for first in 0..roots.len() {
-            let mut order: Vec<&(Statement, Outcome)> = roots.iter().collect();
-            order[..=first].rotate_right(1);
-            if order[1..].iter().any(|root| matches!(root.0, Statement::Branch { .. })) {
-                continue;
-            }
-            let outcomes: Vec<Outcome> = order.iter().map(|root| root.1.clone()).collect();
-            for nodes in product(Vec::new(), order.iter().map(|root| self.statement(&root.0))) {
-                if self.binds_everything(&nodes) {
-                    patterns.push(Pattern { nodes, outcomes: outcomes.clone(), ..rest.clone() });
-                }
-            }
-        }
-        patterns
+impl<'a> Speller<'a> {
+    pub fn new(isa: &'a Isa, semantics: &'a Semantics, kinds: &'a [Kind]) -> Self {
+        let mut speller = Self { isa, semantics, kinds, is_large: false };
+        let commutes = |node: &&Node| {
+            matches!(node.kind, NodeKind::Op(op, _) if op.is_commutative())
+                && !node.args.iter().any(|&arg| speller.is_constant(arg))
+        };
+        speller.is_large = semantics.nodes.iter().filter(commutes).count() > 2;
+        speller
     }
 
-    /// Whether a match gives every access its reference. An instruction may not touch more than the IR did.
-    fn binds_everything(&self, nodes: &[PatternNode]) -> bool {
-        (0..memory_nodes(self.semantics).count()).all(|wanted| {
-            nodes.iter().any(|node| matches!(node, PatternNode::Memory { index, .. } if usize::from(*index) == wanted))
-        })
+    /// Each way of spelling these statements, one tree after another.
+    pub fn trees(&self, statements: &[Statement]) -> Vec<Tree> {
+        // A shared node is spelled once for each use, so a small graph can be a huge tree.
+        let mut sizes: Vec<usize> = Vec::new();
+        for node in &self.semantics.nodes {
+            sizes.push(node.args.iter().fold(1, |size: usize, arg| size.saturating_add(sizes[arg.index()])));
+        }
+        if sizes.iter().any(|&size| size > MAX_PATTERN_NODES) {
+            return Vec::new();
+        }
+        product(Vec::new(), statements.iter().map(|statement| self.statement(statement)))
     }
 
     fn statement(&self, statement: &Statement) -> Vec<Tree> {
@@ -117,9 +76,83 @@ impl Speller<'_> {
         if let NodeKind::Constant(bits) = self.semantics.node(id).kind { Some(bits) } else { None }
     }
 
+    /// Whether an integer depends on nothing but numbers and immediates.
     fn is_constant(&self, id: NodeId) -> bool {
-        let is_immediate = matches!(self.operand(id), Some((_, Kind::Operand(OperandKind::Immediate(_)))));
-        is_immediate || self.constant(id).is_some() && self.semantics.node(id).ty.element().is_int()
+        let is_known = |node: &Node| match node.kind {
+            NodeKind::Operand(index) => {
+                matches!(self.kinds[usize::from(index)], Kind::Operand(OperandKind::Immediate(_)))
+            }
+            NodeKind::Op(op, _) => op.is_pure() && node.ty.is_int(),
+            _ => matches!(node.kind, NodeKind::Constant(_)) && node.ty.element().is_int(),
+        };
+        let node = self.semantics.node(id);
+        is_known(node) && (node.args.is_empty() || graph::extract(&self.semantics.nodes, id).iter().all(is_known))
+    }
+
+    /// The leaf for arithmetic on immediates, or for its negation.
+    fn derived(&self, id: NodeId, is_negated: bool) -> Vec<Tree> {
+        let mut expression = graph::extract(&self.semantics.nodes, id);
+        let (ty, last) = (self.semantics.node(id).ty, expression.len() as u16 - 1);
+        if is_negated {
+            expression.push(Node { kind: NodeKind::Constant(0), ty, args: Default::default() });
+            expression.push(Node { kind: NodeKind::Op(Op::Sub, 0), ty, args: [last + 1, last].map(NodeId)[..].into() });
+        }
+        let range = |node: &Node| match node.kind {
+            NodeKind::Operand(index) => match self.kinds[usize::from(index)] {
+                Kind::Operand(OperandKind::Immediate(range)) => Some((index, range)),
+                _ => None,
+            },
+            _ => None,
+        };
+        let variables: Vec<_> = expression.iter().filter_map(range).collect();
+        let leaf = match variables.is_empty() {
+            true => evaluate(&expression, |_| 0).map(|bits| PatternNode::Constant { ty, bits: bits as u64 }),
+            false => Some(PatternNode::Derived { ty, variables, expression }),
+        };
+        leaf.map(|leaf| vec![leaf]).into_iter().collect()
+    }
+
+    /// The terms of a run of one associative operation, each with whether it is subtracted.
+    fn terms(&self, id: NodeId, op: Op, is_negated: bool, terms: &mut Vec<(NodeId, bool)>) {
+        let node = self.semantics.node(id);
+        let subtracts = op == Op::Add && node.kind == NodeKind::Op(Op::Sub, 0);
+        if (subtracts || node.kind == NodeKind::Op(op, 0)) && !self.is_constant(id) && terms.len() < MAX_TERMS {
+            self.terms(node.args[0], op, is_negated, terms);
+            self.terms(node.args[1], op, is_negated != subtracts, terms);
+        } else {
+            terms.push((id, is_negated));
+        }
+    }
+
+    /// A run that the matcher takes apart, if listing its groupings and orders would not do.
+    fn chain(&self, id: NodeId, op: Op, needs: Flags) -> Option<Vec<Tree>> {
+        let node = self.semantics.node(id);
+        let op = if op == Op::Sub { Op::Add } else { op };
+        let mut terms = Vec::new();
+        if op.is_associative() {
+            self.terms(id, op, false, &mut terms);
+        } else if op.is_commutative() && node.args.len() == 2 {
+            terms.extend(node.args.iter().map(|&arg| (arg, false)));
+        }
+        let is_worthwhile =
+            terms.len() > 2 || terms.len() == 2 && self.is_large && !terms.iter().any(|term| self.is_constant(term.0));
+        // A carry comes from the legalizer, which always adds it last.
+        let has_carry = self.semantics.nodes.iter().any(|node| matches!(node.kind, NodeKind::Condition(_)));
+        if !is_worthwhile || has_carry || terms.len() > MAX_TERMS || op.is_overflow_test() {
+            return None;
+        }
+        // A bare register matches any term, so it takes what the others leave.
+        terms
+            .sort_by_key(|term| matches!(self.operand(term.0), Some((_, Kind::Operand(OperandKind::Register { .. })))));
+        let is_folded = |term: &(NodeId, bool)| term.1 && node.ty.is_int() && self.is_constant(term.0);
+        let negated = (0..)
+            .zip(&terms)
+            .fold(0, |negated, (index, term)| negated | u16::from(term.1 && !is_folded(term)) << index);
+        let head = PatternNode::Chain { op, ty: node.ty, arity: terms.len() as u8, negated, worth: 0 };
+        let spell = |term: &(NodeId, bool)| {
+            if is_folded(term) { self.derived(term.0, true) } else { self.spell(term.0, needs) }
+        };
+        Some(product(vec![head], terms.iter().map(spell)))
     }
 
     /// A register does not know the type of its lanes.
@@ -173,7 +206,8 @@ impl Speller<'_> {
                 let args = node.args.iter().map(|&arg| self.spell(self.without_bitcast(arg), needs));
                 if usize::from(index) < Pattern::MAX_ACCESSES { product(vec![head], args) } else { Vec::new() }
             }
-            NodeKind::Op(op, imm) => self.spell_op(op, imm, node, needs),
+            NodeKind::Op(..) if self.is_constant(id) => self.derived(id, false),
+            NodeKind::Op(op, imm) => self.chain(id, op, needs).unwrap_or_else(|| self.spell_op(op, imm, node, needs)),
             _ => Vec::new(),
         }
     }
@@ -194,6 +228,9 @@ impl Speller<'_> {
                 return self.leaf(variable, ty).map(|leaf| vec![leaf]).into_iter().collect();
             }
             (Op::Sub, _, Some(bits)) => return with_constant(Op::Add, bits.wrapping_neg()),
+            (Op::Sub, ..) if ty.is_int() && self.is_constant(args[1]) => {
+                return product(vec![op_node(Op::Add, ty, 0, 2)], [spell(args[0]), self.derived(args[1], true)]);
+            }
             (Op::Mul, _, Some(bits)) if bits.is_power_of_two() && ty.is_int() => {
                 return with_constant(Op::Shl, bits.ilog2().into());
             }
@@ -244,13 +281,8 @@ impl Speller<'_> {
         trees
     }
 
-    /// How many nodes use `id`, leaving out those that serve only the flags.
     fn pattern_uses(&self, id: NodeId) -> usize {
-        let statements = main_statements(self.isa, self.semantics).into_iter().cloned().collect();
-        let mut main = Semantics { nodes: self.semantics.nodes.clone(), statements, facts: Vec::new() };
-        drop_unused(&mut main);
-        let wanted = self.semantics.node(id);
-        main.nodes.iter().flat_map(|node| &node.args).filter(|&&arg| main.node(arg) == wanted).count().max(1)
+        self.semantics.nodes.iter().flat_map(|node| &node.args).filter(|&&arg| arg == id).count()
     }
 }
 
@@ -283,107 +315,9 @@ pub fn bound_variables(nodes: &[PatternNode]) -> u32 {
         PatternNode::Shuffle { ref lanes, .. } => {
             lanes.iter().filter(|lane| lane.width > 0).fold(bound, |bound, lane| bound | 1 << lane.variable)
         }
+        PatternNode::Derived { ref variables, .. } => {
+            variables.iter().fold(bound, |bound, variable| bound | 1 << variable.0)
+        }
         _ => bound,
     })
-}
-
-/// A pattern that only runs the instruction, with each operand as the variable of the same number.
-fn one_step(opcode: Opcode, instruction: &Instruction, rule: RuleId) -> Pattern {
-    let argument = |index: usize| match instruction.operands[index].kind {
-        OperandKind::Label => Argument::Label,
-        _ => Argument::Variable(index as u8),
-    };
-    let accesses = (0..instruction.accesses.len() as u8).map(Some).collect();
-    let steps = vec![Step { opcode, arguments: instruction.inputs().map(argument).collect(), accesses }];
-    Pattern { steps, cost: instruction.cost, features: instruction.features, rule, ..Pattern::default() }
-}
-
-pub fn instruction_patterns(
-    isa: &Isa,
-    opcode: Opcode,
-    instruction: &Instruction,
-    semantics: &Semantics,
-    rule: RuleId,
-) -> Vec<Pattern> {
-    let speller = Speller {
-        isa,
-        semantics,
-        kinds: instruction.operands.iter().map(|operand| Kind::Operand(operand.kind)).collect(),
-    };
-    let rest = one_step(opcode, instruction, rule);
-    // Results may go unused. Everything else that the instruction does must be in the IR.
-    let (mut required, mut results) = (Vec::new(), Vec::new());
-    for statement in main_statements(isa, semantics) {
-        match *statement {
-            Statement::SetOperand(index, _) => {
-                let result = instruction.results().take_while(|&other| other != index.into()).count() as u8;
-                results.push((statement.clone(), Outcome::Value(Argument::Result { step: 0, result })));
-            }
-            Statement::Perform(node) if semantics.node(node).ty != Type::VOID => return Vec::new(),
-            _ => required.push((statement.clone(), Outcome::Effect)),
-        }
-    }
-    let mut patterns = Vec::new();
-    for subset in 0..1u32 << results.len().min(4) {
-        let chosen = (0..).zip(&results).filter(|(index, _)| subset >> index & 1 != 0).map(|(_, root)| root);
-        patterns.extend(speller.patterns(&chosen.chain(&required).cloned().collect::<Vec<_>>(), &rest));
-    }
-    patterns.retain(|pattern| match pattern.nodes[..] {
-        [PatternNode::Register { .. }, ..] => false,
-        // Constants are made and remade wherever they are needed, live flags or not.
-        [PatternNode::Constant { .. } | PatternNode::Immediate { .. }] => instruction.writes == 0,
-        _ => true,
-    });
-    if required.is_empty() {
-        // A comparison that also destroys a register is only worth it for what no plain one can tell.
-        let is_useful = |fact: NodeId| {
-            results.is_empty() || matches!(semantics.node(fact).kind, NodeKind::Op(op, _) if op.is_overflow_test())
-        };
-        for &(condition, fact) in semantics.facts.iter().filter(|fact| is_useful(fact.1)) {
-            patterns.extend(speller.patterns(&[(Statement::Perform(fact), Outcome::Condition(condition))], &rest));
-        }
-    }
-    let inputs = instruction.inputs().filter(|&index| instruction.operands[index].kind != OperandKind::Label);
-    let inputs = inputs.fold(0, |inputs, index| inputs | 1 << index);
-    patterns.retain(|pattern| inputs & !bound_variables(&pattern.nodes) == 0);
-    patterns
-}
-
-pub fn intrinsic(
-    isa: &Isa,
-    name: String,
-    opcode: Opcode,
-    instruction: &Instruction,
-    rule: RuleId,
-) -> Option<Intrinsic> {
-    if instruction.effects.intersects(Effects::BRANCH | Effects::CALL | Effects::RETURN) {
-        return None;
-    }
-    let mut pattern = one_step(opcode, instruction, rule);
-    pattern.steps[0].accesses.fill(None);
-    let (mut params, mut results) = (Vec::new(), Vec::new());
-    for (variable, operand) in (0..).zip(&instruction.operands) {
-        let (node, ty) = match operand.kind {
-            OperandKind::Register { ty, .. } => (PatternNode::Register { variable, ty }, ty),
-            OperandKind::Address(kind) => (PatternNode::Address { variable, ty: isa.pointer, kind }, Type::PTR),
-            OperandKind::Immediate(range) => {
-                let ty = if i32::try_from(range.least).is_ok() && i32::try_from(range.most).is_ok() {
-                    Type::I32
-                } else {
-                    Type::I64
-                };
-                (PatternNode::Immediate { variable, ty, range }, ty)
-            }
-            _ => return None,
-        };
-        if operand.is_read {
-            pattern.nodes.push(node);
-            params.push(ty);
-        }
-        if operand.is_written {
-            pattern.outcomes.push(Outcome::Value(Argument::Result { step: 0, result: results.len() as u8 }));
-            results.push(ty);
-        }
-    }
-    Some(Intrinsic { name, opcode, params, results, pattern })
 }

@@ -31,6 +31,8 @@ pub struct Pattern {
     pub guard: Vec<Node>,
     pub steps: Vec<Step>,
     pub outcomes: Vec<Outcome>,
+    /// For a branch: it is taken when the condition is false, so the block's two edges change places.
+    pub swaps_edges: bool,
     /// Of the steps, in tenths of a simple instruction.
     pub cost: u16,
     /// The worth of all its operations, less `cost`: what it gains if they all disappear.
@@ -58,6 +60,10 @@ pub enum PatternNode {
     /// [`tenonc_ir::RmwOp`]. A volatile one matches only if the pattern has no other.
     /// A `Load` below the root whose address is an `Address` also matches a float or vector constant, from the pool.
     Memory { op: Op, ty: Type, access: tenonc_ir::Access, arity: u8, worth: u8, index: u8 },
+    /// A run of one associative operation, or one commutative instruction, followed by the trees of its `arity`
+    /// terms. They match in any order and grouping. In a sum, the terms whose bits are set in `negated` are
+    /// subtracted. `worth` is that of each operation.
+    Chain { op: Op, ty: Type, arity: u8, negated: u16, worth: u8 },
     /// A `Shuffle` whose mask fits `lanes`, followed by the trees of its two arguments.
     /// If the IR's mask names only its first argument, that stands for the second one too, unless the pattern has
     /// a constant there.
@@ -66,6 +72,8 @@ pub enum PatternNode {
     Register { variable: u8, ty: Type },
     /// An integer constant in range.
     Immediate { variable: u8, ty: Type, range: Range },
+    /// An integer constant that `expression` gives for some values of these immediate variables.
+    Derived { ty: Type, variables: Vec<(u8, Range)>, expression: Vec<Node> },
     /// This scalar constant, or a vector with it in every defined lane.
     Constant { ty: Type, bits: u64 },
     /// Any constant of this type, for [`Argument::Pool`].
