@@ -144,8 +144,12 @@ impl Compiler {
     }
 
     fn name(&mut self, name: &str, place: Place) -> Checked<Value> {
-        if let Some(value) = self.local(name) {
-            return Ok(value.clone());
+        match self.local(name) {
+            Some(&Value::Pair { register, number_bits, .. }) if self.reads_bits => {
+                return Ok(Value::Int(self.isa.registers[register].number.into(), Some(number_bits)));
+            }
+            Some(value) => return Ok(value.clone()),
+            None => {}
         }
         if let Some((owner, part)) = name.split_once('.')
             && let Some(&Value::Operand(operand)) = self.local(owner)
@@ -165,6 +169,11 @@ impl Compiler {
         for part in parts {
             match self.evaluate(part)? {
                 Value::Operand(index) => template.push(Piece::Operand(index)),
+                Value::Pair { register, .. } => {
+                    let dialect = self.isa.dialects.iter().find(|dialect| dialect.name == self.dialect);
+                    template.push(Piece::Text(dialect.map_or("", |dialect| &dialect.register_prefix)));
+                    template.push(Piece::Text(&self.isa.registers[register].name));
+                }
                 Value::Text(inner) => inner.pieces().for_each(|piece| template.push(piece)),
                 // Outside any binding, a name between braces is a misspelt operand.
                 value if matches!(&part.kind, ExprKind::Name(name) if value.is_name(name) && self.local(name).is_none()) =>
@@ -368,17 +377,25 @@ impl Compiler {
     pub(super) fn declare_operands(&mut self, params: &[(Word, Expr)]) -> Checked<()> {
         self.operands.clear();
         self.nodes.clear();
+        let mut bindings: Vec<(String, Value)> = Vec::new();
         for (name, kind) in params {
-            if self.operands.iter().any(|operand| operand.name.text == name.text) {
+            if bindings.iter().any(|binding| binding.0 == name.text) {
                 return Err(name.place.fault(format!("there are two operands named `{}`", name.text)));
             }
-            if self.operands.len() == crate::Pattern::MAX_VARIABLES {
-                return Err(name.place.fault(format!("there are at most {} operands", self.operands.len())));
+            let value = match self.declare_tuple(name, kind)? {
+                Some(tuple) => tuple,
+                None => {
+                    let kind = self.kind(kind)?;
+                    self.operands.push(Operand { name: name.clone(), kind });
+                    Value::Operand(self.operands.len() as u8 - 1)
+                }
+            };
+            bindings.push((name.text.clone(), value));
+            if self.operands.len() > crate::Pattern::MAX_VARIABLES {
+                return Err(name.place.fault(format!("there are at most {} operands", crate::Pattern::MAX_VARIABLES)));
             }
-            let kind = self.kind(kind)?;
-            self.operands.push(Operand { name: name.clone(), kind });
         }
-        self.scope.extend(params.iter().zip(0..).map(|((name, _), index)| (name.text.clone(), Value::Operand(index))));
+        self.scope.extend(bindings);
         Ok(())
     }
 

@@ -116,7 +116,6 @@ fn operations(nodes: &[PatternNode]) -> Vec<Option<Operation>> {
 fn worth(isa: &Isa, added: &BTreeMap<(bool, Operation), Vec<Pattern>>, in_flags: bool, operation: Operation) -> u16 {
     let cheapest = |is_condition: bool, index: &Index| {
         let old = index.binary_search_by_key(&operation, |entry| entry.0).ok().map(|position| &*index[position].1);
-        let patterns = old.into_iter().chain(added.get(&(is_condition, operation))).flatten();
         let is_leaf = |node: &PatternNode| {
             matches!(
                 node,
@@ -125,13 +124,17 @@ fn worth(isa: &Isa, added: &BTreeMap<(bool, Operation), Vec<Pattern>>, in_flags:
                     | PatternNode::Condition { required: None, .. }
             )
         };
-        let alone = patterns.filter(|pattern| {
-            pattern.outcomes.len() == 1
-                && !matches!(pattern.nodes[0], PatternNode::Chain { .. })
-                && pattern.nodes[1..].iter().all(is_leaf)
-                && operations(&pattern.nodes)[0].is_some()
-        });
-        alone.map(|pattern| pattern.cost).min()
+        let worth_if_alone = |pattern: &Pattern| match pattern.nodes[0] {
+            PatternNode::Op { worth, .. } | PatternNode::Memory { worth, .. } | PatternNode::Shuffle { worth, .. } => {
+                pattern.nodes[1..].iter().all(is_leaf).then_some(u16::from(worth))
+            }
+            _ => None,
+        };
+        // Patterns are compared by what they save, so an operation keeps the worth that older ones were weighed with.
+        old.into_iter().flatten().find_map(worth_if_alone).or_else(|| {
+            let new = added.get(&(is_condition, operation))?.iter();
+            new.filter(|pattern| worth_if_alone(pattern).is_some()).map(|pattern| pattern.cost).min()
+        })
     };
     // A comparison that is not wanted in the flags has to be fetched from them as well.
     let through_flags =

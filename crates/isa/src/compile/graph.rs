@@ -70,8 +70,10 @@ impl Graph {
     }
 }
 
-pub fn same_meaning(a: &Semantics, b: &Semantics) -> bool {
-    Fingerprint::default().of(a) == Fingerprint::default().of(b)
+/// Whether two graphs are written alike, whatever the numbers of their nodes.
+pub fn is_same_text(a: &Semantics, b: &Semantics) -> bool {
+    let fingerprint = Fingerprint { keeps_order: true, ..Fingerprint::default() };
+    fingerprint.of(a) == fingerprint.of(b)
 }
 
 /// The nodes that a statement names.

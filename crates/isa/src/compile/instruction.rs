@@ -36,7 +36,7 @@ struct Draft {
 }
 
 impl Compiler {
-    pub(super) fn instruction(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+    pub(super) fn instruction(&mut self, name: String, declaration: &Declaration, is_selected: bool) -> Checked<()> {
         let place = self.place;
         if self.opcodes.contains_key(&name) {
             return Err(place
@@ -61,6 +61,11 @@ impl Compiler {
             });
         }
         self.clauses(&declaration.body, |this, clause| this.instruction_clause(clause, &mut draft))?;
+
+        if !is_selected {
+            draft.is_manual = true;
+            draft.intrinsics.clear();
+        }
 
         for (is_present, clause, help) in [
             (
@@ -134,9 +139,15 @@ impl Compiler {
                 }
             }
             "distinct" => {
-                let operand = |value: Value| if let Value::Operand(index) = value { Some(index) } else { None };
-                let operands: Option<Vec<u8>> = self.list(&clause.values)?.into_iter().map(operand).collect();
-                draft.distinct.push((operands.ok_or_else(|| place.fault("`distinct` lists operands"))?, place));
+                let mut operands = Vec::new();
+                for value in self.list(&clause.values)? {
+                    match value {
+                        Value::Operand(index) => operands.push(index),
+                        Value::Pair { parts, .. } => operands.extend(parts),
+                        _ => return Err(self.unexpected(&value, "an operand", place)),
+                    }
+                }
+                draft.distinct.push((operands, place));
             }
             "intrinsic" => draft.intrinsics.push((self.string(clause.only()?)?, clause.only()?.place)),
             "syntax" => {
@@ -241,6 +252,13 @@ impl Compiler {
     }
 
     fn encoding(&mut self, expr: &Expr) -> Checked<Option<Encoding>> {
+        self.reads_bits = true;
+        let encoding = self.guarded_bits(expr);
+        self.reads_bits = false;
+        encoding
+    }
+
+    fn guarded_bits(&mut self, expr: &Expr) -> Checked<Option<Encoding>> {
         let (string, condition) = expr.guarded();
         let mut guards = Vec::new();
         if let Some(condition) = condition

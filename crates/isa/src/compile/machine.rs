@@ -201,8 +201,9 @@ impl Compiler {
             }
             Ok(())
         })?;
-        if class.registers.is_empty() || class.types.is_empty() {
-            return Err(self.place.fault("a class needs `registers` and `types`"));
+        let has_single = class.registers.iter().any(|&register| self.isa.registers[register].parts.is_empty());
+        if class.registers.is_empty() || class.types.is_empty() && has_single {
+            return Err(self.place.fault("a class needs `registers`, and `types` unless they are pairs"));
         }
         let registers = class.registers.iter().map(|&register| &self.isa.registers[register]);
         let free = registers.filter(|register| !register.is_reserved);

@@ -72,6 +72,7 @@ impl Compiler {
         match value {
             Value::Node(node) => Some(self.nodes[node.index()].ty),
             Value::Name(name) => self.named_node(name).map(|node| node.1),
+            Value::Pair { parts, .. } => self.tuple_type(parts.clone()),
             Value::Slice { operand, width, .. } => {
                 self.type_of(&Value::Operand(*operand)).map(|_| Type::int((*width).into()))
             }
@@ -109,6 +110,7 @@ impl Compiler {
         let width = ty.element_bits().clamp(1, 128);
         let kind = match *value {
             Value::Node(node) => return Ok(node),
+            Value::Pair { ref parts, .. } => return self.join_tuple(parts.clone(), ty, place),
             Value::Operand(_) if ty.kind() != TypeKind::Int && self.type_of(value).is_none() => {
                 return Err(place.fault(format!("an immediate is an integer, not {ty}")));
             }
@@ -238,6 +240,7 @@ impl Compiler {
             return Ok(Value::Tuple(statements.collect()));
         }
         let (kind, ty) = match target {
+            Value::Pair { parts, .. } => return self.assign_tuple(parts.clone(), value, place),
             Value::Operand(index) => match self.operands[usize::from(*index)].kind {
                 Kind::Operand(OperandKind::Register { ty, .. }) => (NodeKind::Operand(*index), ty),
                 _ => {

@@ -11,6 +11,7 @@ mod job;
 mod legal;
 mod machine;
 mod meaning;
+mod pairs;
 mod relate;
 mod respell;
 mod rule;
@@ -84,6 +85,10 @@ pub struct Compiler {
     place: Place,
     operands: Vec<Operand>,
     nodes: Vec<Node>,
+    /// The registers chosen for the pair operands that are still to be declared, last first.
+    tuples: Vec<crate::PhysReg>,
+    /// Inside an encoding, where a pair stands for its number.
+    reads_bits: bool,
     /// Set on the right side of a rule.
     steps: Option<Vec<Step>>,
 }
@@ -119,6 +124,8 @@ impl Compiler {
             place: Place::default(),
             operands: Vec::new(),
             nodes: Vec::new(),
+            tuples: Vec::new(),
+            reads_bits: false,
             steps: None,
             isa,
         }
@@ -159,8 +166,12 @@ impl Compiler {
             let filed = patterns.len();
             for ((job, trip), function) in trips.into_iter().zip(legalize(&self.isa, &functions)) {
                 let semantics = function.and_then(|function| trip.finish(&job.semantics, &function));
-                if let Some(semantics) = semantics.filter(|new| !graph::same_meaning(new, &job.semantics)) {
-                    patterns.extend(job::Job { semantics, ..job.clone() }.patterns(&self.isa));
+                if let Some(semantics) = semantics.filter(|new| !graph::is_same_text(new, &job.semantics)) {
+                    let tidied =
+                        respell::tidied(&semantics, &job.kinds).filter(|new| !graph::is_same_text(new, &semantics));
+                    for semantics in tidied.into_iter().chain([semantics]) {
+                        patterns.extend(job::Job { semantics, ..job.clone() }.patterns(&self.isa));
+                    }
                 }
             }
             filing::file(&mut self.isa, patterns[filed..].to_vec());
@@ -269,7 +280,7 @@ impl Compiler {
             this.place = declaration.name.place;
             let name = family_name(&this.declared_name(&declaration.name)?, family);
             match declaration.keyword.text.as_str() {
-                "inst" => this.instruction(name, declaration),
+                "inst" => this.instructions(name, declaration),
                 "rule" => this.rule(name, declaration),
                 "address" => this.address_kind(name, declaration),
                 _ => this.machine_part(name, declaration),

@@ -21,6 +21,8 @@ pub struct Fingerprint {
     pub loaded: Option<u8>,
     /// With this comparison negated.
     pub negated: Option<NodeId>,
+    /// Commuted spellings differ after all.
+    pub keeps_order: bool,
 }
 
 /// Only ever compared for equality within one run, so its seed shows in no output.
@@ -45,7 +47,7 @@ impl Fingerprint {
                 // Alignment is left to whoever folds the load.
                 NodeKind::Op(Op::Load, _) => load(args[0]),
                 NodeKind::Op(op, mut imm) => {
-                    if op.is_commutative() {
+                    if op.is_commutative() && !self.keeps_order {
                         args[..2].sort_unstable();
                     }
                     match op {

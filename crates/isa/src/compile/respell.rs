@@ -11,11 +11,14 @@ use super::value::Kind;
 use crate::{NodeId, NodeKind, OperandKind, Semantics, Statement, evaluate};
 
 /// The choices that an optimizer makes either way.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Style {
     negates_branch: bool,
     negates_selects: bool,
     reverses_clamps: bool,
+    /// For each minimum or maximum in turn, lowest bit first: whether its arguments change places. That shows once
+    /// it is expanded to a comparison and a select.
+    commuted_extremes: u32,
 }
 
 /// `semantics` first, then its other spellings. With each, whether its branch is taken when the original's is not.
@@ -26,21 +29,30 @@ pub fn spellings(semantics: &Semantics, kinds: &[Kind]) -> Vec<(Semantics, bool)
     };
     let branches =
         semantics.statements.iter().any(|statement| matches!(statement, Statement::Branch { condition: Some(_), .. }));
-    let open = [branches && has(&[Op::ICmp, Op::FCmp]), has(&[Op::Select]), has(&[Op::Select, Op::SMin, Op::UMin])];
-    for choices in (0..8).filter(|choices| (0..3).all(|bit| choices >> bit & 1 == 0 || open[bit])) {
-        let style = Style {
-            negates_branch: choices & 1 != 0,
-            negates_selects: choices & 2 != 0,
-            reverses_clamps: choices & 4 != 0,
-        };
-        let done = vec![None; semantics.nodes.len()];
-        let mut rewriter = Rewriter { old: semantics, kinds, style, new: Graph::default(), done };
-        let spelling = rewriter.all();
-        if let Some(spelling) = spelling.filter(|new| all.iter().all(|old| !graph::same_meaning(&old.0, new))) {
-            all.push((spelling, style.negates_branch));
+    let is_choice = |node: &&crate::Node| matches!(node.kind, NodeKind::Op(op, _) if op == Op::Select || (Op::SMin..=Op::UMax).contains(&op));
+    let choices = semantics.nodes.iter().filter(is_choice).count();
+    let open = [
+        branches && has(&[Op::ICmp, Op::FCmp]),
+        has(&[Op::Select]),
+        choices > 1,
+        choices > 0,
+        choices > 1,
+        choices > 2,
+    ];
+    for bits in (0..64).filter(|bits| (0..6).all(|bit| bits >> bit & 1 == 0 || open[bit])) {
+        let [negates_branch, negates_selects, reverses_clamps] = [1, 2, 4].map(|bit| bits & bit != 0);
+        let style = Style { negates_branch, negates_selects, reverses_clamps, commuted_extremes: bits >> 3 };
+        let spelling = Rewriter::new(semantics, kinds, style).all();
+        if let Some(spelling) = spelling.filter(|new| all.iter().all(|old| !graph::is_same_text(&old.0, new))) {
+            all.push((spelling, negates_branch));
         }
     }
     all
+}
+
+/// The first of the other spellings.
+pub fn tidied(semantics: &Semantics, kinds: &[Kind]) -> Option<Semantics> {
+    Rewriter::new(semantics, kinds, Style::default()).all()
 }
 
 struct Rewriter<'a> {
@@ -52,7 +64,11 @@ struct Rewriter<'a> {
     done: Vec<Option<NodeId>>,
 }
 
-impl Rewriter<'_> {
+impl<'a> Rewriter<'a> {
+    fn new(old: &'a Semantics, kinds: &'a [Kind], style: Style) -> Self {
+        Self { old, kinds, style, new: Graph::default(), done: vec![None; old.nodes.len()] }
+    }
+
     fn all(&mut self) -> Option<Semantics> {
         // In order, so that accesses keep their numbers.
         for id in (0..self.old.nodes.len() as u16).map(NodeId) {
@@ -241,7 +257,9 @@ impl Rewriter<'_> {
     /// A minimum or maximum, with any constant on the right, and a clamp's two halves in the style's order.
     fn extreme(&mut self, op: Op, ty: Type, a: NodeId, b: NodeId) -> NodeId {
         let is_signed = matches!(op, Op::SMin | Op::SMax);
-        let (a, b) = if self.bounds(a, is_signed).is_some() { (b, a) } else { (a, b) };
+        let is_commuted = self.style.commuted_extremes & 1 != 0 && self.bounds(b, is_signed).is_none();
+        self.style.commuted_extremes >>= 1;
+        let (a, b) = if is_commuted || self.bounds(a, is_signed).is_some() { (b, a) } else { (a, b) };
         let (other, is_min) = match op {
             Op::SMin => (Op::SMax, true),
             Op::SMax => (Op::SMin, false),
@@ -275,6 +293,14 @@ impl Rewriter<'_> {
                         self.new.with_number(Op::AShr, at_top, width - bits)
                     }
                 })
+            }
+            // A mask that keeps all the bits that are looked at, as widening an odd type leaves.
+            (Op::Trunc, &[wide]) => {
+                let (masked, from) = self.new.shifted(wide, Op::LShr)?;
+                let [value, mask] = self.new.args(masked, Op::And)?;
+                (i128::from(self.new.constant(mask)?.trailing_ones()) >= from + width).then_some(())?;
+                let shifted = self.new.with_number(Op::LShr, value, from);
+                Some(self.new.op(Op::Trunc, ty, &[shifted]))
             }
             (Op::And, &[a, mask]) if self.new.constant(mask).is_some() => {
                 let (_, count) = self.new.shifted(a, Op::LShr)?;

@@ -21,6 +21,12 @@ pub enum Value {
     Kind(Kind),
     /// An operand of the instruction, or a variable of the rule, being compiled.
     Operand(u8),
+    /// An operand that is a tuple of registers, whose parts are operands in turn.
+    Pair {
+        register: crate::PhysReg,
+        number_bits: u32,
+        parts: std::ops::Range<u8>,
+    },
     /// Bits of an operand: of its encoding, or in semantics of its value.
     Slice {
         operand: u8,
@@ -84,7 +90,7 @@ impl fmt::Display for Value {
             Self::Tuple(values) => write!(f, "{} values", values.len()),
             Self::List(_) => f.write_str("a list"),
             Self::Kind(_) => f.write_str("a kind of operand"),
-            Self::Operand(_) => f.write_str("an operand"),
+            Self::Operand(_) | Self::Pair { .. } => f.write_str("an operand"),
             Self::Slice { .. } | Self::Bits(_) => f.write_str("bits"),
             Self::Node(_) | Self::Untyped(..) => f.write_str("a computed value"),
             Self::Statement(_) | Self::Fact(..) => f.write_str("a statement"),
