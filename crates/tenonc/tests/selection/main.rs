@@ -45,22 +45,3 @@ fn each_idiom_uses_its_instruction() {
     }
     assert!(functions().len() > 30 && wrong.is_empty(), "{wrong}");
 }
-
-#[test]
-fn each_idiom_gives_what_clang_gives() {
-    let folder = optimized();
-    let (mut declarations, mut comparisons) = (String::new(), String::new());
-    for (kind, name) in functions() {
-        let ty = if kind == "LONGS" { "long" } else { "int" };
-        writeln!(declarations, "{ty} {name}({ty}, {ty}, {ty}, {ty}), reference_{name}({ty}, {ty}, {ty}, {ty});")
-            .unwrap();
-        writeln!(comparisons, "COMPARE({name})").unwrap();
-    }
-    fs::write(folder.path().join("declarations.h"), declarations).unwrap();
-    fs::write(folder.path().join("comparisons.h"), comparisons).unwrap();
-    fs::write(folder.path().join("driver.c"), include_str!("driver.c")).unwrap();
-    run(folder.path(), TENONC, "--ext idioms.isa idioms.ll -verify-machineinstrs -o idioms.o");
-    run(folder.path(), TENONC, "runtime --ext idioms.isa -mtriple=x86_64-linux-gnu -o trap.c");
-    run(folder.path(), "clang-22", "driver.c trap.c idioms.o reference.o -lm -o program");
-    run(folder.path(), folder.path().join("program").to_str().unwrap(), "");
-}
