@@ -85,6 +85,7 @@ fn a_file_means_the_same_however_it_is_saved() {
     assert!(String::from_utf8(compile(&clean)).unwrap().contains("mine "));
     let saved = format!("\u{feff}{}", clean.trim_end().replace('\n', "\r\n").replace("  ", "\t"));
     assert_eq!(compile(&saved), compile(&clean));
+    assert_eq!(compile(&clean.replace('\n', "\r")), compile(&clean));
 }
 
 #[test]

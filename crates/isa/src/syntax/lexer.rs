@@ -42,9 +42,9 @@ pub fn tokenize(source: &str, origin: Place) -> Checked<Vec<Token<'_>>> {
         let rest = &source[start..];
         let in_brackets = brackets.last().is_some_and(|&open| open != "{");
         let (kind, len) = match first {
-            '\n' if !in_brackets => (Some(Kind::Break), 1),
+            '\n' | '\r' if !in_brackets => (Some(Kind::Break), 1),
             ';' => (Some(Kind::Break), 1),
-            '/' if rest.starts_with("//") => (None, rest.find('\n').unwrap_or(rest.len())),
+            '/' if rest.starts_with("//") => (None, rest.find(['\n', '\r']).unwrap_or(rest.len())),
             _ if first.is_whitespace() || first == '\u{feff}' => (None, first.len_utf8()),
             '"' => {
                 let len =

@@ -73,7 +73,7 @@ impl Token {
             match source.get(start) {
                 Some(b' ' | b'\t' | b'\r') => start += 1,
                 Some(b'\n') => (start, line) = (start + 1, line + 1),
-                Some(b';') => start += source[start..].iter().take_while(|&&byte| byte != b'\n').count(),
+                Some(b';') => start += source[start..].iter().take_while(|byte| !b"\r\n".contains(byte)).count(),
                 Some(b'/') if source.get(start + 1) == Some(&b'*') => {
                     let Some(len) = source[start + 2..].windows(2).position(|pair| pair == b"*/") else { break b'/' };
                     line += count_lines(&source[start..start + 2 + len]);
