@@ -22,6 +22,8 @@ use crate::{target, workspace};
 pub struct Options {
     /// Corpus programs or, with --shapes, shapes [default: sqlite lua bzip2 zlib opus, or every shape]
     names: Vec<String>,
+    #[command(flatten)]
+    target: target::Choice,
     /// The compiler to measure [default: a fresh release build]
     #[arg(long, value_name = "PATH")]
     tenonc: Option<PathBuf>,
@@ -50,7 +52,7 @@ const CPU_LIMIT_SECONDS: u64 = 300;
 pub fn run(options: &Options) -> Result<()> {
     let bench = Bench {
         options,
-        toolchain: Toolchain::new(&target::X86_64)?,
+        toolchain: Toolchain::new(options.target.target())?,
         tenonc: workspace::tenonc(options.tenonc.as_deref(), "release")?,
         build: Build::at_level(options.level),
     };

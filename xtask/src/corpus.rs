@@ -24,6 +24,8 @@ pub struct Options {
     names: Vec<String>,
     #[command(flatten)]
     variant: Variant,
+    #[command(flatten)]
+    target: target::Choice,
     /// Build nothing; print each program's fingerprint and whether its module is current
     #[arg(long)]
     status: bool,
@@ -50,7 +52,7 @@ impl Variant {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let toolchain = Toolchain::new(&target::X86_64)?;
+    let toolchain = Toolchain::new(options.target.target())?;
     let names = if options.names.is_empty() { load_all()?.into_keys().collect() } else { options.names.clone() };
     for name in &names {
         let program = Program::load(name)?;
@@ -82,9 +84,18 @@ pub struct Program {
     include: Vec<String>,
     flags: Vec<String>,
     big_endian_flags: Vec<String>,
+    /// Present if the program can do without a C library.
+    pub freestanding: Option<Freestanding>,
     libs: Vec<String>,
     run_args: Option<Vec<String>>,
     quick_args: Option<Vec<String>>,
+}
+
+#[derive(Default, Deserialize, Hash)]
+#[serde(default, deny_unknown_fields)]
+pub struct Freestanding {
+    exclude: Vec<String>,
+    flags: Vec<String>,
 }
 
 fn folder() -> PathBuf {
@@ -133,7 +144,12 @@ impl Builder<'_> {
         let Variant { level, debug, scalar } = self.variant;
         let (debug, scalar) = (if debug { "-debug" } else { "" }, if scalar { "-scalar" } else { "" });
         let (triple, name) = (self.toolchain.target.triple, &self.program.name);
-        Ok(cache::root()?.join(format!("{triple}-O{level}{debug}{scalar}/{name}.{extension}")))
+        let system = if self.toolchain.target.freestanding { "-freestanding" } else { "" };
+        Ok(cache::root()?.join(format!("{triple}{system}-O{level}{debug}{scalar}/{name}.{extension}")))
+    }
+
+    fn freestanding(&self) -> Option<&Freestanding> {
+        self.program.freestanding.as_ref().filter(|_| self.toolchain.target.freestanding)
     }
 
     /// Hashes what shapes the module: the tools, the settings, the pins and the driver.
@@ -146,7 +162,8 @@ impl Builder<'_> {
             [vec![folder().join("Cargo.toml"), drivers.join(driver)], workspace::find(&drivers, "*.h")?].concat()
         };
         let settings = (language, source_crate, root, sources, exclude, include, flags, &self.program.big_endian_flags);
-        Ok(cache::fingerprint((&self.toolchain.identity, self.variant, settings, read_all(&files)?)))
+        let hosted = cache::fingerprint((&self.toolchain.identity, self.variant, settings, read_all(&files)?));
+        Ok(self.freestanding().map(|changes| cache::fingerprint((&hosted, changes))).unwrap_or(hosted))
     }
 
     fn is_current(&self) -> Result<bool> {
@@ -198,10 +215,11 @@ impl Builder<'_> {
         // Relative paths keep the cache's place out of the module.
         let root = Path::new("vendor").join(&program.source_crate).join(&program.root);
         let mut sources = vec![Path::new("drivers").join(&program.driver)];
+        let exclude = [&program.exclude[..], self.freestanding().map_or(&[], |changes| &changes.exclude)].concat();
         for pattern in &program.sources {
             let matches = workspace::find(&tree.join(&root), pattern)?;
             ensure!(!matches.is_empty(), "nothing matches {}", root.join(pattern).display());
-            for path in matches.iter().filter(|path| !program.exclude.iter().any(|name| path.ends_with(name))) {
+            for path in matches.iter().filter(|path| !exclude.iter().any(|name| path.ends_with(name))) {
                 sources.push(path.strip_prefix(&tree)?.to_owned());
             }
         }
@@ -217,11 +235,13 @@ impl Builder<'_> {
 
     fn clang(&self, root: &Path) -> Command {
         let mut clang = self.toolchain.clang(self.program.language);
-        clang.arg(format!("-O{}", self.variant.level)).args(["-fPIC", "-emit-llvm", "-c", "-w", "-I"]).arg(root);
+        clang.arg(format!("-O{}", self.variant.level)).arg(self.toolchain.relocation_flag());
+        clang.args(["-emit-llvm", "-c", "-w", "-I"]).arg(root);
         for folder in &self.program.include {
             clang.arg("-I").arg(root.join(folder));
         }
         clang.arg("-Idrivers").args(&self.program.flags);
+        clang.args(self.freestanding().into_iter().flat_map(|changes| &changes.flags));
         if self.toolchain.target.big_endian {
             clang.args(&self.program.big_endian_flags);
         }

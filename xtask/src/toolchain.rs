@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
@@ -10,7 +11,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::target::Target;
-use crate::{packages, process};
+use crate::{cache, packages, process, workspace};
 
 pub const LLC: &str = "llc-22";
 
@@ -110,7 +111,7 @@ impl Default for Launch {
 }
 
 pub struct Toolchain {
-    pub target: &'static Target,
+    pub target: Target,
     /// Tells apart what different compilers and targets leave in the cache.
     pub identity: String,
     link_lines: Mutex<HashMap<(Language, Relocation), Vec<String>>>,
@@ -119,23 +120,44 @@ pub struct Toolchain {
 /// Stands for the inputs and the output in a remembered link line.
 const FILES: &str = "@FILES@";
 
+/// What freestanding programs have in place of a C library.
+const RUNTIME: &str = "tests/runtime";
+
 impl Toolchain {
     /// Installs the tools if they are missing.
-    pub fn new(target: &'static Target) -> Result<Self> {
-        packages::install(packages::TOOLS)?;
+    pub fn new(target: Target) -> Result<Self> {
+        packages::install(&[packages::TOOLS, target.packages].concat())?;
         let version = process::output(Command::new(Language::C.clang()).arg("-dumpversion"))?;
-        let identity = format!("{version} {} {:?} {:?}", target.triple, target.clang_flags, target.codegen_flags);
+        let mut identity = format!("{version} {} {:?} {:?}", target.triple, target.clang_flags, target.codegen_flags);
+        if target.freestanding {
+            let files = workspace::find(&workspace::root().join(RUNTIME), "**/*")?;
+            identity += &cache::fingerprint(files.iter().map(fs::read).collect::<Result<Vec<_>, _>>()?);
+        }
         Ok(Self { target, identity, link_lines: Mutex::default() })
     }
 
     pub fn clang(&self, language: Language) -> Command {
         let mut command = Command::new(language.clang());
         command.arg(format!("--target={}", self.target.triple)).args(self.target.clang_flags);
+        if self.target.freestanding {
+            command.args(["-nostdlibinc", "-isystem"]).arg(workspace::root().join(RUNTIME).join("include"));
+        }
         command
+    }
+
+    /// The nearest to `wanted` that can be linked.
+    pub fn relocation(&self, wanted: Relocation) -> Relocation {
+        if self.target.freestanding { Relocation::Static } else { wanted }
+    }
+
+    /// clang's flag for the code that `Build::at_level` generates.
+    pub fn relocation_flag(&self) -> &'static str {
+        self.relocation(Relocation::Pic).clang_flag()
     }
 
     /// Runs `llc` or `tenonc`, which take the same flags.
     pub fn generate(&self, generator: &Path, build: Build, module: &Path, output: &Path) -> Command {
+        let build = Build { relocation: self.relocation(build.relocation), ..build };
         let mut command = Command::new(generator);
         command.arg(format!("-mtriple={}", self.target.triple)).args(self.target.codegen_flags).args(build.flags());
         command.arg(module).arg("-o").arg(output);
@@ -148,8 +170,12 @@ impl Toolchain {
             Assembler::Llvm => {
                 command = Command::new("llvm-mc-22");
                 command.args(["-filetype=obj", "-triple", self.target.triple]);
+                command.args(self.target.codegen_flags.iter().filter(|flag| flag.starts_with("-m")));
             }
-            Assembler::Gnu => command = Command::new(self.target.gnu_assembler),
+            Assembler::Gnu => {
+                command = Command::new(self.target.gnu_assembler[0]);
+                command.args(&self.target.gnu_assembler[1..]);
+            }
         }
         command.arg(text).arg("-o").arg(object);
         command
@@ -157,6 +183,9 @@ impl Toolchain {
 
     /// Calls the linker directly, since starting clang would double the cost of a small test.
     pub fn link(&self, launch: &Launch, relocation: Relocation, object: &Path, executable: &Path) -> Result<Command> {
+        if self.target.freestanding {
+            return self.link_freestanding(object, executable);
+        }
         let line = self.link_line(launch.language, relocation)?;
         let mut command = Command::new(&line[0]);
         for word in &line[1..] {
@@ -166,6 +195,19 @@ impl Toolchain {
                 command.arg(word);
             }
         }
+        Ok(command)
+    }
+
+    fn link_freestanding(&self, object: &Path, executable: &Path) -> Result<Command> {
+        let runtime = cache::entry(&format!("runtime/{}", cache::fingerprint(&self.identity)), |folder| {
+            fs::create_dir(folder)?;
+            let mut clang = self.clang(Language::C);
+            clang.args(["-O2", "-ffreestanding", "-fno-pic", "-c"]).current_dir(folder);
+            process::output(clang.args(workspace::find(&workspace::root().join(RUNTIME), "*.c")?)).map(drop)
+        })?;
+        let mut command = Command::new(self.target.bare_linker[0]);
+        command.args(&self.target.bare_linker[1..]).arg("-static").arg(object);
+        command.args(workspace::find(&runtime, "*.o")?).arg("-o").arg(executable);
         Ok(command)
     }
 

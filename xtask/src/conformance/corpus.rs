@@ -7,13 +7,18 @@ use super::{Harness, Options, Test};
 use crate::corpus::{Program, Variant};
 use crate::toolchain::Build;
 
-pub fn tests(options: &Options) -> Vec<Test> {
-    let test = |name: String| Test::new(format!("corpus/{name}"), move |harness| cases(harness, &name));
-    options.programs.iter().cloned().map(test).collect()
+pub fn tests(options: &Options) -> Result<Vec<Test>> {
+    let mut tests = Vec::new();
+    for name in &options.programs {
+        let program = Program::load(name)?;
+        if !options.target.target().freestanding || program.freestanding.is_some() {
+            tests.push(Test::new(format!("corpus/{name}"), move |harness| cases(harness, &program)));
+        }
+    }
+    Ok(tests)
 }
 
-fn cases(harness: &Harness, name: &str) -> Result<Vec<Case>> {
-    let program = Program::load(name)?;
+fn cases(harness: &Harness, program: &Program) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
     for &ir_level in &harness.options.ir_levels {
         let module = program.module(&harness.toolchain, Variant::at_level(ir_level))?;

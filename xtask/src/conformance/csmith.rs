@@ -11,7 +11,10 @@ use super::{Harness, Options, Test};
 use crate::toolchain::{Build, Language, Launch, Relocation};
 use crate::{cache, process};
 
-const FLAGS: &[&str] = &["-fPIC", "-I/usr/include/csmith"];
+const FLAGS: &[&str] = &["-I/usr/include/csmith"];
+
+/// Unions depend on the byte order, and packed structures fault where alignment is strict.
+const PORTABLE: &[&str] = &["--no-unions", "--no-packed-struct"];
 
 /// Some programs loop for ever. Test N then tries seed N + `SEED_STRIDE`, and so on, so that every test counts.
 const SEED_STRIDE: usize = 1_000_000;
@@ -25,8 +28,9 @@ pub fn tests(options: &Options) -> Vec<Test> {
 
 fn cases(harness: &Harness, number: u64) -> Result<Vec<Case>> {
     for seed in (number..).step_by(SEED_STRIDE).take(ATTEMPTS) {
-        let name = format!("csmith/{seed:04}");
-        let source = generate(&name, seed)?;
+        let is_native = harness.toolchain.target.runner.is_empty();
+        let name = format!("csmith/{}{seed:04}", if is_native { "" } else { "portable-" });
+        let source = generate(&name, seed, if is_native { &[] } else { PORTABLE })?;
         let Some(output) = through_clang(harness, &name, &source)? else { continue };
         let mut cases = Vec::new();
         for &ir_level in &harness.options.ir_levels {
@@ -43,11 +47,12 @@ fn cases(harness: &Harness, number: u64) -> Result<Vec<Case>> {
     bail!("none of {ATTEMPTS} seeds gave a program that ends")
 }
 
-fn generate(name: &str, seed: u64) -> Result<PathBuf> {
+fn generate(name: &str, seed: u64, flags: &[&str]) -> Result<PathBuf> {
     cache::entry(&format!("{name}.c"), |path| {
         // csmith leaves a file in its working folder.
         let scratch = tempfile::tempdir()?;
-        let text = process::output(Command::new("csmith").args(["--seed", &seed.to_string()]).current_dir(&scratch))?;
+        let mut csmith = Command::new("csmith");
+        let text = process::output(csmith.args(["--seed", &seed.to_string()]).args(flags).current_dir(&scratch))?;
         Ok(fs::write(path, text)?)
     })
 }
@@ -60,7 +65,13 @@ fn through_clang(harness: &Harness, name: &str, source: &Path) -> Result<Option<
         let (object, executable) = (scratch.path().join("test.o"), scratch.path().join("test"));
         let launch = Launch::default();
         process::output(
-            toolchain.clang(Language::C).args(FLAGS).args(["-w", "-c"]).arg(source).arg("-o").arg(&object),
+            toolchain
+                .clang(Language::C)
+                .args(FLAGS)
+                .args([toolchain.relocation_flag(), "-w", "-c"])
+                .arg(source)
+                .arg("-o")
+                .arg(&object),
         )?;
         process::output(&mut toolchain.link(&launch, Relocation::Pic, &object, &executable)?)?;
         let ran = process::observe(&mut toolchain.start(&launch, &executable), ORACLE_SECONDS)?;

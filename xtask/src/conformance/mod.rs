@@ -28,6 +28,8 @@ use crate::{cache, process, target, workspace};
 pub struct Options {
     /// The suites to run [default: all]
     pub suites: Vec<Suite>,
+    #[command(flatten)]
+    pub target: target::Choice,
     /// The compiler to test [default: a fresh build with the `quick` profile]
     #[arg(long, value_name = "PATH")]
     pub tenonc: Option<PathBuf>,
@@ -86,7 +88,7 @@ impl Suite {
         match self {
             Self::Programs => programs::tests(),
             Self::Shapes => Ok(shapes::tests()),
-            Self::Corpus => Ok(corpus::tests(options)),
+            Self::Corpus => corpus::tests(options),
             Self::Torture => torture::tests(),
             Self::Csmith => Ok(csmith::tests(options)),
         }
@@ -127,7 +129,8 @@ impl Harness<'_> {
             let scratch = cache::scratch()?;
             let draft = scratch.path().join("module.bc");
             let mut clang = self.toolchain.clang(Language::C);
-            clang.arg(format!("-O{level}")).args(["-w", "-emit-llvm", "-c", "-fno-crash-diagnostics"]).args(flags);
+            clang.arg(format!("-O{level}")).args(["-w", "-emit-llvm", "-c", "-fno-crash-diagnostics"]);
+            clang.arg(self.toolchain.relocation_flag()).args(flags);
             let finished = process::observe(clang.arg(source).arg("-o").arg(&draft), 120)?;
             if !finished.succeeded() {
                 return Ok(Err(finished.complaint()));
@@ -151,7 +154,7 @@ impl Harness<'_> {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let harness = Harness { options, toolchain: Toolchain::new(&target::X86_64)? };
+    let harness = Harness { options, toolchain: Toolchain::new(options.target.target())? };
     let tenonc = (!options.prepare).then(|| workspace::tenonc(options.tenonc.as_deref(), "quick")).transpose()?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(options.jobs.unwrap_or(0)).build()?;
 

@@ -27,11 +27,17 @@ pub fn tests() -> Result<Vec<Test>> {
 
 fn cases(harness: &Harness, name: &str, source: &Path) -> Result<Vec<Case>> {
     let stem = Path::new(source.file_stem().unwrap_or_default());
-    if stem.extension().is_some_and(|architecture| architecture != harness.toolchain.target.architecture) {
+    let target = &harness.toolchain.target;
+    if stem.extension().is_some_and(|architecture| architecture != target.architecture)
+        || target.skipped_programs.iter().any(|start| stem.to_string_lossy().starts_with(start))
+    {
         return Ok(Vec::new());
     }
     let mut cases = Vec::new();
     for (module, relocation) in modules(harness, name, source)? {
+        if stem.extension().is_none() && !is_portable(harness, name, &module, relocation)? {
+            continue;
+        }
         let expect = if stem.to_string_lossy().starts_with(UNSUPPORTED) {
             Expect::ClearError
         } else if COMPARED_WITH_LLC.contains(&name) {
@@ -41,7 +47,8 @@ fn cases(harness: &Harness, name: &str, source: &Path) -> Result<Vec<Case>> {
             Expect::Success
         };
         for &level in &harness.options.levels {
-            for assembler in [None, Some(Assembler::Llvm), Some(Assembler::Gnu)] {
+            let gnu = (!target.gnu_assembler.is_empty()).then_some(Some(Assembler::Gnu));
+            for assembler in [None, Some(Assembler::Llvm)].into_iter().chain(gnu) {
                 cases.push(Case {
                     expect: expect.clone(),
                     ..Case::new(&module, Build { level, relocation, assembler })
@@ -52,16 +59,35 @@ fn cases(harness: &Harness, name: &str, source: &Path) -> Result<Vec<Case>> {
     Ok(cases)
 }
 
-fn modules(harness: &Harness, name: &str, source: &Path) -> Result<Vec<(PathBuf, Relocation)>> {
-    if name.ends_with(".ll") {
-        return Ok(vec![(source.to_owned(), Relocation::Pic), (source.to_owned(), Relocation::Static)]);
+/// Whether a program that was written on x86-64 Linux means the same on the target: it may need a C library, wide
+/// pointers or a byte order. `llc` miscompiles some pitfalls, so with a C library those always count.
+fn is_portable(harness: &Harness, name: &str, module: &Path, relocation: Relocation) -> Result<bool> {
+    let target = &harness.toolchain.target;
+    if !target.freestanding && (target.runner.is_empty() || name.contains("/pitfalls/")) {
+        return Ok(true);
     }
+    let reference = Case::new(module, Build { level: 2, relocation, assembler: None });
+    Ok(COMPARED_WITH_LLC.contains(&name) || reference.through_llc(&harness.toolchain)?.is_ok())
+}
+
+fn modules(harness: &Harness, name: &str, source: &Path) -> Result<Vec<(PathBuf, Relocation)>> {
+    let toolchain = &harness.toolchain;
+    let mut relocations = [Relocation::Pic, Relocation::Pie, Relocation::Static].to_vec();
+    relocations.retain(|&relocation| toolchain.relocation(relocation) == relocation);
+    if name.ends_with(".ll") {
+        relocations.retain(|&relocation| relocation != Relocation::Pie);
+        return Ok(relocations.into_iter().map(|relocation| (source.to_owned(), relocation)).collect());
+    }
+    let may_be_foreign = toolchain.target.freestanding || !toolchain.target.runner.is_empty();
     let mut modules = Vec::new();
-    for relocation in [Relocation::Pic, Relocation::Pie, Relocation::Static] {
+    for relocation in relocations {
         let name = format!("{}.{}", name.trim_end_matches(".c"), relocation.name());
         for &level in &harness.options.ir_levels {
-            let module = harness.bitcode(&name, source, level, &[relocation.clang_flag()])?;
-            modules.push((module.map_err(|why| anyhow!(why))?, relocation));
+            match harness.bitcode(&name, source, level, &[relocation.clang_flag()])? {
+                Ok(module) => modules.push((module, relocation)),
+                Err(_) if may_be_foreign => {}
+                Err(why) => return Err(anyhow!(why)),
+            }
         }
     }
     Ok(modules)

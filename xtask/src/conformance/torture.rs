@@ -14,7 +14,7 @@ use crate::toolchain::Build;
 use crate::{cache, packages, process, workspace};
 
 /// Lets clang accept C from before C99.
-const LENIENT: &[&str] = &["-fPIC", "-std=gnu17", "-fcommon", "-Wno-everything"];
+const LENIENT: &[&str] = &["-std=gnu17", "-fcommon", "-Wno-everything"];
 
 /// The options that a test may ask for: those that change its meaning and that clang shares with GCC.
 const HONOURED: &[&str] = &[

@@ -1,0 +1,1 @@
+/* Programs include this, but use nothing of it. */
