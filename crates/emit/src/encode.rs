@@ -176,7 +176,7 @@ fn number(isa: &Isa, reg: Reg) -> Option<u64> {
 }
 
 #[inline]
-fn hold(guards: &[Guard], values: &[u64]) -> bool {
+pub(crate) fn hold(guards: &[Guard], values: &[u64]) -> bool {
     let get = |operand: u8| values[usize::from(operand)];
     guards.iter().all(|guard| match *guard {
         Guard::Bits { operand, mask, value, equal } => (get(operand) & mask == value) == equal,

@@ -5,6 +5,7 @@
 
 mod assembly;
 mod code;
+mod decode;
 mod eh_frame;
 mod elf;
 mod encode;
@@ -18,6 +19,7 @@ use tenonc_ir::{Module, RelocationModel, Result, bail};
 use tenonc_isa::Isa;
 
 pub use code::{Code, Emitter};
+pub use decode::{Decoded, Decoder, disassemble, elf_machine};
 pub use eh_frame::UnwindFacts;
 pub use encode::{Encoded, Fixup, encode};
 pub use print::{Names, Printer};

@@ -33,6 +33,7 @@ struct Draft {
     is_manual: bool,
     distinct: Vec<(Vec<u8>, Place)>,
     intrinsics: Vec<(String, Place)>,
+    encoding_places: Vec<Place>,
 }
 
 impl Compiler {
@@ -112,7 +113,7 @@ impl Compiler {
         self.isa.semantics.push(semantics.into());
         self.isa.instruction_names.push(name.clone().into());
         self.opcodes.insert(name, opcode);
-        Ok(())
+        self.claim_encodings(opcode, &draft.encoding_places)
     }
 
     fn instruction_clause(&mut self, clause: &Clause, draft: &mut Draft) -> Checked<()> {
@@ -164,7 +165,10 @@ impl Compiler {
                     instruction.operands[usize::from(index)].shown_as = Some(ty);
                 }
             }
-            "encoding" => instruction.encodings.extend(self.encoding(clause.only()?)?),
+            "encoding" => {
+                instruction.encodings.extend(self.encoding(clause.only()?)?);
+                draft.encoding_places.resize(instruction.encodings.len(), clause.only()?.place);
+            }
             "requires" => instruction.features |= self.features(&clause.values)?,
             "cost" => instruction.cost = self.cost(clause.only()?)?,
             "latency" => instruction.latency = self.number(clause.only()?, 0..=10_000)? as u16,

@@ -10,6 +10,17 @@ use crate::{
     UnitSet,
 };
 
+const TARGET_CLAUSES: [&str; 8] =
+    ["data_layout", "elf_machine", "relative_to_end", "allows_misalignment", "padding", "free", "prefix", "modifier"];
+const DIALECT_CLAUSES: [&str; 7] =
+    ["directive", "register_prefix", "immediate_prefix", "comment", "size_suffixes", "size_words", "alias"];
+
+/// The two sides of each value of a clause.
+fn pairs<'a>(clause: &'a Clause, example: &str) -> Checked<Vec<(&'a Expr, &'a Expr)>> {
+    let split = |expr: &'a Expr| expr.split("=").ok_or_else(|| expr.place.fault(format!("expected a pair, as in `{example}`")));
+    clause.values.iter().map(split).collect()
+}
+
 impl Compiler {
     pub(super) fn machine_part(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
         match declaration.keyword.text.as_str() {
@@ -67,22 +78,43 @@ impl Compiler {
                 "relative_to_end" => this.isa.relative_to_end = true,
                 "allows_misalignment" => this.isa.allows_misalignment = true,
                 "padding" => {
-                    let bits = this.bits(clause.only()?)?;
-                    let chunks = super::bits::chunks(&bits, clause.keyword.place)?;
-                    let words = super::bits::words(&chunks);
-                    let bytes = words.iter().flat_map(|word| {
-                        let bytes = (0..word.bits / 8).map(|byte| (word.constant >> (8 * byte)) as u8);
-                        if word.little_endian { bytes.collect::<Vec<_>>() } else { bytes.rev().collect() }
-                    });
-                    this.isa.nops.push(bytes.collect());
+                    let bytes = this.bytes(clause.only()?)?;
+                    this.isa.nops.push(bytes);
                 }
-                _ => {
-                    let known = ["data_layout", "elf_machine", "relative_to_end", "allows_misalignment", "padding"];
-                    return Err(clause.unknown(&known));
+                "free" => {
+                    for expr in &clause.values {
+                        let bytes = this.bytes(expr)?;
+                        this.isa.free_opcodes.push(bytes);
+                    }
                 }
+                "prefix" => {
+                    for (name, bits) in pairs(clause, "lock = 0xf0")? {
+                        let prefix = (this.string(name)?, this.bytes(bits)?);
+                        this.isa.prefixes.push(prefix);
+                    }
+                }
+                "modifier" => {
+                    for (letter, ty) in pairs(clause, "k = i32")? {
+                        let Value::Type(ty) = this.evaluate(ty)? else { return Err(ty.place.fault("expected a type")) };
+                        let letter = this.string(letter)?;
+                        this.isa.modifiers.push((letter, ty));
+                    }
+                }
+                _ => return Err(clause.unknown(&TARGET_CLAUSES)),
             }
             Ok(())
         })
+    }
+
+    fn bytes(&mut self, expr: &Expr) -> Checked<Vec<u8>> {
+        let chunks = super::bits::chunks(&self.bits(expr)?, expr.place)?;
+        let words = super::bits::words(&chunks);
+        let bytes = words.iter().flat_map(|word| word.byte_shifts().map(|shift| (word.constant >> shift) as u8));
+        Some(bytes.collect::<Vec<u8>>()).filter(|bytes| !bytes.is_empty()).ok_or_else(|| expr.place.fault("expected bytes"))
+    }
+
+    fn strings(&mut self, clause: &Clause) -> Checked<Vec<String>> {
+        clause.values.iter().map(|expr| self.string(expr)).collect()
     }
 
     fn declare_dialect(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
@@ -91,13 +123,20 @@ impl Compiler {
         }
         let mut dialect = Dialect { name, ..Dialect::default() };
         self.clauses(&declaration.body, |this, clause| {
-            *match clause.keyword.text.as_str() {
-                "directive" => &mut dialect.directive,
-                "register_prefix" => &mut dialect.register_prefix,
-                "immediate_prefix" => &mut dialect.immediate_prefix,
-                "comment" => &mut dialect.comment,
-                _ => return Err(clause.unknown(&["directive", "register_prefix", "immediate_prefix", "comment"])),
-            } = this.only_string(clause)?;
+            match clause.keyword.text.as_str() {
+                "directive" => dialect.directive = this.only_string(clause)?,
+                "register_prefix" => dialect.register_prefix = this.only_string(clause)?,
+                "immediate_prefix" => dialect.immediate_prefix = this.only_string(clause)?,
+                "comment" => dialect.comment = this.only_string(clause)?,
+                "size_suffixes" => dialect.size_suffixes = this.strings(clause)?,
+                "size_words" => dialect.size_words = this.strings(clause)?,
+                "alias" => {
+                    for (written, meant) in pairs(clause, "sal = shl")? {
+                        dialect.aliases.push((this.string(written)?, this.string(meant)?));
+                    }
+                }
+                _ => return Err(clause.unknown(&DIALECT_CLAUSES)),
+            }
             Ok(())
         })?;
         self.isa.dialects.push(dialect);

@@ -2,6 +2,7 @@
 
 mod address;
 mod bits;
+mod collisions;
 mod derive;
 mod evaluate;
 mod filing;

@@ -3,6 +3,7 @@
 mod encoding;
 mod instruction;
 mod lazy;
+mod lead;
 mod operand;
 mod pattern;
 mod register;
@@ -17,6 +18,7 @@ use tenonc_ir::{Operation, Table, Type};
 pub use encoding::*;
 pub use instruction::*;
 pub use lazy::Lazy;
+pub use lead::Lead;
 pub use operand::*;
 pub use pattern::*;
 pub use register::*;
@@ -46,6 +48,12 @@ pub struct Isa {
     pub allows_misalignment: bool,
     /// Padding, one entry for each length, shortest first.
     pub nops: Vec<Vec<u8>>,
+    /// Words that may go before any instruction, with their bytes.
+    pub prefixes: Vec<(String, Vec<u8>)>,
+    /// Opcodes that no processor uses.
+    pub free_opcodes: Vec<Vec<u8>>,
+    /// The letters by which inline assembly asks for a register's name at a type.
+    pub modifiers: Vec<(String, Type)>,
     /// The first is the default.
     pub dialects: Vec<Dialect>,
     pub features: Vec<Feature>,
@@ -68,6 +76,8 @@ pub struct Isa {
     #[serde(borrow)]
     pub instruction_names: Vec<Cow<'static, str>>,
     pub semantics: Table<Opcode, Lazy<Semantics>>,
+    /// How each encoding of each instruction starts.
+    pub leads: Lazy<Vec<Lead>>,
     /// The unconditional direct jump.
     pub jump: Opcode,
     pub intrinsics: Vec<Intrinsic>,
@@ -97,6 +107,11 @@ pub struct Dialect {
     /// Goes before immediates and absolute symbol operands, but not before displacements or relative operands.
     pub immediate_prefix: String,
     pub comment: String,
+    /// Endings of mnemonics, and words among operands, that only give a size and may be left out where it is clear.
+    pub size_suffixes: Vec<String>,
+    pub size_words: Vec<String>,
+    /// Mnemonics that the assembler reads as others: what is written, and what it may stand for.
+    pub aliases: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
