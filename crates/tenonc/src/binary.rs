@@ -15,7 +15,8 @@ pub(crate) fn disassemble(name: &str, object: &[u8], dialect: Option<&str>, opti
     let names: Vec<&str> = isa.dialects.iter().map(|dialect| dialect.name.as_str()).collect();
     let dialect = dialect.map_or(Ok(0), |wanted| {
         names.iter().position(|&name| name == wanted).ok_or_else(|| {
-            Error::new(format!("there is no syntax named `{wanted}`")).with_help(format!("choose {}", names.join(" or ")))
+            Error::new(format!("there is no syntax named `{wanted}`"))
+                .with_help(format!("choose {}", names.join(" or ")))
         })
     })?;
     let listing = tenonc_emit::disassemble(&isa, dialect, object).map_err(blame)?;

@@ -9,6 +9,7 @@
 //! # Ok::<(), tenonc::Error>(())
 //! ```
 
+mod binary;
 mod blame;
 mod check;
 mod driver;
@@ -32,6 +33,11 @@ pub fn compile(name: &str, input: Vec<u8>, options: &Options, log: &mut dyn io::
 /// Checks [`Options::extensions`] against the target. Warnings, and a summary, go to `log`.
 pub fn check(options: &Options, log: &mut dyn io::Write) -> Result<(), Error> {
     blame::catch_panic(|| check::check(options, log)).map_err(Error)
+}
+
+/// Lists the code of an ELF file, whose header chooses the target. `syntax` names a dialect, such as `intel`.
+pub fn disassemble(name: &str, object: &[u8], syntax: Option<&str>, options: &Options) -> Result<String, Error> {
+    blame::catch_panic(|| binary::disassemble(name, object, syntax, options)).map_err(Error)
 }
 
 /// The result of a compilation.

@@ -223,7 +223,9 @@ impl Lister<'_> {
                 _ => continue,
             };
             *operand = match *operand {
-                Operand::Address(rest) => Operand::Address(Address { anchor, displacement: offset, relocation, ..rest }),
+                Operand::Address(rest) => {
+                    Operand::Address(Address { anchor, displacement: offset, relocation, ..rest })
+                }
                 Operand::Immediate(_) => Operand::Block(Block(index as u32)),
                 _ => Operand::Symbol { anchor, offset, relocation },
             };

@@ -102,7 +102,8 @@ impl Byte {
         let has = |byte: u8, (mask, value): (u8, u8)| byte & mask == value;
         let allows = |set: &Self, byte| has(byte, set.fixed) && !set.barred.iter().any(|&bits| has(byte, bits));
         (self.fixed.1 ^ other.fixed.1) & self.fixed.0 & other.fixed.0 == 0
-            && (0..=u8::MAX).any(|free| [self, other].iter().all(|set| allows(set, free | self.fixed.1 | other.fixed.1)))
+            && (0..=u8::MAX)
+                .any(|free| [self, other].iter().all(|set| allows(set, free | self.fixed.1 | other.fixed.1)))
     }
 }
 
@@ -174,7 +175,11 @@ fn addresses_in(chunk: &Chunk) -> Vec<u8> {
 enum Bit {
     Fixed(bool),
     /// A bit of an operand, or of a component of the address that is the operand `within`.
-    Of { within: Option<u8>, operand: u8, bit: u8 },
+    Of {
+        within: Option<u8>,
+        operand: u8,
+        bit: u8,
+    },
 }
 
 impl Side<'_> {

@@ -17,7 +17,8 @@ const DIALECT_CLAUSES: [&str; 7] =
 
 /// The two sides of each value of a clause.
 fn pairs<'a>(clause: &'a Clause, example: &str) -> Checked<Vec<(&'a Expr, &'a Expr)>> {
-    let split = |expr: &'a Expr| expr.split("=").ok_or_else(|| expr.place.fault(format!("expected a pair, as in `{example}`")));
+    let split =
+        |expr: &'a Expr| expr.split("=").ok_or_else(|| expr.place.fault(format!("expected a pair, as in `{example}`")));
     clause.values.iter().map(split).collect()
 }
 
@@ -110,7 +111,9 @@ impl Compiler {
         let chunks = super::bits::chunks(&self.bits(expr)?, expr.place)?;
         let words = super::bits::words(&chunks);
         let bytes = words.iter().flat_map(|word| word.byte_shifts().map(|shift| (word.constant >> shift) as u8));
-        Some(bytes.collect::<Vec<u8>>()).filter(|bytes| !bytes.is_empty()).ok_or_else(|| expr.place.fault("expected bytes"))
+        Some(bytes.collect::<Vec<u8>>())
+            .filter(|bytes| !bytes.is_empty())
+            .ok_or_else(|| expr.place.fault("expected bytes"))
     }
 
     fn strings(&mut self, clause: &Clause) -> Checked<Vec<String>> {

@@ -73,6 +73,7 @@ pub struct Compiler {
     jobs: Vec<job::Job>,
     expectations: Vec<Expectation>,
     include_depth: u32,
+    warnings: Vec<Fault>,
 
     // The state of evaluation.
     scope: Vec<(String, Value)>,
@@ -117,6 +118,7 @@ impl Compiler {
             jobs: Vec::new(),
             expectations: Vec::new(),
             include_depth: 0,
+            warnings: Vec::new(),
             scope: Vec::new(),
             visible: 0,
             call_depth: 0,
@@ -156,7 +158,7 @@ impl Compiler {
     pub fn finish_with(mut self, legalize: Option<&Legalize>) -> (Isa, Vec<Error>) {
         relate::relate(&mut self.isa, self.first_new_opcode);
         let mut patterns: Vec<_> = self.jobs.iter().flat_map(|job| job.patterns(&self.isa)).collect();
-        let mut warnings = Vec::new();
+        let mut warnings: Vec<_> = self.warnings.iter().map(|fault| self.report(fault.clone())).collect();
         if let Some(legalize) = legalize {
             // What is legal depends on the new patterns too.
             filing::file(&mut self.isa, patterns.clone());
@@ -176,7 +178,7 @@ impl Compiler {
                 }
             }
             filing::file(&mut self.isa, patterns[filed..].to_vec());
-            warnings = self.unreachable(&patterns).into_iter().map(|fault| self.report(fault)).collect();
+            warnings.extend(self.unreachable(&patterns).into_iter().map(|fault| self.report(fault)));
         } else {
             filing::file(&mut self.isa, patterns);
         }

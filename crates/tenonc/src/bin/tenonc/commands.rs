@@ -16,11 +16,27 @@ pub enum Command {
         #[arg(value_name = "FILE")]
         files: Vec<PathBuf>,
     },
+    /// List the code of an ELF file
+    Dis {
+        /// The object file; `-` is standard input
+        file: PathBuf,
+        /// The dialect, such as att or intel [default: the target's first]
+        #[arg(long)]
+        syntax: Option<String>,
+        /// The output
+        #[arg(short, long = "o", value_name = "FILE", allow_hyphen_values = true, default_value = "-")]
+        output: PathBuf,
+    },
 }
 
 impl Command {
     pub fn run(&self, mut options: Options) -> Outcome {
         match self {
+            Self::Dis { file, syntax, output } => {
+                let (name, object) = crate::files::read(file)?;
+                let listing = tenonc::disassemble(&name, &object, syntax.as_deref(), &options)?;
+                Ok(crate::files::write(output, listing.as_bytes())?)
+            }
             Self::Check { files } => {
                 for file in files {
                     options.extensions.push(Extension::read(file)?);
