@@ -7,6 +7,7 @@ mod corpus;
 mod packages;
 mod process;
 mod shapes;
+mod sweep;
 mod target;
 mod test;
 mod toolchain;

@@ -9,9 +9,10 @@ pub fn run() -> Result<()> {
     packages::install(packages::TOOLS)?;
     process::show(workspace::cargo().args(["test", "--workspace"]))?;
     conformance::run(&conformance::Options {
-        suites: vec![Suite::Programs, Suite::Shapes, Suite::Corpus, Suite::Csmith],
+        suites: vec![Suite::Programs, Suite::Shapes, Suite::Corpus, Suite::Csmith, Suite::Sweeps],
         programs: vec!["zlib".to_owned(), "bzip2".to_owned()],
         count: 10,
+        seeds: 2,
         size: 300,
         ..conformance::Options::default()
     })

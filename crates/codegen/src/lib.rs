@@ -10,6 +10,7 @@ pub mod legalize;
 pub mod peephole;
 pub mod pipeline;
 pub mod prepare;
+mod protect_stack;
 pub mod select;
 pub mod split_aggregates;
 pub mod vectors;

@@ -9,12 +9,13 @@ use tenonc_isa::Isa;
 use tenonc_mir as mir;
 
 use crate::allocate::{self, Allocator};
-use crate::calls::Abi;
+use crate::calls::{self, Abi};
 use crate::coverage::Coverage;
 use crate::finish::Finisher;
 use crate::frame::Frames;
 use crate::legalize::{self, Legalizer, Libcalls};
 use crate::prepare::Prepare;
+use crate::protect_stack;
 use crate::select::{self, Selector};
 use crate::split_aggregates::SplitAggregates;
 use crate::vectors::VectorLegalizer;
@@ -74,12 +75,14 @@ impl Pipeline {
     ) -> Result<&mut mir::Function> {
         let Context { isa, abi, module, libcalls, reach, intrinsics, model, .. } = *context;
         let Self { input, legal, machine, prepare, .. } = self;
-        let info = module.symbols[symbol].function();
-        let optimize = context.optimize && !info.is_some_and(|info| info.flags.contains(FunctionFlags::OPTIMIZE_NONE));
+        let flags = module.symbols[symbol].function().map(|info| info.flags).unwrap_or_default();
+        let optimize = context.optimize && !flags.contains(FunctionFlags::OPTIMIZE_NONE);
 
         context.bodies.read(module, symbol, input)?;
         watch.after_ir("read", context, input)?;
 
+        let guard = protect_stack::run(module, flags, input)?;
+        calls::expand_variadic_arguments(abi, input)?;
         self.aggregates.run(module, input)?;
         watch.after_ir("split-aggregates", context, input)?;
 
@@ -97,6 +100,7 @@ impl Pipeline {
 
         let rules = select::Context { isa, coverage, module, reach, model, optimize, abi };
         self.selector.run(&rules, legal, &prepare.cfg, &prepare.loops, &prepare.frequencies, machine)?;
+        machine.frame.guard = guard;
         watch.after_machine("select", context, machine)?;
 
         self.allocator.run(isa, machine, allocate::Options { optimize, verify: context.verify_passes })?;

@@ -118,6 +118,8 @@ bitflags::bitflags! {
         const STRICT_FLOAT = 1 << 9;
         const REALIGN_STACK = 1 << 10;
         const NO_LAZY_BINDING = 1 << 11;
+        /// A stack protector, even if no local can overflow.
+        const ALWAYS_STACK_PROTECTOR = 1 << 15;
     }
 }
 
@@ -273,7 +275,7 @@ pub struct Module {
     pub symbols: Table<SymbolId, Symbol>,
     pub comdats: Vec<Comdat>,
     pub inline_asm: String,
-    /// The entries of `llvm.module.flags` whose values are numbers, such as `PIC Level`.
+    /// The entries of `llvm.module.flags`, such as `PIC Level`. A value that is not a number is 0.
     pub flags: Vec<(String, u64)>,
     by_name: FxHashMap<Name, SymbolId>,
 }

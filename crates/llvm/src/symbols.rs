@@ -9,8 +9,8 @@ use crate::attributes::Attributes;
 use crate::types::FunctionType;
 
 /// The C library's functions that return twice, whether or not a declaration says so.
-const RETURN_TWICE: [&[u8]; 7] =
-    [b"setjmp", b"_setjmp", b"sigsetjmp", b"__sigsetjmp", b"savectx", b"vfork", b"getcontext"];
+const RETURN_TWICE: [&[u8]; 8] =
+    [b"setjmp", b"_setjmp", b"sigsetjmp", b"__sigsetjmp", b"savectx", b"vfork", b"getcontext", b"llvm.eh.sjlj.setjmp"];
 
 const MAX_ALIAS_CHAIN: usize = 1000;
 

@@ -44,6 +44,8 @@ pub struct Frame {
     pub preserved: UnitSet,
     /// Where a variadic function keeps the arguments that came in registers, if it ever looks at them.
     pub register_save_area: Option<SlotId>,
+    /// The stack protector's slot, which lies above all other locals.
+    pub guard: Option<SlotId>,
     /// What holds the address of a result that goes back through memory.
     pub result_address: Option<VReg>,
     /// A tail call puts its own arguments where the function's came in.

@@ -9,6 +9,7 @@ mod csmith;
 mod programs;
 mod report;
 mod shapes;
+mod sweeps;
 mod torture;
 
 use std::fs;
@@ -51,6 +52,9 @@ pub struct Options {
     /// How many csmith programs
     #[arg(long, value_name = "N", default_value_t = 300)]
     pub count: u64,
+    /// How many sweeps of each theme
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    pub seeds: u64,
     /// The size of each shape
     #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u64).range(1..))]
     pub size: u64,
@@ -77,6 +81,8 @@ pub enum Suite {
     Torture,
     /// Random C programs
     Csmith,
+    /// Random operations at every type, on edge values
+    Sweeps,
 }
 
 impl Suite {
@@ -90,6 +96,7 @@ impl Suite {
             Self::Shapes => Ok(shapes::tests()),
             Self::Corpus => corpus::tests(options),
             Self::Torture => torture::tests(),
+            Self::Sweeps => Ok(sweeps::tests(options)),
             Self::Csmith => Ok(csmith::tests(options)),
         }
     }

@@ -29,6 +29,10 @@ const HONOURED: &[&str] = &[
     "-fno-strict-",
 ];
 
+/// Their behaviour is undefined, and the optimizer reduces `main` to `unreachable`. Through `llc`, that runs on into
+/// whatever the linker puts next.
+const UNDEFINED_WHEN_OPTIMIZED: [&str; 2] = ["torture/20031003-1", "torture/pr79286"];
+
 pub fn tests() -> Result<Vec<Test>> {
     let folder = extract()?;
     let mut tests = Vec::new();
@@ -62,6 +66,9 @@ fn cases(harness: &Harness, name: &str, source: &Path) -> Result<Vec<Case>> {
     }
     let mut cases = Vec::new();
     for &ir_level in &harness.options.ir_levels {
+        if ir_level > 0 && UNDEFINED_WHEN_OPTIMIZED.contains(&name) {
+            continue;
+        }
         let Ok(module) = harness.bitcode(name, source, ir_level, &flags)? else { continue };
         for &level in &harness.options.levels {
             let case = Case::new(&module, Build::at_level(level));

@@ -1,7 +1,7 @@
 //! What a target tells the generic code about its calling convention.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Convention, Param, ParamFlags, Result, SymbolId, Type, Types};
+use tenonc_ir::{Builder, Convention, Param, ParamFlags, Result, SymbolId, Type, Types, Value};
 use tenonc_isa::{AddressKindId, ClassId, Opcode, PhysReg, UnitSet};
 use tenonc_mir::{Address, Operand, Reg, VReg};
 
@@ -86,7 +86,7 @@ pub trait Abi: Sync {
     }
 
     /// Widens a value as its `ZERO_EXTEND` or `SIGN_EXTEND` asks, and gives the type that it then has.
-    fn extend(&self, site: &mut Site<'_>, value: tenonc_ir::Value, flags: ParamFlags) -> Result<(Reg, Type)>;
+    fn extend(&self, site: &mut Site<'_>, value: Value, flags: ParamFlags) -> Result<(Reg, Type)>;
 
     fn push_on_register_stack(&self, site: &mut Site<'_>, value: Reg) -> Result<()>;
 
@@ -99,6 +99,9 @@ pub trait Abi: Sync {
     fn variadic_registers(&self, named: &Assignment) -> Vec<(PhysReg, Type, i32)>;
 
     fn start_variadic_list(&self, site: &mut Site<'_>, list: Address, named: &Assignment) -> Result<()>;
+
+    /// Advances the list, and gives the address of the argument that it was at.
+    fn next_variadic_argument(&self, builder: &mut Builder<'_>, list: Value, ty: Type) -> Result<Value>;
 
     fn copy_variadic_list(&self, site: &mut Site<'_>, to: Address, from: Address) -> Result<()>;
 
@@ -116,6 +119,11 @@ pub trait Abi: Sync {
 
     /// Asks the dynamic linker for the address of this thread's copy of `symbol`.
     fn thread_local(&self, site: &mut Site<'_>, symbol: SymbolId, result: VReg) -> Result<()>;
+
+    /// The instruction that takes the place of the call to this intrinsic, and follows the same convention.
+    fn builtin(&self, _name: &[u8]) -> Option<Opcode> {
+        None
+    }
 
     /// A letter of a constraint, or several after `^`, other than those that mean the same on every target.
     fn constraint_letter(&self, letter: &str) -> Option<Letter>;

@@ -9,6 +9,7 @@ mod inline_asm;
 pub mod moves;
 mod outgoing;
 mod parameters;
+mod variadic;
 
 use tenonc_ir::{
     self as ir, CallFlags, Convention, Error, FramePointer, FunctionFlags, Op, Param, ParamFlags, Result, SymbolId,
@@ -19,6 +20,7 @@ use tenonc_mir::{self as mir, Input, Slot, SlotKind, VReg};
 pub use abi::{Abi, Assignment, Conventions, Letter, Location, Transfer};
 pub use outgoing::is_tail_call;
 pub use parameters::enter;
+pub use variadic::expand_variadic_arguments;
 
 use crate::select::{Context, Site};
 
@@ -91,7 +93,6 @@ fn reserve_outgoing(frame: &mut mir::Frame, arguments: &Assignment) {
 
 fn check_flags(flags: FunctionFlags) -> Result<()> {
     let unsupported = [
-        (FunctionFlags::STACK_PROTECTOR, "stack protectors are", "compile with `-fno-stack-protector`"),
         (FunctionFlags::STACK_PROBES, "stack probes are", "compile with `-fno-stack-clash-protection`"),
         (FunctionFlags::NAKED, "naked functions are", "write the function in an assembly file"),
     ];

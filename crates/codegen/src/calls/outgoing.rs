@@ -165,7 +165,19 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
 
     site.mir.frame.has_calls = true;
     reserve_outgoing(&mut site.mir.frame, &arguments);
-    operands.push(Operand::Clobbers(conventions.clobbered));
+    let builtin = builtin(site, callee)?;
+    let mut clobbered = conventions.clobbered;
+    if builtin.is_some() && details.flags.contains(CallFlags::RETURNS_TWICE) {
+        // The second return restores only the stack pointer and the frame pointer.
+        let reserved = site.mir.frame.reserved;
+        if reserved.overlaps(site.context.isa.registers[conventions.base_pointer].units) {
+            return Err(
+                site.error("`__builtin_setjmp` in a frame that is both over-aligned and dynamic is not supported")
+            );
+        }
+        clobbered |= conventions.preserved & !reserved;
+    }
+    operands.push(Operand::Clobbers(clobbered));
     let returned = assign_results(site, results)?;
     for (part, (param, &location)) in results.iter().zip(&returned.locations).enumerate() {
         if let Location::Register(register) = location
@@ -174,13 +186,25 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
             operands.push(moves::fixed(site, result.into(), param.ty, Role::Def, register)?);
         }
     }
-    let inst = transfer(site, conventions.call, callee)?;
+    let inst = match builtin {
+        Some(opcode) => moves::create(site, opcode, &[], &[])?,
+        None => transfer(site, conventions.call, callee)?,
+    };
     finish(site, inst, operands);
     for part in (0..results.len()).filter(|&part| returned.locations[part] == Location::RegisterStack) {
         let result = result_register(site, call, part);
         abi.pop_from_register_stack(site, result)?;
     }
     Ok(())
+}
+
+/// An intrinsic that is still a call must be one of the convention's.
+fn builtin(site: &Site<'_>, callee: Value) -> Result<Option<tenonc_isa::Opcode>> {
+    let inst = &site.ir[callee];
+    let name = (inst.op == Op::Symbol).then(|| &site.context.module.symbols[inst.symbol().0].name);
+    let Some(name) = name.filter(|name| name.0.starts_with(b"llvm.")) else { return Ok(None) };
+    let opcode = site.context.abi.builtin(&name.0);
+    opcode.map(Some).ok_or_else(|| site.error(format!("the intrinsic `{name}` is not supported on this target")))
 }
 
 fn transfer(site: &mut Site<'_>, opcodes: Transfer, callee: Value) -> Result<Inst> {

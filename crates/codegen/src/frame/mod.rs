@@ -166,7 +166,7 @@ impl FrameBuilder {
             let ((base, start), offset) = match function.frame.slots[slot].kind {
                 SlotKind::Incoming(offset) => (plan.incoming, offset.into()),
                 // The busiest slots come first, and belong at the end that is nearer to the register.
-                _ => (plan.locals, self.slots.offset(slot, plan.locals.1 < 0) as i64),
+                _ => (plan.locals, self.slots.offset(slot, plan.locals.1 < 0 && function.frame.guard.is_none()) as i64),
             };
             address.displacement = i32::try_from(i64::from(start) + offset + i64::from(address.displacement))
                 .map_err(|_| Error::new("an address lies more than 2 GiB from the stack frame"))?;

@@ -84,7 +84,7 @@ impl Slots {
             (is_local && room.uses > 0 && room.host == slot).then_some(slot)
         }));
         let density = |room: &Room| (room.uses as f32 / room.size.max(8) as f32).to_bits();
-        self.order.sort_unstable_by_key(|&slot| (!density(&rooms[slot]), slot));
+        self.order.sort_unstable_by_key(|&slot| (function.frame.guard == Some(slot), !density(&rooms[slot]), slot));
         let round = |bytes: u64, align: u64| bytes.checked_next_multiple_of(align).unwrap_or(u64::MAX);
         let (mut end, mut align) = (0, 1);
         for &slot in &self.order {

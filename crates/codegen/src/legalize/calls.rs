@@ -20,7 +20,17 @@ impl Rebuilder<'_> {
     /// As [`Self::parts_of`], but no convention passes an `i1` as such.
     #[inline]
     fn passed_parts_of(&self, ty: Type) -> (Type, usize) {
-        if ty == Type::I1 { (self.container(ty), 1) } else { self.parts_of(ty) }
+        match ty {
+            Type::I1 => (self.container(ty), 1),
+            _ if self.travels_as_single(ty) => (Type::F32, 1),
+            _ => self.parts_of(ty),
+        }
+    }
+
+    /// Conventions put a 16-bit float in the low bits of a float register, even if no instruction computes with it.
+    #[inline]
+    fn travels_as_single(&self, ty: Type) -> bool {
+        matches!(ty, Type::F16 | Type::BF16) && !self.is_register(ty) && self.is_register(Type::F32)
     }
 
     #[inline]
@@ -38,6 +48,11 @@ impl Rebuilder<'_> {
         let ty = self.ty(value);
         if !is_composite(value) && ty != Type::I1 {
             return parts.push(value);
+        }
+        if self.travels_as_single(ty) {
+            let bits = self.bitcast_to_int(value);
+            let bits = self.widen(bits, Type::I32, Upper::Garbage);
+            return parts.push(self.cast(Op::Bitcast, Type::F32, bits));
         }
         if ty == Type::I1 || self.is_promoted(ty) {
             value = self.widen(value, self.container(ty), promised_upper(param));
@@ -60,6 +75,11 @@ impl Rebuilder<'_> {
             }
             values.push(match ty {
                 Type::I1 => self.narrow(own[0], ty, promised_upper(param)),
+                _ if self.travels_as_single(ty) => {
+                    let bits = self.bitcast_to_int(own[0]);
+                    let bits = self.cast(Op::Trunc, Type::I16, bits);
+                    self.cast(Op::Bitcast, ty, bits)
+                }
                 _ => self.assemble(ty, own, promised_upper(param)),
             });
             parts = rest;
@@ -141,7 +161,7 @@ impl Rebuilder<'_> {
     #[inline(never)]
     pub(super) fn translate_call(&mut self, value: Value) {
         let input = self.input;
-        let site = *input.call_site(value);
+        let mut site = *input.call_site(value);
         let (params, results) = (&input.call_params[site.params.range()], &input.call_params[site.results.range()]);
         let (callee, args) = input.args(value).split_at(usize::from(input[value].op == Op::Call));
         let args: Values = args.iter().map(|&arg| self.operand_or_undef(arg)).collect();
@@ -151,9 +171,9 @@ impl Rebuilder<'_> {
                 self.results = self.intrinsic(number, &args, results);
                 return;
             }
-            let name = &self.context.module.symbols[symbol].name;
-            if name.0.starts_with(b"llvm.") {
-                self.fail(Type::VOID, format!("the intrinsic `{name}` is not supported on this target"));
+            if self.context.module.symbols[symbol].name.0.starts_with(b"llvm.") {
+                // The convention may have an instruction for it, which is no place to jump to.
+                site.flags.remove(CallFlags::TAIL | CallFlags::MUST_TAIL);
             }
         }
         let callee = callee.first().map(|&callee| self.operand(callee));

@@ -2,6 +2,8 @@
 
 use tenonc_ir::{CallFlags, FunctionInfo, MathFunction, Module, Name, Symbol, SymbolId, SymbolKind, Type};
 
+use crate::protect_stack;
+
 /// Proof that a module declares them all, so that threads need not add to it.
 #[derive(Clone, Debug)]
 pub struct Libcalls(());
@@ -36,6 +38,9 @@ impl Libcalls {
             module.add_symbol(Symbol::new(name, SymbolKind::Function(info))).ok();
         };
         for name in ["memcpy", "memmove", "memset", "__sync_synchronize", "__tls_get_addr"] {
+            declare(&[name]);
+        }
+        for name in [protect_stack::READ_SECRET, protect_stack::REPORT] {
             declare(&[name]);
         }
         for name in ["load", "store", "exchange", "compare_exchange"] {

@@ -111,13 +111,6 @@ impl Rewriter<'_> {
         self.emit.function.set_args(value, &parts);
     }
 
-    pub fn rewrite_va_arg(&mut self, value: Value) {
-        let (ty, list) = (self.emit.ty(value), self.arg(value, 0));
-        let part = self.passed_as(ty);
-        let parts: Values = (0..part_count(ty, part)).map(|_| self.emit.inst(Op::VaArg, part, &[list], 0)).collect();
-        self.receive(value, &parts);
-    }
-
     /// The `Result`s that follow an instruction.
     pub fn results_of(&self, call: Value) -> Values {
         let function = &*self.emit.function;

@@ -169,7 +169,6 @@ impl Rewriter<'_> {
                 self.rewrite_return(value);
                 return Ok(());
             }
-            Op::VaArg => self.rewrite_va_arg(value),
             Op::Math if !ty.is_vector() => self.scalarize_with_results(value),
             Op::Load => self.rewrite_load(value)?,
             Op::Store => self.rewrite_store(value)?,

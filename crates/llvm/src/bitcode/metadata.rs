@@ -148,7 +148,7 @@ impl<'a> Metadata<'a> {
     pub fn module_flags(&mut self) -> Vec<(String, u64)> {
         let flags = self.file.metadata.module_flags.iter().filter_map(|&id| {
             let &[_behaviour, name, value] = self.node(id)?.as_slice() else { return None };
-            Some((String::from_utf8_lossy(self.string(name)?).into_owned(), self.number(value)?))
+            Some((String::from_utf8_lossy(self.string(name)?).into_owned(), self.number(value).unwrap_or(0)))
         });
         flags.collect()
     }

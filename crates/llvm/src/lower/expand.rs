@@ -1,7 +1,9 @@
 //! Turns the call of an intrinsic into operations.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Access, Error, Flags, FloatPredicate, Function, MathFunction, Op, Result, Type, TypeKind, Value};
+use tenonc_ir::{
+    Access, Error, Flags, FloatPredicate, Function, IntPredicate, MathFunction, Op, Result, Type, TypeKind, Value,
+};
 
 use super::intrinsic::Rearrangement;
 use super::{Call, Intrinsic, Lowering};
@@ -101,11 +103,27 @@ impl Lowering<'_> {
                 start.iter().try_for_each(|&start| types::expect(self.ty(start), element))?;
                 self.emit_with(Op::Reduce, flags, element, args, op as u64)
             }
+            (Intrinsic::FirstSetLane, &[vector, _]) if ty.is_int() && !ty.is_vector() => {
+                let lanes = self.vector_type(vector)?.lanes();
+                let zero = self.number(self.ty(vector), 0);
+                let is_set = self.compare(Op::ICmp, IntPredicate::Ne as u64, Flags::empty(), vector, zero)?;
+                let (positions, none) =
+                    (self.lane_numbers(Type::I32.by(lanes)), self.number(Type::I32.by(lanes), lanes.into()));
+                let candidates = self.select(Flags::empty(), is_set, positions, none)?;
+                let first = self.emit(Op::Reduce, Type::I32, &[candidates], Op::UMin as u64);
+                self.resize(first, ty, Op::ZExt)?
+            }
+            (Intrinsic::LaneNumbers, []) if ty.is_vector() && ty.kind() == TypeKind::Int => self.lane_numbers(ty),
             (Intrinsic::Lanes(how), args) => self.rearrange(how, ty, args)?,
             _ => return Err(misused()),
         };
         types::expect(self.ty(value), ty)?;
         Ok(value)
+    }
+
+    fn lane_numbers(&mut self, ty: Type) -> Value {
+        let numbers: Vec<Value> = (0..ty.lanes()).map(|lane| self.number(ty.element(), lane.into())).collect();
+        self.compose(ty, &numbers)
     }
 
     fn immediate(&self, value: Value) -> Result<u64> {

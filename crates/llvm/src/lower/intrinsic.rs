@@ -40,6 +40,10 @@ pub enum Intrinsic {
     ObjectSize,
     PointerMask,
     LoadRelative,
+    /// The position of the first lane that is not zero, or the number of lanes.
+    FirstSetLane,
+    /// The vector 0, 1, 2 and so on.
+    LaneNumbers,
     Reduce(Op),
     Lanes(Rearrangement),
 }
@@ -134,6 +138,8 @@ impl Intrinsic {
             "prefetch" => Self::Prefetch,
             "objectsize" => Self::ObjectSize,
             "ptrmask" => Self::PointerMask,
+            "cttz.elts" => Self::FirstSetLane,
+            "stepvector" => Self::LaneNumbers,
             "load.relative" => Self::LoadRelative,
             _ => Self::Math(MathFunction::from_name(name)?),
         })

@@ -89,7 +89,10 @@ impl<'s> Parser<'s> {
         let flags = self.metadata.get(&Key::Text(b"llvm.module.flags".into())).and_then(|&list| self.node(list));
         let flags = flags.into_iter().flatten().filter_map(|flag| {
             let &[_behaviour, name, value] = self.node(flag)?.as_slice() else { return None };
-            Some((String::from_utf8_lossy(&self.metadata_string(name)?).into_owned(), self.metadata_number(value)?))
+            Some((
+                String::from_utf8_lossy(&self.metadata_string(name)?).into_owned(),
+                self.metadata_number(value).unwrap_or(0),
+            ))
         });
         flags.collect()
     }

@@ -3,11 +3,13 @@
 use tenonc_codegen::calls::moves::{self, advance};
 use tenonc_codegen::calls::{Abi, Assignment, Conventions, Letter, Location, pointee_layout};
 use tenonc_codegen::select::Site;
-use tenonc_ir::{Convention, Error, Param, ParamFlags, Result, SymbolId, Type, Types, Value};
-use tenonc_isa::PhysReg;
+use tenonc_ir::{
+    Access, Builder, Convention, Error, IntPredicate, Op, Param, ParamFlags, Result, SymbolId, Type, Types, Value, bail,
+};
+use tenonc_isa::{Opcode, PhysReg};
 use tenonc_mir::{Address, Anchor, Input, Operand, Reg, Role, VReg};
 
-use super::system_v::{SAVED_INTEGERS, STACK_ALIGN, SystemV, VECTOR, VECTOR_BYTES, WORD};
+use super::system_v::{SAVED_INTEGERS, SAVED_VECTORS, STACK_ALIGN, SystemV, VECTOR, VECTOR_BYTES, WORD};
 
 /// A `va_list`: how far the saved integers and vectors are used up, the next argument on the stack, and the save area.
 const LIST_INTEGER_OFFSET: i32 = 0;
@@ -162,6 +164,50 @@ impl Abi for SystemV {
         Ok(())
     }
 
+    fn next_variadic_argument(&self, builder: &mut Builder<'_>, list: Value, ty: Type) -> Result<Value> {
+        let bytes = if ty.is_ptr() {
+            WORD
+        } else if ty.is_aggregate() {
+            0
+        } else {
+            ty.bytes().next_power_of_two().max(WORD)
+        };
+        let is_whole_vector =
+            ty.is_vector() && !ty.element().is_ptr() && ty.element_bits() >= 8 && ty.bits() == 8 * bytes;
+        if !matches!(bytes, WORD | VECTOR_BYTES) || (ty.is_vector() && !is_whole_vector) {
+            bail!("`va_arg` of type {ty} is not supported");
+        }
+        let word = Access::aligned(WORD.into());
+        let at = |builder: &mut Builder<'_>, pointer: Value, offset: i32| {
+            let offset = builder.int(Type::I64, offset.into());
+            builder.binary(Op::PtrAdd, pointer, offset)
+        };
+        let stack_field = at(builder, list, LIST_STACK);
+        let stack = builder.load(Type::I64, stack_field, word);
+        let [slack, mask, size] = [bytes as i64 - 1, -(bytes as i64), bytes.into()].map(|n| builder.int(Type::I64, n));
+        let padded = builder.binary(Op::Add, stack, slack);
+        let mut address = builder.binary(Op::And, padded, mask);
+        let mut rest = builder.binary(Op::Add, address, size);
+        if ty != Type::F80 {
+            let (field, step, end) = match ty.is_ptr() || is_integer(ty) {
+                true => (LIST_INTEGER_OFFSET, bytes, saved_vector_offset(0)),
+                false => (LIST_VECTOR_OFFSET, VECTOR_BYTES, saved_vector_offset(SAVED_VECTORS)),
+            };
+            let [field, area] = [field, LIST_SAVE_AREA].map(|offset| at(builder, list, offset));
+            let [step, end] = [step as i32, end].map(|n| builder.int(Type::I32, n.into()));
+            let offset = builder.load(Type::I32, field, Access::aligned(4));
+            let advanced = builder.binary(Op::Add, offset, step);
+            let is_saved = builder.icmp(IntPredicate::Ule, advanced, end);
+            let next_offset = builder.select(is_saved, advanced, offset);
+            builder.store(field, next_offset, Access::aligned(4));
+            let (area, offset) = (builder.load(Type::I64, area, word), builder.cast(Op::ZExt, Type::I64, offset));
+            let saved = builder.binary(Op::Add, area, offset);
+            (address, rest) = (builder.select(is_saved, saved, address), builder.select(is_saved, stack, rest));
+        }
+        builder.store(stack_field, rest, word);
+        Ok(builder.cast(Op::IntToPtr, Type::PTR, address))
+    }
+
     /// Field by field, because a wider load would stall on the stores that have just written them.
     fn copy_variadic_list(&self, site: &mut Site<'_>, to: Address, from: Address) -> Result<()> {
         let offsets = (0..LIST_BYTES as i32).step_by(WORD as usize);
@@ -230,6 +276,17 @@ impl Abi for SystemV {
         site.mir.add_operand(&mut inst, address);
         site.push(inst);
         Ok(())
+    }
+
+    fn builtin(&self, name: &[u8]) -> Option<Opcode> {
+        Some(match name {
+            b"llvm.readcyclecounter" | b"llvm.x86.rdtsc" => self.opcodes.cycle_counter,
+            b"llvm.eh.sjlj.setjmp" => self.opcodes.setjmp,
+            b"llvm.eh.sjlj.longjmp" => self.opcodes.longjmp,
+            // The instruction cache is coherent.
+            b"llvm.clear_cache" => self.opcodes.nothing,
+            _ => return None,
+        })
     }
 
     fn constraint_letter(&self, letter: &str) -> Option<Letter> {

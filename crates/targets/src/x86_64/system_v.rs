@@ -57,6 +57,10 @@ opcodes! {
     copy_bytes "rep_movsb",
     tls_address "tls_address",
     trap "ud2",
+    nothing "nop",
+    cycle_counter "builtin.cycle_counter",
+    setjmp "builtin.setjmp",
+    longjmp "builtin.longjmp",
 }
 
 /// The calling convention and the frames of Linux and the BSDs.
