@@ -194,3 +194,13 @@ void *__hexagon_memcpy_likely_aligned_min32bytes_mult8bytes(void *dst, const voi
     return memcpy(dst, src, n);
 }
 #endif
+
+#if defined(__sparc__) && defined(__arch64__)
+/* V9 has no instruction for the high half of a product. */
+unsigned __int128 __multi3(unsigned __int128 a, unsigned __int128 b) {
+    unsigned __int128 product = 0;
+    for (; b; a <<= 1, b >>= 1)
+        if (b & 1) product += a;
+    return product;
+}
+#endif
