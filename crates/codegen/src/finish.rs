@@ -28,7 +28,7 @@ impl Finisher {
         module: &Module,
         optimize: bool,
         function: &mut Function,
-        mut after: impl FnMut(&'static str, &Function) -> Result<()>,
+        mut after: impl FnMut(&'static str, &mut Function) -> Result<()>,
     ) -> Result<()> {
         let flags = module.symbols[function.symbol].function().map(|info| info.flags).unwrap_or_default();
         let goal = match optimize {

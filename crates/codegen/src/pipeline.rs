@@ -49,6 +49,14 @@ pub struct Context<'a> {
     pub print_after: &'a [String],
 }
 
+/// Code from outside the pipeline, which may look at a function between passes, or change it.
+pub trait Hooks {
+    fn after_reading(&mut self, function: &mut ir::Function) -> Result<()>;
+
+    /// `pass` is `select` or a later one.
+    fn after_pass(&mut self, pass: &'static str, function: &mut mir::Function) -> Result<()>;
+}
+
 /// One thread's passes, whose buffers are reused from one function to the next.
 #[derive(Default)]
 pub struct Pipeline {
@@ -59,8 +67,8 @@ pub struct Pipeline {
     vectors: VectorLegalizer,
     legalizer: Legalizer,
     prepare: Prepare,
-    selector: Selector,
-    allocator: Allocator,
+    pub selector: Selector,
+    pub allocator: Allocator,
     finisher: Finisher,
 }
 
@@ -72,6 +80,7 @@ impl Pipeline {
         coverage: &Coverage<'_>,
         symbol: SymbolId,
         watch: &mut Watch,
+        hooks: &mut dyn Hooks,
     ) -> Result<&mut mir::Function> {
         let Context { isa, abi, module, libcalls, reach, intrinsics, model, .. } = *context;
         let Self { input, legal, machine, prepare, .. } = self;
@@ -80,6 +89,7 @@ impl Pipeline {
 
         context.bodies.read(module, symbol, input)?;
         watch.after_ir("read", context, input)?;
+        hooks.after_reading(input)?;
 
         let guard = protect_stack::run(module, flags, input)?;
         calls::expand_variadic_arguments(abi, input)?;
@@ -101,12 +111,15 @@ impl Pipeline {
         let rules = select::Context { isa, coverage, module, reach, model, optimize, abi };
         self.selector.run(&rules, legal, &prepare.cfg, &prepare.loops, &prepare.frequencies, machine)?;
         machine.frame.guard = guard;
-        watch.after_machine("select", context, machine)?;
+        let mut after = |pass, function: &mut mir::Function| {
+            watch.after_machine(pass, context, function)?;
+            hooks.after_pass(pass, function)
+        };
+        after("select", machine)?;
 
         self.allocator.run(isa, machine, allocate::Options { optimize, verify: context.verify_passes })?;
-        watch.after_machine("allocate", context, machine)?;
+        after("allocate", machine)?;
 
-        let after = |pass, function: &mir::Function| watch.after_machine(pass, context, function);
         self.finisher.run(isa, context.frames, module, optimize, machine, after)?;
         Ok(machine)
     }

@@ -22,6 +22,7 @@ pub use code::{Code, Emitter};
 pub use decode::{Decoded, Decoder, disassemble, elf_machine};
 pub use eh_frame::UnwindFacts;
 pub use encode::{Encoded, Fixup, encode};
+pub use listing::{block_text, instruction_text};
 pub use print::{Names, Printer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

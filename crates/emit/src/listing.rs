@@ -1,8 +1,8 @@
 //! The body of one function, as assembly.
 
-use tenonc_ir::Result;
+use tenonc_ir::{Block, Module, Result};
 use tenonc_isa::{Isa, Opcode};
-use tenonc_mir::{Function, Operand, UnwindOp};
+use tenonc_mir::{Function, Inst, Operand, UnwindOp};
 
 use crate::eh_frame::dwarf_number;
 use crate::names::{FunctionNames, Local, put};
@@ -38,6 +38,21 @@ pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -
         }
     }
     Ok(listing)
+}
+
+/// One instruction of a function that is laid out, as the listing has it.
+pub fn instruction_text(isa: &Isa, module: &Module, function: &Function, inst: &Inst) -> Result<String> {
+    let names = FunctionNames { module, function: function.symbol, block_addresses: &function.block_addresses };
+    let mut text = Vec::new();
+    Printer { isa, dialect: 0, names: &names }.print(inst.opcode, function.operands(inst), &mut text)?;
+    Ok(String::from_utf8_lossy(&text).replace('\t', " "))
+}
+
+/// A block's label in the listing.
+pub fn block_text(function: &Function, block: Block) -> String {
+    let mut text = Vec::new();
+    put!(&mut text, Local::Block(function.symbol, block));
+    String::from_utf8_lossy(&text).into_owned()
 }
 
 fn write_unwind(isa: &Isa, op: UnwindOp, text: &mut Vec<u8>) -> Result<()> {

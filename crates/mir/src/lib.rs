@@ -3,6 +3,7 @@
 //! A function passes through three [`Stage`]s. What an instruction does is never stored here; ask the
 //! [`tenonc_isa::Isa`].
 
+mod access;
 mod frame;
 mod function;
 mod inst;
@@ -10,6 +11,7 @@ mod operand;
 mod print;
 mod verify;
 
+pub use access::{MemoryAccess, Place};
 pub use frame::{Frame, Slot, SlotKind, UnwindOp};
 pub use function::{BlockData, Constant, Edge, Function, InlineAsm, JumpTable, Stage, VirtualReg};
 pub use inst::{Input, Inst, MemoryReference, Object};

@@ -14,10 +14,14 @@ pub(crate) struct Source<'a> {
 /// A fault of the compiler's own is an error like any other.
 pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-        let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Err(Error::new(format!("internal error: {}", message.unwrap_or("a panic")))
+        Err(Error::new(format!("internal error: {}", panic_message(&*payload)))
             .with_help("this is a bug in Tenon; RUST_BACKTRACE=1 shows where it is"))
     })
+}
+
+pub(crate) fn panic_message(payload: &(dyn std::any::Any + Send)) -> &str {
+    let message = payload.downcast_ref::<String>().map(String::as_str);
+    message.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic")
 }
 
 impl Source<'_> {

@@ -11,28 +11,41 @@ use tenonc_codegen::pipeline::{self, Pipeline, Watch};
 use tenonc_emit::{self as emit, Code, Emitter, Format};
 use tenonc_ir::{self as ir, Error, Module, Result, SymbolId, SymbolKind};
 use tenonc_isa::Isa;
-use tenonc_llvm::ReadOptions;
 use tenonc_targets::Target;
 
 use crate::blame::{Source, catch_panic};
 use crate::features::Subtargets;
 use crate::machine::Machine;
+use crate::passes::UserPasses;
 use crate::{FileType, FramePointer, Options, Output, RelocationModel, workers};
 
-pub(crate) fn compile(name: &str, input: Vec<u8>, options: &Options, log: &mut dyn Write) -> Result<Output> {
+pub(crate) fn compile(input: crate::Module, options: &Options, log: &mut dyn Write) -> Result<Output> {
+    let ((bytes, codes), remains) = with_job(input, options, log, |job, functions, watch, log| {
+        let codes = job.compile_functions(functions, options, watch, log)?;
+        let bytes = emit::write(&job.output, &codes)?;
+        watch.lap("write");
+        Ok((bytes, codes))
+    })?;
+    Ok(Output { bytes, _remains: Box::new((codes, remains)) })
+}
+
+/// Sets up for compiling, and gives `work` the defined functions, each with its position in [`Job::coverages`].
+/// Returns its result, and what would take time to free.
+pub(crate) fn with_job<T>(
+    input: crate::Module,
+    options: &Options,
+    log: &mut dyn Write,
+    work: impl FnOnce(&Job<'_>, &[(SymbolId, usize)], &mut Watch, &mut dyn Write) -> Result<T>,
+) -> Result<(T, Box<dyn Send + Sync>)> {
     check_pass_names(options)?;
+    let crate::Module { name, text, mut module, bodies, read_time } = input;
+    let source = Source { name: &name, text };
     let mut watch = Watch::new(options.time_passes);
-    let source = Source { name, text: (!tenonc_llvm::is_bitcode(&input)).then(|| input.clone()) };
-    let read_options = ReadOptions {
-        default_layout: |triple| tenonc_targets::find(triple).ok().map(|target| target.data_layout),
-        triple: options.triple.clone(),
-        ..ReadOptions::default()
-    };
-    let (mut module, bodies) = tenonc_llvm::read(name, input, &read_options)?;
-    watch.lap("read-module");
+    watch.add_time("read-module", read_time);
 
     let Machine { target, isa, .. } = Machine::load(find_target(&module, options)?, options)?;
     let hooks = (target.hooks)(&isa)?;
+    options.passes.declare_intrinsics(&isa, &mut module)?;
     let libcalls = Libcalls::declare(&mut module);
     require_frame_pointers(&mut module, options.frame_pointer);
     let model = relocation_model(&module, options);
@@ -44,13 +57,14 @@ pub(crate) fn compile(name: &str, input: Vec<u8>, options: &Options, log: &mut d
     let functions: Vec<_> = defined.filter_map(|(id, symbol)| Some((id, subtargets.add(symbol.function()?)))).collect();
     let job = Job {
         source: &source,
+        options,
         coverages: &subtargets.coverages,
         passes: pipeline::Context {
             isa: &isa,
             abi: &*hooks,
             frames: &*hooks,
             module: &module,
-            bodies: &*bodies,
+            bodies: &bodies,
             libcalls: &libcalls,
             reach: &module.symbols.values().iter().map(|symbol| symbol.reach(model)).collect(),
             intrinsics: &intrinsics(&isa, &module),
@@ -72,21 +86,20 @@ pub(crate) fn compile(name: &str, input: Vec<u8>, options: &Options, log: &mut d
     };
     watch.lap("set-up");
 
-    let codes = job.compile_functions(&functions, options, &mut watch, log)?;
-    let bytes = emit::write(&job.output, &codes)?;
-    watch.lap("write");
+    let result = work(&job, &functions, &mut watch, log)?;
     if options.time_passes {
         report_times(&watch.times, log).ok();
     }
     drop(subtargets);
-    Ok(Output { bytes, _remains: Box::new((module, bodies, codes, isa)) })
+    Ok((result, Box::new((module, bodies, isa))))
 }
 
 /// What compiling any function of the module takes.
-struct Job<'a> {
-    source: &'a Source<'a>,
-    coverages: &'a [Coverage<'a>],
-    passes: pipeline::Context<'a>,
+pub(crate) struct Job<'a> {
+    pub source: &'a Source<'a>,
+    options: &'a Options,
+    pub coverages: &'a [Coverage<'a>],
+    pub passes: pipeline::Context<'a>,
     output: emit::Context<'a>,
 }
 
@@ -98,6 +111,17 @@ struct Worker {
 }
 
 impl Job<'_> {
+    pub fn user_passes(&self, subtarget: usize) -> UserPasses<'_> {
+        let pipeline::Context { isa, module, .. } = self.passes;
+        UserPasses {
+            passes: &self.options.passes,
+            isa,
+            module,
+            coverage: &self.coverages[subtarget],
+            lines: Default::default(),
+        }
+    }
+
     /// Each function comes with its position in `coverages`.
     fn compile_functions(
         &self,
@@ -127,7 +151,8 @@ impl Job<'_> {
 
     fn compile(&self, worker: &mut Worker, (symbol, subtarget): (SymbolId, usize)) -> Result<Code> {
         catch_panic(|| {
-            let function = worker.pipeline.run(&self.passes, &self.coverages[subtarget], symbol, &mut worker.watch)?;
+            let hooks = &mut self.user_passes(subtarget);
+            let function = worker.pipeline.run(&self.passes, hooks.coverage, symbol, &mut worker.watch, hooks)?;
             let code = worker.emitter.run(&self.output, function);
             worker.watch.lap("emit");
             code

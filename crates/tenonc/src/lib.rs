@@ -8,26 +8,37 @@
 //! assert!(String::from_utf8_lossy(output.bytes()).contains("$42"));
 //! # Ok::<(), tenonc::Error>(())
 //! ```
+//!
+//! [`compile`] does it in one step. A [`Module`] can also be built with [`ir`], and [`Options::add_ir_pass`] and
+//! [`Options::add_machine_pass`] run your own code on each function along the way.
+
+#![warn(missing_docs)]
 
 mod binary;
 mod blame;
 mod check;
 mod driver;
 mod features;
+pub mod ir;
 mod machine;
+pub mod mir;
+mod module;
 mod options;
+mod passes;
+mod suggest;
 mod workers;
 
 use std::{fmt, io};
 
 pub use machine::Extension;
+pub use module::{Linkage, Module};
 pub use options::{FileType, FramePointer, Options, RelocationModel};
 
 /// Compiles a module of LLVM text or bitcode. `name` stands for it in messages.
 ///
 /// Warnings, and whatever [`Options::print_after`] and [`Options::time_passes`] ask for, go to `log`.
 pub fn compile(name: &str, input: Vec<u8>, options: &Options, log: &mut dyn io::Write) -> Result<Output, Error> {
-    blame::catch_panic(|| driver::compile(name, input, options, log)).map_err(Error)
+    Module::from_bytes(name, input, options, options.passes.wants_names())?.compile(options, log)
 }
 
 /// Checks [`Options::extensions`] against the target. Warnings, and a summary, go to `log`.
@@ -53,6 +64,7 @@ impl Output {
         &self.bytes
     }
 
+    /// The same, without a copy.
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }
@@ -61,6 +73,13 @@ impl Output {
 /// Why a compilation failed. It displays as a whole report, which begins with `error:`.
 #[derive(Clone, Debug)]
 pub struct Error(tenonc_ir::Error);
+
+impl Error {
+    /// An error for a pass of your own to return.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(tenonc_ir::Error::new(message))
+    }
+}
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,17 +2,22 @@
 
 use std::num::NonZeroUsize;
 
+/// What a compilation writes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FileType {
+    /// Text for an assembler.
     #[default]
     Assembly,
+    /// An ELF relocatable file.
     Object,
 }
 
+/// How code refers to symbols.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RelocationModel {
+    /// Code for an executable at a fixed address.
     Static,
     /// Position-independent code, for a shared library unless the module's flags say that it is for an executable.
     Pic,
@@ -24,7 +29,9 @@ pub enum RelocationModel {
 pub enum FramePointer {
     /// Only those that need one.
     None,
+    /// Those that make calls too.
     NonLeaf,
+    /// Every one.
     All,
 }
 
@@ -34,6 +41,7 @@ pub enum FramePointer {
 pub struct Options {
     /// From 0 to 3.
     pub optimization_level: u8,
+    /// Assembly or an object.
     pub file_type: FileType,
     /// Replaces the module's triple. If neither names one, the target is the host.
     pub triple: Option<String>,
@@ -47,7 +55,9 @@ pub struct Options {
     pub extensions: Vec<crate::Extension>,
     /// By default, the module's PIC and PIE flags decide.
     pub relocation_model: Option<RelocationModel>,
+    /// Puts each function in a section of its own.
     pub function_sections: bool,
+    /// Puts each variable in a section of its own.
     pub data_sections: bool,
     /// A function's own attribute may ask for more.
     pub frame_pointer: FramePointer,
@@ -57,7 +67,9 @@ pub struct Options {
     pub verify: bool,
     /// The passes after which each function is printed; `all` names every one.
     pub print_after: Vec<String>,
+    /// Reports the time that each pass takes.
     pub time_passes: bool,
+    pub(crate) passes: crate::passes::Passes,
 }
 
 impl Default for Options {
@@ -78,6 +90,7 @@ impl Default for Options {
             verify: false,
             print_after: Vec::new(),
             time_passes: false,
+            passes: Default::default(),
         }
     }
 }

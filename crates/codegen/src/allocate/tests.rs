@@ -38,7 +38,10 @@ fn plain(operands: Vec<OperandInfo>) -> Instruction {
 }
 
 fn accessing(direction: Direction, ty: Type, operands: Vec<OperandInfo>) -> Instruction {
-    Instruction { accesses: vec![AccessInfo { direction, ty, align: 1, terms: vec![], offset: 0 }], ..plain(operands) }
+    Instruction {
+        accesses: vec![AccessInfo { direction, ty, align: 1, terms: vec![], register: None, offset: 0 }],
+        ..plain(operands)
+    }
 }
 
 fn machine(has_exchange: bool) -> Isa {

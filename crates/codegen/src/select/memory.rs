@@ -1,6 +1,6 @@
 //! What accesses touch, and whether one may be done later than the IR says.
 
-use tenonc_ir::{Flags, Function, Op, Ordering, ParamFlags, SymbolKind, Value};
+use tenonc_ir::{Flags, Function, Module, Op, Ordering, ParamFlags, SymbolKind, Value};
 use tenonc_mir::Object;
 
 use super::Input;
@@ -19,6 +19,7 @@ pub(super) fn object(function: &Function, mut address: Value) -> Object {
         let inst = &function[address];
         match inst.op {
             Op::Add if inst.flags.contains(Flags::POINTER) => address = function.arg(address, 0),
+            Op::PtrAdd => address = function.arg(address, 0),
             Op::Slot => return Object::Slot(inst.slot()),
             Op::Symbol => return Object::Symbol(inst.symbol().0),
             Op::TableAddress => return Object::Constant,
@@ -42,10 +43,10 @@ struct Extent {
     bytes: i64,
 }
 
-fn extent(function: &Function, access: Value) -> Extent {
+fn extent(module: &Module, function: &Function, access: Value) -> Extent {
     let ty = function.ty(if function[access].op == Op::Store { function.arg(access, 1) } else { access });
     let (mut base, mut offset) = (function.arg(access, 0), 0);
-    if function[base].op == Op::Add
+    if matches!(function[base].op, Op::Add | Op::PtrAdd)
         && let Some(constant) = function.as_signed(function.arg(base, 1))
     {
         (base, offset) = (function.arg(base, 0), constant);
@@ -53,22 +54,21 @@ fn extent(function: &Function, access: Value) -> Extent {
     if function[base].op == Op::Symbol {
         offset = offset.wrapping_add(function[base].symbol().1.into());
     }
-    Extent { base, offset, bytes: ty.bytes().into() }
+    Extent { base, offset, bytes: module.types.store_size(ty) as i64 }
 }
 
-/// Whether two loads or stores may touch the same byte.
-fn may_alias(input: &Input, first: Value, second: Value) -> bool {
-    let function = input.function;
+/// Whether two loads or stores may touch the same byte, in a function as read or in legal form.
+pub fn may_alias(module: &Module, function: &Function, first: Value, second: Value) -> bool {
     if function[first].access().address_space() != function[second].access().address_space() {
         return true;
     }
-    let (a, b) = (extent(function, first), extent(function, second));
+    let (a, b) = (extent(module, function, first), extent(module, function, second));
     let (left, right) = (&function[a.base], &function[b.base]);
     if a.base == b.base || left.op == Op::Symbol && right.op == Op::Symbol && left.symbol().0 == right.symbol().0 {
         let distance = b.offset.wrapping_sub(a.offset);
         return -b.bytes < distance && distance < a.bytes;
     }
-    let is_variable = |symbol| matches!(input.context.module.symbols[symbol].kind, SymbolKind::Variable(_));
+    let is_variable = |symbol| matches!(module.symbols[symbol].kind, SymbolKind::Variable(_));
     match [first, second].map(|access| object(function, function.arg(access, 0))) {
         [Object::Unknown, _] | [_, Object::Unknown] => true,
         [Object::Symbol(a), Object::Symbol(b)] => a == b || !is_variable(a) || !is_variable(b),
@@ -85,7 +85,7 @@ pub(super) fn conflict(input: &Input, first: Value, second: Value) -> bool {
     if !is_simple(a) || !is_simple(b) || a.access().is_volatile() && b.access().is_volatile() {
         return true;
     }
-    (a.op == Op::Store || b.op == Op::Store) && may_alias(input, first, second)
+    (a.op == Op::Store || b.op == Op::Store) && may_alias(input.context.module, input.function, first, second)
 }
 
 /// Whether an access may be done right before `place`.

@@ -24,6 +24,7 @@ use tenonc_mir::{self as mir, Slot, SlotKind};
 
 use crate::calls::{self, Abi};
 use crate::coverage::Coverage;
+pub use memory::may_alias;
 pub use site::Site;
 
 #[derive(Clone, Copy)]

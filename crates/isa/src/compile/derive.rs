@@ -94,9 +94,10 @@ pub fn access(semantics: &Semantics, id: NodeId) -> AccessInfo {
         _ => (Direction::Both, 0),
     };
     let ty = if direction == Direction::Write { semantics.node(node.args[1]).ty } else { node.ty };
-    let mut info = AccessInfo { direction, ty, align: Access(imm).align() as u32, terms: Vec::new(), offset: 0 };
+    let mut info =
+        AccessInfo { direction, ty, align: Access(imm).align() as u32, terms: Vec::new(), register: None, offset: 0 };
     if add_terms(semantics, node.args[0], 1, &mut info).is_none() {
-        (info.terms, info.offset) = (Vec::new(), 0);
+        (info.terms, info.register, info.offset) = (Vec::new(), None, 0);
     }
     info
 }
@@ -112,6 +113,7 @@ fn add_terms(semantics: &Semantics, id: NodeId, factor: i64, info: &mut AccessIn
             let count = constant(semantics, node.args[1]).filter(|count| (0..62).contains(count))?;
             add(0, factor.checked_mul(1 << count)?)?;
         }
+        NodeKind::Register(register) if factor == 1 && info.register.is_none() => info.register = Some(register),
         NodeKind::Operand(index) if info.terms.len() < 8 => info.terms.push((index, factor)),
         _ => info.offset = info.offset.checked_add(constant(semantics, id)?.checked_mul(factor)?)?,
     }

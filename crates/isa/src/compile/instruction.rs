@@ -29,8 +29,6 @@ struct Draft {
     instruction: Instruction,
     semantics: Semantics,
     has_semantics: bool,
-    /// Selection leaves it alone, unless a rule or an intrinsic names it.
-    is_manual: bool,
     distinct: Vec<(Vec<u8>, Place)>,
     intrinsics: Vec<(String, Place)>,
     encoding_places: Vec<Place>,
@@ -93,7 +91,7 @@ impl Compiler {
         let rule = self.new_rule(&name)?;
         let opcode = Opcode(self.isa.instructions.len() as u16);
         let obstacle = job::obstacle(&self.isa, &instruction, &semantics);
-        if !draft.is_manual && obstacle.is_none() {
+        if !instruction.is_manual && obstacle.is_none() {
             let jobs = job::instruction_jobs(&self.isa, opcode, &instruction, &semantics, rule);
             self.jobs.extend(jobs.into_iter().flat_map(job::Job::spellings));
         }
@@ -172,7 +170,7 @@ impl Compiler {
             "requires" => instruction.features |= self.features(&clause.values)?,
             "cost" => instruction.cost = self.cost(clause.only()?)?,
             "latency" => instruction.latency = self.number(clause.only()?, 0..=10_000)? as u16,
-            "manual" => draft.is_manual = true,
+            "manual" => instruction.is_manual = true,
             _ => return Err(clause.unknown(&CLAUSES)),
         }
         Ok(())

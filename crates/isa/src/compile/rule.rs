@@ -318,6 +318,7 @@ impl Compiler {
                     // An exchange whose result is dropped is a store, and the usual way to order one.
                     (access.direction == other.direction
                         || (access.direction, other.direction) == (Direction::Both, Direction::Write))
+                        && access.register == other.register
                         && terms.len() == other.terms.len()
                         && terms.iter().all(|term| other.terms.contains(term))
                         && offset >= other.offset

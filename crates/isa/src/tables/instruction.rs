@@ -78,6 +78,8 @@ pub struct Instruction {
     /// In tenths of a simple instruction.
     pub cost: u16,
     pub latency: u16,
+    /// Selection does not look for it.
+    pub is_manual: bool,
 }
 
 /// The shapes of meaning that generic passes look for. Each ignores what happens to the flags.
@@ -109,7 +111,7 @@ pub enum Direction {
     Both,
 }
 
-/// One access to memory. Its address is the sum of `terms` and `offset`.
+/// One access to memory. Its address is the sum of `register`, `terms` and `offset`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AccessInfo {
     pub direction: Direction,
@@ -117,8 +119,10 @@ pub struct AccessInfo {
     /// The alignment that it needs, in bytes.
     pub align: u32,
     /// Operands (addresses, registers as they were before the instruction, immediates), each with a factor.
-    /// Empty if the address is not such a sum.
+    /// Empty, with no `register` either, if the address is not such a sum.
     pub terms: Vec<(u8, i64)>,
+    /// A reserved register, such as the stack pointer, as it was before the instruction.
+    pub register: Option<super::PhysReg>,
     pub offset: i64,
 }
 

@@ -206,7 +206,10 @@ impl<'s> Parser<'s> {
 
     fn define_local(&mut self, token: Option<Token>, value: Value) -> Result<()> {
         let key = self.new_name(token);
-        let name = self.kept_name(&key);
+        let name = match key {
+            Key::Number(number) if self.keep_names => Some(Name::from(&number.to_string())),
+            _ => self.kept_name(&key),
+        };
         self.body.function.source.names.extend(name.map(|name| (value, name)));
         let (local, _) = self.local_named(key);
         match (std::mem::replace(&mut self.body.state.locals[local as usize], value).is_none(), token) {
