@@ -3,7 +3,7 @@
 use tenonc_ir::{Block, Label, Span, SymbolId, Table, Type, Value};
 use tenonc_isa::ClassId;
 
-use crate::{BlockAddressId, ConstantId, Frame, Inst, JumpTableId, MemoryReference, Operand, UnwindOp, VReg};
+use crate::{BlockAddressId, ConstantId, Frame, Inst, JumpTableId, MemoryReference, Operand, Remarks, UnwindOp, VReg};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
@@ -102,6 +102,7 @@ pub struct Function {
     pub block_addresses: Table<BlockAddressId, (SymbolId, Label)>,
     pub inline_asms: Vec<InlineAsm>,
     pub unwind_ops: Vec<UnwindOp>,
+    pub remarks: Remarks,
 
     /// The buffers of an earlier function's blocks.
     spare: Vec<Vec<Inst>>,
@@ -129,6 +130,7 @@ impl Function {
         self.block_addresses.clear();
         self.inline_asms.clear();
         self.unwind_ops.clear();
+        self.remarks.list.clear();
     }
 
     pub fn add_block(&mut self, frequency: f32) -> Block {

@@ -9,6 +9,7 @@ mod function;
 mod inst;
 mod operand;
 mod print;
+mod remark;
 mod verify;
 
 pub use access::{MemoryAccess, Place};
@@ -16,5 +17,6 @@ pub use frame::{Frame, Slot, SlotKind, UnwindOp};
 pub use function::{BlockData, Constant, Edge, Function, InlineAsm, JumpTable, Stage, VirtualReg};
 pub use inst::{Input, Inst, MemoryReference, Object};
 pub use operand::*;
+pub use remark::{Remark, Remarks};
 pub use tenonc_ir::{Block, SlotId};
 pub use verify::verify;

@@ -62,7 +62,7 @@ impl Compiler {
         self.clauses(&declaration.body, |this, clause| this.instruction_clause(clause, &mut draft))?;
 
         if !is_selected {
-            draft.is_manual = true;
+            draft.instruction.is_manual = true;
             draft.intrinsics.clear();
         }
 
@@ -95,7 +95,7 @@ impl Compiler {
             let jobs = job::instruction_jobs(&self.isa, opcode, &instruction, &semantics, rule);
             self.jobs.extend(jobs.into_iter().flat_map(job::Job::spellings));
         }
-        if !draft.is_manual && draft.intrinsics.is_empty() {
+        if !draft.instruction.is_manual && draft.intrinsics.is_empty() {
             self.expectations.push(super::Expectation { rule, opcode: Some(opcode), place, obstacle });
         }
         for (name, place) in draft.intrinsics {
