@@ -106,6 +106,20 @@ pub struct SourceInfo {
     pub lines: Table<Value, u32>,
     pub names: Vec<(Value, Name)>,
     pub block_names: Vec<(Block, Name)>,
+    /// In the order of the text.
+    pub statements: Vec<Statement>,
+}
+
+/// An instruction of LLVM text, which may have become any number of values.
+#[derive(Clone, Debug)]
+pub struct Statement {
+    pub text: Name,
+    pub line: u32,
+    pub block: Block,
+    /// Its result's name as written, and the value that stands for it, which may be an earlier statement's.
+    pub result: Option<(Name, Value)>,
+    /// The first value that was made after it.
+    pub end: Value,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -183,6 +197,7 @@ impl Function {
         self.source.lines.clear();
         self.source.names.clear();
         self.source.block_names.clear();
+        self.source.statements.clear();
         self.blocks.clear();
         self.edges.clear();
         self.words.clear();

@@ -25,7 +25,7 @@ pub use builder::Builder;
 pub use call::{CallFlags, CallSite, Convention, InlineAsm, Param, ParamFlags, Signature};
 pub use entity::{Entity, Span, Table};
 pub use error::{Error, Result};
-pub use function::{Block, Edge, EdgeId, Function, Inst, Label, Slot, SlotId, SourceInfo, Value};
+pub use function::{Block, Edge, EdgeId, Function, Inst, Label, Slot, SlotId, SourceInfo, Statement, Value};
 pub use layout::DataLayout;
 pub use legality::{AddressShape, Legality, Operation};
 pub use module::*;

@@ -95,7 +95,7 @@ impl Compiler {
             let jobs = job::instruction_jobs(&self.isa, opcode, &instruction, &semantics, rule);
             self.jobs.extend(jobs.into_iter().flat_map(job::Job::spellings));
         }
-        if !draft.instruction.is_manual && draft.intrinsics.is_empty() {
+        if !instruction.is_manual && draft.intrinsics.is_empty() {
             self.expectations.push(super::Expectation { rule, opcode: Some(opcode), place, obstacle });
         }
         for (name, place) in draft.intrinsics {

@@ -118,7 +118,10 @@ impl<'s> Parser<'s> {
     }
 
     fn kept_name(&self, key: &Key<'_>) -> Option<Name> {
-        if let (true, Key::Text(name)) = (self.keep_names, key) { Some(Name::from(name)) } else { None }
+        self.keep_names.then(|| match key {
+            Key::Text(name) => Name::from(name),
+            Key::Number(number) => Name::from(&number.to_string()),
+        })
     }
 
     fn start_block(&mut self) -> Result<()> {
@@ -186,12 +189,30 @@ impl<'s> Parser<'s> {
                 }
                 (None, None) => {}
             }
+            if self.keep_names {
+                self.keep_statement(first, name, value);
+            }
             let function = &mut self.body.function;
             function.source.lines.resize(function.values.len(), first.line);
             if function.last(self.body.state.block).is_some_and(|last| function[last].op.is_terminator()) {
                 return Ok(());
             }
         }
+    }
+
+    #[cold]
+    fn keep_statement(&mut self, first: Token, name: Option<Token>, value: Value) {
+        let source = self.cursor.source;
+        let number = format!("%{}", self.body.next_number.wrapping_sub(1));
+        let name = Name::from(name.map_or(number.as_bytes(), |name| name.text(source)));
+        let statement = tenonc_ir::Statement {
+            text: Name::from(&source[first.start..self.cursor.previous_end]),
+            line: first.line,
+            block: self.body.state.block,
+            result: value.get().filter(|&value| self.type_of(value) != Type::VOID).map(|value| (name, value)),
+            end: Value(self.body.function.values.len() as u32),
+        };
+        self.body.function.source.statements.push(statement);
     }
 
     #[inline]
@@ -206,10 +227,7 @@ impl<'s> Parser<'s> {
 
     fn define_local(&mut self, token: Option<Token>, value: Value) -> Result<()> {
         let key = self.new_name(token);
-        let name = match key {
-            Key::Number(number) if self.keep_names => Some(Name::from(&number.to_string())),
-            _ => self.kept_name(&key),
-        };
+        let name = self.kept_name(&key);
         self.body.function.source.names.extend(name.map(|name| (value, name)));
         let (local, _) = self.local_named(key);
         match (std::mem::replace(&mut self.body.state.locals[local as usize], value).is_none(), token) {
