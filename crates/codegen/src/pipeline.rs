@@ -3,7 +3,6 @@
 use std::fmt::{Display, Write};
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
 use tenonc_ir::{self as ir, Bodies, FunctionFlags, Module, Reach, RelocationModel, Result, SymbolId, Table};
 use tenonc_isa::Isa;
 use tenonc_mir as mir;
@@ -13,6 +12,7 @@ use crate::calls::{self, Abi};
 use crate::coverage::Coverage;
 use crate::finish::Finisher;
 use crate::frame::Frames;
+use crate::intrinsics::Intrinsics;
 use crate::legalize::{self, Legalizer, Libcalls};
 use crate::prepare::Prepare;
 use crate::protect_stack;
@@ -22,7 +22,7 @@ use crate::vectors::VectorLegalizer;
 
 /// The names of the passes, in order.
 pub fn passes() -> impl Iterator<Item = &'static str> {
-    ["read", "split-aggregates", "legalize-vectors", "legalize", "prepare", "select", "allocate"]
+    ["read", "intrinsics", "split-aggregates", "legalize-vectors", "legalize", "prepare", "select", "allocate"]
         .into_iter()
         .chain(Finisher::PASSES)
 }
@@ -37,8 +37,7 @@ pub struct Context<'a> {
     pub bodies: &'a dyn Bodies,
     pub libcalls: &'a Libcalls,
     pub reach: &'a Table<SymbolId, Reach>,
-    /// The target's number for each declaration that is one of its intrinsics.
-    pub intrinsics: &'a FxHashMap<SymbolId, u32>,
+    pub intrinsics: &'a Intrinsics<'a>,
     pub model: RelocationModel,
     pub optimize: bool,
     /// Whether functions are checked as they are read.
@@ -93,6 +92,9 @@ impl Pipeline {
 
         let guard = protect_stack::run(module, flags, input)?;
         calls::expand_variadic_arguments(abi, input)?;
+        intrinsics.run(module, coverage.features(), input)?;
+        watch.after_ir("intrinsics", context, input)?;
+
         self.aggregates.run(module, input)?;
         watch.after_ir("split-aggregates", context, input)?;
 
@@ -100,7 +102,7 @@ impl Pipeline {
         watch.after_ir("legalize-vectors", context, input)?;
 
         let returns_in_registers = &|results: &[ir::Param]| abi.returns_in_registers(results);
-        let target = coverage;
+        let (target, intrinsics) = (coverage, &intrinsics.numbers);
         let rules = legalize::Context { module, target, libcalls, reach, optimize, intrinsics, returns_in_registers };
         self.legalizer.run(&rules, input, legal)?;
         watch.after_ir("legalize", context, legal)?;
@@ -109,7 +111,9 @@ impl Pipeline {
         watch.after_ir("prepare", context, legal)?;
 
         let rules = select::Context { isa, coverage, module, reach, model, optimize, abi };
-        self.selector.run(&rules, legal, &prepare.cfg, &prepare.loops, &prepare.frequencies, machine)?;
+        self.selector
+            .run(&rules, legal, &prepare.cfg, &prepare.loops, &prepare.frequencies, machine)
+            .map_err(|error| context.intrinsics.advise(error, module, input))?;
         machine.frame.guard = guard;
         let mut after = |pass, function: &mut mir::Function| {
             watch.after_machine(pass, context, function)?;

@@ -4,8 +4,12 @@
 //! machine. It is plain data, whether it was compiled when Tenon was built or from a user's file a moment ago.
 
 mod compile;
+mod externals;
+mod plan;
 mod syntax;
 mod tables;
 
 pub use compile::{Compiler, Definitions, LANGUAGE_VERSION, Legalize};
+pub use externals::{Externals, Identifiers, OpaqueFunction};
+pub use plan::{Action, Plan};
 pub use tables::*;

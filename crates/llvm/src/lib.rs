@@ -15,6 +15,7 @@ mod types;
 use tenonc_ir::{Bodies, DataLayout, Module, Result, Types};
 
 pub use bitcode::is_bitcode;
+pub use lower::intrinsic_names;
 
 #[derive(Clone, Debug)]
 pub struct ReadOptions {

@@ -22,6 +22,8 @@ pub struct Target {
     /// The processor whose features code may use unless it is told otherwise.
     pub default_cpu: &'static str,
     pub platform: Platform,
+    /// For the trap runtime: C that finds the registers in a signal's context, as `sim`'s `operations.c` declares.
+    pub signal_context: Option<&'static str>,
     pub isa: fn() -> Isa,
     /// Takes the tables as they are once extensions have been laid over them.
     pub hooks: fn(&Isa) -> Result<Box<dyn Hooks>>,

@@ -4,19 +4,19 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
 use tenonc_codegen::coverage::Coverage;
+use tenonc_codegen::intrinsics::{Expander, Intrinsics};
 use tenonc_codegen::legalize::Libcalls;
 use tenonc_codegen::pipeline::{self, Pipeline, Watch};
 use tenonc_emit::{self as emit, Code, Emitter, Format};
 use tenonc_ir::{self as ir, Error, Module, Result, SymbolId, SymbolKind};
-use tenonc_isa::Isa;
 use tenonc_targets::Target;
 
 use crate::blame::{Source, catch_panic};
 use crate::features::Subtargets;
 use crate::machine::Machine;
 use crate::passes::UserPasses;
+use crate::stand_ins::has_system;
 use crate::{FileType, FramePointer, Options, Output, RelocationModel, workers};
 
 pub(crate) fn compile(input: crate::Module, options: &Options, log: &mut dyn Write) -> Result<Output> {
@@ -43,14 +43,19 @@ pub(crate) fn with_job<T>(
     let mut watch = Watch::new(options.time_passes);
     watch.add_time("read-module", read_time);
 
-    let Machine { target, isa, .. } = Machine::load(find_target(&module, options)?, options)?;
-    let hooks = (target.hooks)(&isa)?;
-    options.passes.declare_intrinsics(&isa, &mut module)?;
+    let Machine { target, isa: described, .. } = Machine::load(find_target(&module, options)?, options)?;
+    options.passes.declare_intrinsics(&described, &mut module)?;
+    // Without the extensions' patterns, plain IR stays ordinary instructions.
+    let base = options.expand.then(target.isa);
+    let isa = base.as_ref().unwrap_or(&described);
+    let expander = base.as_ref().map(|base| Expander::new(base, &described, has_system(&module.triple))).transpose()?;
+    let intrinsics = Intrinsics::new(&described, &mut module, expander, tenonc_llvm::intrinsic_names)?;
+    let hooks = (target.hooks)(isa)?;
     let libcalls = Libcalls::declare(&mut module);
     require_frame_pointers(&mut module, options.frame_pointer);
     let model = relocation_model(&module, options);
-    let mut subtargets = Subtargets::new(&isa, options, target.default_cpu);
-    if let Some(warning) = subtargets.warning() {
+    let mut subtargets = Subtargets::new(isa, options, target.default_cpu);
+    for warning in subtargets.warning().iter().chain(intrinsics.warnings()) {
         writeln!(log, "{}", warning.to_warning()).ok();
     }
     let defined = module.symbols.iter().filter(|(_, symbol)| symbol.is_defined());
@@ -60,14 +65,14 @@ pub(crate) fn with_job<T>(
         options,
         coverages: &subtargets.coverages,
         passes: pipeline::Context {
-            isa: &isa,
+            isa,
             abi: &*hooks,
             frames: &*hooks,
             module: &module,
             bodies: &bodies,
             libcalls: &libcalls,
             reach: &module.symbols.values().iter().map(|symbol| symbol.reach(model)).collect(),
-            intrinsics: &intrinsics(&isa, &module),
+            intrinsics: &intrinsics,
             model,
             optimize: options.optimization_level > 0,
             verify_input: source.text.is_some(),
@@ -75,7 +80,7 @@ pub(crate) fn with_job<T>(
             print_after: &options.print_after,
         },
         output: emit::Context {
-            isa: &isa,
+            isa,
             platform: &target.platform,
             module: &module,
             format: if options.file_type == FileType::Object { Format::Object } else { Format::Assembly },
@@ -90,8 +95,8 @@ pub(crate) fn with_job<T>(
     if options.time_passes {
         report_times(&watch.times, log).ok();
     }
-    drop(subtargets);
-    Ok((result, Box::new((module, bodies, isa))))
+    drop((subtargets, intrinsics));
+    Ok((result, Box::new((module, bodies, described))))
 }
 
 /// What compiling any function of the module takes.
@@ -202,16 +207,6 @@ fn require_frame_pointers(module: &mut Module, wanted: FramePointer) {
             function.frame_pointer = function.frame_pointer.max(wanted);
         }
     }
-}
-
-/// The declarations that stand for described instructions.
-fn intrinsics(isa: &Isa, module: &Module) -> FxHashMap<SymbolId, u32> {
-    let declared = |name: &str| module.find_symbol(name).filter(|&id| !module.symbols[id].is_defined());
-    isa.intrinsics
-        .iter()
-        .zip(0..)
-        .filter_map(|(intrinsic, number)| Some((declared(&intrinsic.name)?, number)))
-        .collect()
 }
 
 /// The times of all threads are added up.

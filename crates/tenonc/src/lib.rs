@@ -25,6 +25,7 @@ pub mod mir;
 mod module;
 mod options;
 mod passes;
+mod stand_ins;
 mod suggest;
 mod workers;
 
@@ -49,6 +50,16 @@ pub fn check(options: &Options, log: &mut dyn io::Write) -> Result<(), Error> {
 /// Lists the code of an ELF file, whose header chooses the target. `syntax` names a dialect, such as `intel`.
 pub fn disassemble(name: &str, object: &[u8], syntax: Option<&str>, options: &Options) -> Result<String, Error> {
     blame::catch_panic(|| binary::disassemble(name, object, syntax, options)).map_err(Error)
+}
+
+/// A header that declares the intrinsics of [`Options::extensions`] for C and C++.
+pub fn header(options: &Options) -> Result<String, Error> {
+    blame::catch_panic(|| stand_ins::header(options)).map_err(Error)
+}
+
+/// A C file that, linked into a program, executes the instructions of [`Options::extensions`] from their traps.
+pub fn runtime(options: &Options) -> Result<String, Error> {
+    blame::catch_panic(|| stand_ins::runtime(options)).map_err(Error)
 }
 
 /// The result of a compilation.

@@ -53,6 +53,8 @@ pub struct Options {
     pub features: String,
     /// Laid over the target, in order.
     pub extensions: Vec<crate::Extension>,
+    /// Compiles each use of an extension's instruction to ordinary instructions with the same meaning.
+    pub expand: bool,
     /// By default, the module's PIC and PIE flags decide.
     pub relocation_model: Option<RelocationModel>,
     /// Puts each function in a section of its own.
@@ -82,6 +84,7 @@ impl Default for Options {
             cpu: None,
             features: String::new(),
             extensions: Vec::new(),
+            expand: false,
             relocation_model: None,
             function_sections: false,
             data_sections: false,

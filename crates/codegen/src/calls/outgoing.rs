@@ -204,7 +204,7 @@ fn builtin(site: &Site<'_>, callee: Value) -> Result<Option<tenonc_isa::Opcode>>
     let name = (inst.op == Op::Symbol).then(|| &site.context.module.symbols[inst.symbol().0].name);
     let Some(name) = name.filter(|name| name.0.starts_with(b"llvm.")) else { return Ok(None) };
     let opcode = site.context.abi.builtin(&name.0);
-    opcode.map(Some).ok_or_else(|| site.error(format!("the intrinsic `{name}` is not supported on this target")))
+    opcode.map(Some).ok_or_else(|| site.error(format!("the intrinsic `{name}` is not defined for this target")))
 }
 
 fn transfer(site: &mut Site<'_>, opcodes: Transfer, callee: Value) -> Result<Inst> {

@@ -20,6 +20,8 @@ mod weights;
 use tenonc_ir::cfg::{Cfg, Frequencies, Loops};
 use tenonc_ir::{Block, CallFlags, Function, FunctionFlags, Legality, Module, Op, Operation, Type, Value};
 
+pub(crate) use replacements::Replacements;
+
 /// The passes' buffers, and the analyses, which describe the function when [`Prepare::run`] returns.
 #[derive(Default)]
 pub struct Prepare {

@@ -1,7 +1,7 @@
 //! What selection needs to know of each value before it starts: whether it is live, its uses, and its place.
 
 use tenonc_ir::{Op, Table, Value};
-use tenonc_isa::Effects;
+use tenonc_isa::{Effects, PatternNode};
 
 use super::Input;
 
@@ -83,12 +83,20 @@ impl Facts {
         let (function, inst) = (input.function, &input.function[value]);
         let address_args = match inst.op {
             Op::Param => return self.count_edges(input, value),
+            Op::Intrinsic => return self.count_inputs(input, value),
             Op::Load | Op::Store | Op::AtomicRmw | Op::CmpXchg | Op::Prefetch | Op::Shl => 1,
             Op::Add | Op::Or => 2,
             _ => 0,
         };
         for (index, &arg) in function.args(value).iter().enumerate() {
             self.count(input, arg, index >= address_args);
+        }
+    }
+
+    fn count_inputs(&mut self, input: &Input, intrinsic: Value) {
+        let nodes = &input.context.isa.intrinsics[input.function[intrinsic].imm as usize].pattern.nodes;
+        for (index, &arg) in input.function.args(intrinsic).iter().enumerate() {
+            self.count(input, arg, !matches!(nodes.get(index), Some(PatternNode::Address { .. })));
         }
     }
 

@@ -57,6 +57,9 @@ fn writes(semantics: &Semantics, instruction: &mut Instruction) {
             Statement::SetOperand(index, _) => instruction.operands[usize::from(index)].is_written = true,
             Statement::SetState(state, _) => instruction.writes |= 1 << state.0,
             Statement::SetRegister(..) => instruction.effects |= Effects::ORDERED,
+            Statement::Perform(node) if semantics.node(node).kind == NodeKind::Opaque => {
+                instruction.effects |= Effects::ORDERED;
+            }
             Statement::Perform(_) => {}
             Statement::Branch { condition: Some(_), .. } => instruction.effects |= Effects::BRANCH,
             Statement::Branch { condition: None, .. } => {

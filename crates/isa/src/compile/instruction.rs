@@ -66,6 +66,13 @@ impl Compiler {
             draft.intrinsics.clear();
         }
 
+        // With effects alone, it does something undescribed with all its operands.
+        if !draft.has_semantics && !draft.instruction.effects.is_empty() {
+            let operands = (0..self.operands.len() as u8).map(Value::Operand).collect();
+            let work = self.function_meaning("opaque", &[], operands, place)?;
+            self.add_statements(work, &mut draft.semantics, place)?;
+            draft.has_semantics = true;
+        }
         for (is_present, clause, help) in [
             (
                 draft.has_semantics,
@@ -126,7 +133,6 @@ impl Compiler {
                 }
             }
             "effects" => {
-                draft.has_semantics = true;
                 for expr in &clause.values {
                     instruction.effects |= match self.string(expr)?.as_str() {
                         "reads_memory" => Effects::READS_MEMORY | Effects::ANY_MEMORY,
@@ -201,6 +207,7 @@ impl Compiler {
                 let op = if name == "trap" { Op::Trap } else { Op::DebugTrap };
                 Statement::Perform(self.node(NodeKind::Op(op, 0), Type::VOID, &[])?)
             }
+            Value::Node(node) if self.nodes[node.index()].kind == NodeKind::Opaque => Statement::Perform(node),
             Value::Node(node) if matches!(self.nodes[node.index()].kind, NodeKind::Op(op, _) if !op.is_pure()) => {
                 Statement::Perform(node)
             }

@@ -103,6 +103,9 @@ impl Compiler {
     pub(super) fn coerce(&mut self, value: &Value, ty: Type, place: Place) -> Checked<NodeId> {
         if let Some(own) = self.type_of(value).filter(|&own| own != ty) {
             let fault = place.fault(format!("expected a value of type {ty}, found {own}"));
+            if own == Type::VOID {
+                return Err(fault.help(format!("this is a statement; an unknown value is `opaque<{ty}>(...)`")));
+            }
             return Err(
                 fault.help(format!("convert it with `zext<{ty}>`, `sext<{ty}>`, `trunc<{ty}>` or `bitcast<{ty}>`"))
             );
@@ -422,7 +425,7 @@ impl Compiler {
                 let types: Vec<Type> = arguments.iter().map(typed).collect();
                 let args: Checked<Vec<_>> =
                     arguments.iter().zip(types).map(|(arg, ty)| self.coerce(arg, ty, place)).collect();
-                return self.node(NodeKind::Opaque, given?, &args?).map(Value::Node);
+                return self.node(NodeKind::Opaque, given.unwrap_or(Type::VOID), &args?).map(Value::Node);
             }
             _ => {
                 let fault = place.fault(format!("`{name}` does not take these arguments"));

@@ -170,6 +170,13 @@ impl Intrinsic {
     }
 }
 
+/// The intrinsics that are named after operations, without their types.
+pub fn intrinsic_names() -> Vec<String> {
+    let names = Op::ALL.iter().map(|op| op.name()).chain(MathFunction::ALL.iter().map(|function| function.name()));
+    let names = names.map(|name| format!("llvm.{}", name.replace("_overflows", ".with.overflow").replace('_', ".")));
+    names.filter(|name| Intrinsic::classify(name.as_bytes()).is_some()).collect()
+}
+
 /// Drops the suffixes that spell an overloaded intrinsic's types: `memcpy.p0.p0.i64` is `memcpy`.
 fn without_types(name: &str) -> &str {
     let is_type = |rest: &str| {

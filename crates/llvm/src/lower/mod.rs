@@ -17,7 +17,7 @@ use tenonc_ir::{Block, Error, Flags, Function, Module, Op, Result, SymbolId, Tab
 
 pub use call::{Call, Callee};
 pub use control::Incoming;
-pub use intrinsic::Intrinsic;
+pub use intrinsic::{Intrinsic, intrinsic_names};
 
 use crate::constant::Constants;
 use crate::types;

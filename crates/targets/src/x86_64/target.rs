@@ -25,6 +25,7 @@ pub const TARGET: Target = Target {
             section_type: SHT_X86_64_UNWIND,
         },
     },
+    signal_context: Some(include_str!("context.c")),
     isa: || tenonc_isa::Isa::from_bytes(include_bytes!(concat!(env!("OUT_DIR"), "/x86_64.tables"))),
     hooks: |isa| Ok(Box::new(super::SystemV::new(isa)?)),
 };

@@ -38,6 +38,10 @@ pub struct Arguments {
     #[arg(long, global = true, value_name = "FILE")]
     ext: Vec<PathBuf>,
 
+    /// Compile the extensions' instructions to ordinary ones with the same meaning
+    #[arg(long, global = true)]
+    expand: bool,
+
     /// The target [default: the module's, or else the host]
     #[arg(long, global = true, value_name = "TRIPLE")]
     mtriple: Option<String>,
@@ -180,6 +184,7 @@ impl Arguments {
             Keep::NonLeaf => tenonc::FramePointer::NonLeaf,
             Keep::All => tenonc::FramePointer::All,
         };
+        options.expand = self.expand;
         options.threads = self.threads;
         options.verify = self.verify_machineinstrs;
         options.print_after = self.print_after.clone();

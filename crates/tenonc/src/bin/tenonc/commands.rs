@@ -16,6 +16,10 @@ pub enum Command {
         #[arg(value_name = "FILE")]
         files: Vec<PathBuf>,
     },
+    /// Write the C and C++ declarations of the extensions' intrinsics
+    Header(Generated),
+    /// Write a C file that executes the extensions' instructions from their traps
+    Runtime(Generated),
     /// List the code of an ELF file
     Dis {
         /// The object file; `-` is standard input
@@ -29,9 +33,32 @@ pub enum Command {
     },
 }
 
+/// A file that is made from descriptions alone.
+#[derive(clap::Args)]
+pub struct Generated {
+    /// The .isa files, after any given with --ext
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// The output; `-` is standard output
+    #[arg(short, long = "o", value_name = "FILE", allow_hyphen_values = true, default_value = crate::files::STANDARD)]
+    output: PathBuf,
+}
+
+impl Generated {
+    fn write(&self, mut options: Options, generate: fn(&Options) -> Result<String, tenonc::Error>) -> Outcome {
+        for file in &self.files {
+            options.extensions.push(Extension::read(file)?);
+        }
+        Ok(crate::files::write(&self.output, generate(&options)?.as_bytes())?)
+    }
+}
+
 impl Command {
     pub fn run(&self, mut options: Options) -> Outcome {
         match self {
+            Self::Header(file) => file.write(options, tenonc::header),
+            Self::Runtime(file) => file.write(options, tenonc::runtime),
             Self::Dis { file, syntax, output } => {
                 let (name, object) = crate::files::read(file)?;
                 let listing = tenonc::disassemble(&name, &object, syntax.as_deref(), &options)?;
