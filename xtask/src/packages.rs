@@ -18,6 +18,9 @@ pub const TOOLS: &[&str] = &[
     "libc6-dev",
     "csmith",
     "libcsmith-dev",
+    "make",
+    "cmake",
+    "ccache",
 ];
 
 /// Only the torture suite needs these, and they are large.

@@ -65,3 +65,9 @@ impl<'a> Subtargets<'a> {
         Some(dependents.fold(features, |features, (dependent, _)| features & !(1 << dependent)))
     }
 }
+
+pub(crate) fn list(isa: &Isa) -> String {
+    let cpus: String = isa.cpus.iter().map(|cpu| format!("  {}\n", cpu.name)).collect();
+    let features: String = isa.features.iter().map(|feature| format!("  {}\n", feature.name)).collect();
+    format!("Processors, for -mcpu:\n{cpus}\nFeatures, for -mattr:\n{features}")
+}

@@ -47,6 +47,11 @@ pub fn check(options: &Options, log: &mut dyn io::Write) -> Result<(), Error> {
     blame::catch_panic(|| check::check(options, log)).map_err(Error)
 }
 
+/// Lists the target's processors and features, which [`Options::cpu`] and [`Options::features`] may name.
+pub fn processors(options: &Options) -> Result<String, Error> {
+    blame::catch_panic(|| Ok(features::list(&machine::Machine::new(options)?.isa))).map_err(Error)
+}
+
 /// Lists the code of an ELF file, whose header chooses the target. `syntax` names a dialect, such as `intel`.
 pub fn disassemble(name: &str, object: &[u8], syntax: Option<&str>, options: &Options) -> Result<String, Error> {
     blame::catch_panic(|| binary::disassemble(name, object, syntax, options)).map_err(Error)

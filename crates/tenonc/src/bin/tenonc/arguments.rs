@@ -11,9 +11,17 @@ use tenonc::{FileType, Options};
 use crate::commands::Command;
 use crate::files::STANDARD;
 
+const EXAMPLES: &str = "\
+Examples:
+  tenonc program.bc -o program.o                  Compile to an object
+  tenonc program.ll -mtriple=aarch64 -o -         Print assembly for another target
+  tenonc program.ll --ext mine.isa -o -           Use the instructions that mine.isa describes
+  tenonc cc -O2 program.c -o program              Compile C, with clang's flags
+  tenonc c++ -O2 program.cpp -o program           Compile C++";
+
 /// Compiles LLVM IR to assembly or an object file. Long options take one dash or two.
 #[derive(Parser)]
-#[command(name = "tenonc", version, args_override_self = true)]
+#[command(name = "tenonc", version, args_override_self = true, after_help = EXAMPLES)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -50,7 +58,7 @@ pub struct Arguments {
     #[arg(long, global = true, value_name = "ARCHITECTURE")]
     march: Option<String>,
 
-    /// The processor, for functions that name none
+    /// The processor, for functions that name none; `help` lists them
     #[arg(long, global = true, value_name = "CPU")]
     mcpu: Option<String>,
 
@@ -86,6 +94,10 @@ pub struct Arguments {
     #[arg(long, value_name = "PASS", value_delimiter = ',')]
     print_after: Vec<String>,
 
+    /// The same as --print-after=all
+    #[arg(long)]
+    print_after_all: bool,
+
     /// Check each function after each pass
     #[arg(long)]
     verify_machineinstrs: bool,
@@ -112,7 +124,7 @@ enum Keep {
 }
 
 impl Arguments {
-    pub fn read(words: impl Iterator<Item = OsString>) -> Result<Self, clap::Error> {
+    pub fn read(words: impl Iterator<Item = OsString>) -> Result<Self, Box<dyn std::error::Error>> {
         // Any of llc's switches may be given a value, as in `-function-sections=false`.
         let command = Self::command().mut_args(|arg| match arg.get_action() {
             ArgAction::SetTrue => (arg.action(ArgAction::Set).value_parser(BoolishValueParser::new()))
@@ -125,20 +137,11 @@ impl Arguments {
                 .default_missing_value("true"),
             _ => arg,
         });
-        let (mut is_value, mut has_ended) = (false, false);
-        let words = words.map(|word| {
-            let is_option = !std::mem::replace(&mut is_value, false) && !has_ended;
-            let Some(text) = word.to_str().filter(|text| is_option && text.starts_with('-')) else { return word };
-            has_ended = text == "--";
-            is_value = matches!(text.trim_start_matches('-'), "o" | "mattr");
-            match text.as_bytes() {
-                [b'-', b'-', b'O', ..] => text[1..].into(),
-                [b'-', b'o', ..] if !text.starts_with("-opt") => word,
-                [b'-', b'a'..=b'z', _, ..] => format!("-{text}").into(),
-                _ => word,
-            }
-        });
-        Self::from_arg_matches(&command.try_get_matches_from(words)?)
+        Ok(Self::from_arg_matches(&command.try_get_matches_from(respell(words)?)?)?)
+    }
+
+    pub fn asks_for_processors(&self) -> bool {
+        self.mcpu.iter().chain(&self.mattr).any(|name| name == "help")
     }
 
     pub fn input(&self) -> &Path {
@@ -188,8 +191,36 @@ impl Arguments {
         options.threads = self.threads;
         options.verify = self.verify_machineinstrs;
         options.print_after = self.print_after.clone();
+        options.print_after.extend(self.print_after_all.then(|| "all".to_owned()));
         options.time_passes = self.time_passes;
         options.extensions = self.ext.iter().map(tenonc::Extension::read).collect::<Result<_, _>>()?;
         Ok(options)
     }
+}
+
+/// Gives long options their second dash, and drops those of `llc` that change nothing here.
+fn respell(mut words: impl Iterator<Item = OsString>) -> tenonc_ir::Result<Vec<OsString>> {
+    let mut respelled = Vec::new();
+    while let Some(word) = words.next() {
+        let Some(text) = word.to_str().filter(|text| text.starts_with('-')) else {
+            respelled.push(word);
+            continue;
+        };
+        if crate::llc_flags::absorb(text, &mut words)? {
+            continue;
+        }
+        respelled.push(match text.as_bytes() {
+            [b'-', b'-', b'O', ..] => text[1..].into(),
+            [b'-', b'o', ..] if !text.starts_with("-opt") => word.clone(),
+            [b'-', b'a'..=b'z', _, ..] => format!("-{text}").into(),
+            _ => word.clone(),
+        });
+        // What follows these may start with a dash without being an option.
+        match text.trim_start_matches('-') {
+            "o" | "mattr" => respelled.extend(words.next()),
+            "" if text == "--" => respelled.extend(&mut words),
+            _ => {}
+        }
+    }
+    Ok(respelled)
 }

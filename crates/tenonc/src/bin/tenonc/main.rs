@@ -1,48 +1,68 @@
 //! The `tenonc` command.
 
 mod arguments;
+mod cc;
 mod commands;
 mod files;
+mod job_slots;
+mod llc_flags;
 
 use std::io::{Write, stderr};
 use std::process::ExitCode;
 
 use arguments::Arguments;
+use job_slots::JobSlots;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 fn main() -> ExitCode {
+    job_slots::connect();
     // The library reports a panic as an error, so the usual message is only for those who ask.
     if std::env::var_os("RUST_BACKTRACE").is_none() {
         std::panic::set_hook(Box::new(|_| {}));
     }
-    let arguments = match Arguments::read(std::env::args_os()) {
-        Ok(arguments) => arguments,
-        Err(message) => {
-            message.print().ok();
-            return if message.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
-        }
-    };
-    match run(&arguments) {
+    // What follows these is clang's command line, not ours.
+    if let Some(language) = std::env::args_os().nth(1).filter(|word| word == "cc" || word == "c++") {
+        return cc::run(language == "c++", std::env::args_os().skip(2));
+    }
+    match run() {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            writeln!(stderr(), "{error}").ok();
-            ExitCode::FAILURE
-        }
+        Err(error) => report(&*error),
     }
 }
 
-fn run(arguments: &Arguments) -> Outcome {
+fn report(error: &(dyn std::error::Error + 'static)) -> ExitCode {
+    match error.downcast_ref::<clap::Error>() {
+        // Help and the version come this way too.
+        Some(message) if message.print().is_ok() && !message.use_stderr() => return ExitCode::SUCCESS,
+        Some(_) => {}
+        None => drop(writeln!(stderr(), "{error}")),
+    }
+    ExitCode::FAILURE
+}
+
+fn run() -> Outcome {
+    let arguments = Arguments::read(std::env::args_os())?;
     let options = arguments.options()?;
     if let Some(command) = &arguments.command {
         return command.run(options);
     }
+    if arguments.asks_for_processors() {
+        return Ok(files::write(files::STANDARD.as_ref(), tenonc::processors(&options)?.as_bytes())?);
+    }
     let (name, input) = files::read(arguments.input())?;
-    let output = tenonc::compile(&name, input, &options, &mut stderr())?;
+    let output = compile(&name, input, options)?;
     if let Some(path) = arguments.output() {
         files::write(&path, output.bytes())?;
     }
     // Exiting frees it faster.
     std::mem::forget(output);
     Ok(())
+}
+
+/// Compiles on as many threads as the build that started us can spare.
+fn compile(name: &str, input: Vec<u8>, mut options: tenonc::Options) -> Result<tenonc::Output, tenonc::Error> {
+    let slots = options.threads.is_none().then(JobSlots::take).flatten();
+    options.threads = options.threads.or(slots.as_ref().map(JobSlots::threads));
+    tenonc::compile(name, input, &options, &mut stderr())
 }
