@@ -16,6 +16,7 @@ pub const TOOLS: &[&str] = &[
     "binutils",
     "gcc",
     "libc6-dev",
+    "chromium",
     "csmith",
     "libcsmith-dev",
     "make",

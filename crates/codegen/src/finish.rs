@@ -12,7 +12,7 @@ use crate::peephole::Peephole;
 pub struct Finisher {
     peephole: Peephole,
     merger: TailMerger,
-    frame: FrameBuilder,
+    pub(crate) frame: FrameBuilder,
     layout: Layout,
 }
 

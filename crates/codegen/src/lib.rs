@@ -5,6 +5,7 @@ pub mod calls;
 pub mod coverage;
 pub mod finish;
 pub mod frame;
+pub mod hindsight;
 pub mod intrinsics;
 pub mod layout;
 pub mod legalize;

@@ -48,6 +48,15 @@ pub struct Context<'a> {
     pub print_after: &'a [String],
 }
 
+impl<'a> Context<'a> {
+    pub(crate) fn for_selection(&self, coverage: &'a Coverage<'a>, symbol: SymbolId) -> select::Context<'a> {
+        let Self { isa, abi, module, reach, model, .. } = *self;
+        let flags = module.symbols[symbol].function().map(|info| info.flags).unwrap_or_default();
+        let optimize = self.optimize && !flags.contains(FunctionFlags::OPTIMIZE_NONE);
+        select::Context { isa, coverage, module, reach, model, optimize, abi }
+    }
+}
+
 /// Code from outside the pipeline, which may look at a function between passes, or change it.
 pub trait Hooks {
     fn after_reading(&mut self, function: &mut ir::Function) -> Result<()>;
@@ -59,16 +68,16 @@ pub trait Hooks {
 /// One thread's passes, whose buffers are reused from one function to the next.
 #[derive(Default)]
 pub struct Pipeline {
-    input: ir::Function,
-    legal: ir::Function,
-    machine: mir::Function,
+    pub(crate) input: ir::Function,
+    pub(crate) legal: ir::Function,
+    pub(crate) machine: mir::Function,
     aggregates: SplitAggregates,
     vectors: VectorLegalizer,
-    legalizer: Legalizer,
-    prepare: Prepare,
-    pub selector: Selector,
-    pub allocator: Allocator,
-    finisher: Finisher,
+    pub(crate) legalizer: Legalizer,
+    pub(crate) prepare: Prepare,
+    pub(crate) selector: Selector,
+    pub(crate) allocator: Allocator,
+    pub(crate) finisher: Finisher,
 }
 
 impl Pipeline {
@@ -81,10 +90,11 @@ impl Pipeline {
         watch: &mut Watch,
         hooks: &mut dyn Hooks,
     ) -> Result<&mut mir::Function> {
-        let Context { isa, abi, module, libcalls, reach, intrinsics, model, .. } = *context;
+        let Context { isa, abi, module, libcalls, reach, intrinsics, .. } = *context;
         let Self { input, legal, machine, prepare, .. } = self;
         let flags = module.symbols[symbol].function().map(|info| info.flags).unwrap_or_default();
-        let optimize = context.optimize && !flags.contains(FunctionFlags::OPTIMIZE_NONE);
+        let selection = context.for_selection(coverage, symbol);
+        let optimize = selection.optimize;
 
         context.bodies.read(module, symbol, input)?;
         watch.after_ir("read", context, input)?;
@@ -110,9 +120,8 @@ impl Pipeline {
         prepare.run(module, coverage, optimize, legal);
         watch.after_ir("prepare", context, legal)?;
 
-        let rules = select::Context { isa, coverage, module, reach, model, optimize, abi };
         self.selector
-            .run(&rules, legal, &prepare.cfg, &prepare.loops, &prepare.frequencies, machine)
+            .run(&selection, legal, &prepare.cfg, &prepare.loops, &prepare.frequencies, machine)
             .map_err(|error| context.intrinsics.advise(error, module, input))?;
         machine.frame.guard = guard;
         let mut after = |pass, function: &mut mir::Function| {

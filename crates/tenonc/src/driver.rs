@@ -105,7 +105,7 @@ pub(crate) struct Job<'a> {
     options: &'a Options,
     pub coverages: &'a [Coverage<'a>],
     pub passes: pipeline::Context<'a>,
-    output: emit::Context<'a>,
+    pub output: emit::Context<'a>,
 }
 
 #[derive(Default)]
@@ -116,6 +116,10 @@ struct Worker {
 }
 
 impl Job<'_> {
+    pub fn threads(&self) -> usize {
+        self.options.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+    }
+
     pub fn user_passes(&self, subtarget: usize) -> UserPasses<'_> {
         let pipeline::Context { isa, module, .. } = self.passes;
         UserPasses {
@@ -135,9 +139,8 @@ impl Job<'_> {
         watch: &mut Watch,
         log: &mut dyn Write,
     ) -> Result<Vec<Code>> {
-        let threads = options.threads.or_else(|| std::thread::available_parallelism().ok());
         let (results, workers) = workers::run(
-            threads.map_or(1, NonZeroUsize::get),
+            self.threads(),
             functions.len(),
             || Worker { watch: Watch::new(options.time_passes), ..Worker::default() },
             |worker, number| (self.compile(worker, functions[number]), std::mem::take(&mut worker.watch.printed)),

@@ -18,6 +18,7 @@ mod binary;
 mod blame;
 mod check;
 mod driver;
+mod explain;
 mod features;
 pub mod ir;
 mod machine;
@@ -31,9 +32,14 @@ mod workers;
 
 use std::{fmt, io};
 
+pub use explain::{Explanation, Question};
 pub use machine::Extension;
 pub use module::{Linkage, Module};
 pub use options::{FileType, FramePointer, Options, RelocationModel};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;
 
 /// Compiles a module of LLVM text or bitcode. `name` stands for it in messages.
 ///
@@ -43,6 +49,14 @@ pub fn compile(name: &str, input: Vec<u8>, options: &Options, log: &mut dyn io::
 }
 
 /// Checks [`Options::extensions`] against the target. Warnings, and a summary, go to `log`.
+///
+/// ```
+/// # let mut options = tenonc::Options::default();
+/// # options.triple = Some("x86_64-linux-gnu".to_owned());
+/// options.extensions.push(tenonc::Extension::new("bad.isa", "version 1\nextends x86_64\ninst {"));
+/// assert!(tenonc::check(&options, &mut std::io::sink()).unwrap_err().to_string().contains("bad.isa:3"));
+/// # Ok::<(), tenonc::Error>(())
+/// ```
 pub fn check(options: &Options, log: &mut dyn io::Write) -> Result<(), Error> {
     blame::catch_panic(|| check::check(options, log)).map_err(Error)
 }
@@ -53,6 +67,16 @@ pub fn processors(options: &Options) -> Result<String, Error> {
 }
 
 /// Lists the code of an ELF file, whose header chooses the target. `syntax` names a dialect, such as `intel`.
+///
+/// ```
+/// # let mut options = tenonc::Options::default();
+/// # options.triple = Some("x86_64-linux-gnu".to_owned());
+/// options.file_type = tenonc::FileType::Object;
+/// let source = "define i32 @answer() { ret i32 42 }";
+/// let object = tenonc::compile("answer.ll", source.into(), &options, &mut std::io::stderr())?;
+/// assert!(tenonc::disassemble("answer.o", object.bytes(), Some("intel"), &options)?.contains("eax, 42"));
+/// # Ok::<(), tenonc::Error>(())
+/// ```
 pub fn disassemble(name: &str, object: &[u8], syntax: Option<&str>, options: &Options) -> Result<String, Error> {
     blame::catch_panic(|| binary::disassemble(name, object, syntax, options)).map_err(Error)
 }

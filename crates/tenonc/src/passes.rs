@@ -27,6 +27,21 @@ impl Options {
     ///
     /// Functions are compiled on several threads, in no fixed order. The output is the same for any number of
     /// threads as long as what the pass does to a function depends on that function alone.
+    ///
+    /// ```
+    /// let mut options = tenonc::Options::default();
+    /// options.add_ir_pass("no-division", |function| {
+    ///     let mut all = function.blocks().into_iter().flat_map(|block| function.instructions(block));
+    ///     match all.any(|value| function.op(value) == tenonc::ir::Op::UDiv) {
+    ///         true => Err(tenonc::Error::new("it divides")),
+    ///         false => Ok(()),
+    ///     }
+    /// });
+    /// let source = "define i32 @f(i32 %a, i32 %b) { %c = udiv i32 %a, %b ret i32 %c }";
+    /// let outcome = tenonc::compile("f.ll", source.into(), &options, &mut std::io::stderr());
+    /// assert!(outcome.is_err_and(|error| error.to_string().contains("it divides")));
+    /// # Ok::<(), tenonc::Error>(())
+    /// ```
     pub fn add_ir_pass(
         &mut self,
         name: &str,
@@ -36,6 +51,18 @@ impl Options {
     }
 
     /// Runs `pass` on each function's machine code at `point`. Otherwise it is like [`Self::add_ir_pass`].
+    ///
+    /// ```
+    /// # let mut options = tenonc::Options::default();
+    /// # options.triple = Some("x86_64-linux-gnu".to_owned());
+    /// options.add_machine_pass("pad", tenonc::mir::Point::AfterFraming, |function| {
+    ///     let first = function.instructions().next().map(|instruction| instruction.position());
+    ///     first.map_or(Ok(()), |first| function.insert_before(first, "nop", &[], &[]))
+    /// });
+    /// let output = tenonc::compile("f.ll", "define void @f() { ret void }".into(), &options, &mut std::io::stderr())?;
+    /// assert!(String::from_utf8_lossy(output.bytes()).contains("nop"));
+    /// # Ok::<(), tenonc::Error>(())
+    /// ```
     pub fn add_machine_pass(
         &mut self,
         name: &str,

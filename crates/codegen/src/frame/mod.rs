@@ -11,7 +11,7 @@ mod wrap;
 
 use smallvec::SmallVec;
 use tenonc_ir::cfg::{Cfg, Loops};
-use tenonc_ir::{Block, Error, FunctionFlags, Module, Result, Table};
+use tenonc_ir::{Block, Error, FunctionFlags, Module, Result, SlotId, Table};
 use tenonc_isa::{Effects, Isa, Opcode, PhysReg, UnitSet};
 use tenonc_mir::{Anchor, Frame, Function, Input, Inst, MemoryReference, Object, Operand, Reg, SlotKind, UnwindOp};
 
@@ -102,6 +102,7 @@ pub struct FrameBuilder {
     is_framed: Table<Block, bool>,
     prologue: Vec<Inst>,
     epilogue: Vec<Inst>,
+    plan: Option<Plan>,
 }
 
 impl FrameBuilder {
@@ -150,7 +151,22 @@ impl FrameBuilder {
         }
         self.resolve_slots(&plan, function)?;
         self.insert(isa, &plan, start, function);
+        self.plan = Some(plan);
         Ok(())
+    }
+
+    /// Where a slot of the last function ended up, unless nothing used it.
+    pub(crate) fn address_of(&self, function: &Function, slot: SlotId) -> Option<(PhysReg, i64)> {
+        Some(self.locate(self.plan.as_ref().filter(|_| self.slots.is_used(slot))?, &function.frame, slot))
+    }
+
+    fn locate(&self, plan: &Plan, frame: &Frame, slot: SlotId) -> (PhysReg, i64) {
+        let ((base, start), offset) = match frame.slots[slot].kind {
+            SlotKind::Incoming(offset) => (plan.incoming, offset.into()),
+            // The busiest slots come first, and belong at the end that is nearer to the register.
+            _ => (plan.locals, self.slots.offset(slot, plan.locals.1 < 0 && frame.guard.is_none()) as i64),
+        };
+        (base, i64::from(start) + offset)
     }
 
     fn analyze(&mut self, function: &Function) {
@@ -163,12 +179,8 @@ impl FrameBuilder {
         for &position in self.slots.mentions() {
             let Operand::Address(address) = &mut function.operands[position as usize] else { continue };
             let Anchor::Slot(slot) = address.anchor else { continue };
-            let ((base, start), offset) = match function.frame.slots[slot].kind {
-                SlotKind::Incoming(offset) => (plan.incoming, offset.into()),
-                // The busiest slots come first, and belong at the end that is nearer to the register.
-                _ => (plan.locals, self.slots.offset(slot, plan.locals.1 < 0 && function.frame.guard.is_none()) as i64),
-            };
-            address.displacement = i32::try_from(i64::from(start) + offset + i64::from(address.displacement))
+            let (base, offset) = self.locate(plan, &function.frame, slot);
+            address.displacement = i32::try_from(offset + i64::from(address.displacement))
                 .map_err(|_| Error::new("an address lies more than 2 GiB from the stack frame"))?;
             (address.base, address.anchor) = (base.into(), Anchor::None);
         }

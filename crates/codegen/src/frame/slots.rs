@@ -57,6 +57,10 @@ impl Slots {
         }
     }
 
+    pub fn is_used(&self, slot: SlotId) -> bool {
+        self.rooms.get(slot).is_some_and(|room| room.uses > 0)
+    }
+
     pub fn mentions(&self) -> &[u32] {
         &self.mentions
     }

@@ -9,7 +9,7 @@
 use tenonc_ir::{Flags, Op, Span, Type, TypeKind, Value};
 
 use super::build::Node;
-use super::{Rebuilder, Values};
+use super::{Legalizer, Rebuilder, Tables, Values};
 
 /// Set in the number of a composite, whose other bits index the table of them.
 const COMPOSITE: u32 = 1 << 31;
@@ -57,6 +57,25 @@ enum Form {
     Promoted(Value, Upper),
     /// Lowest first.
     Split(Span),
+}
+
+impl Legalizer {
+    /// The values of the last output that hold `value` of the last input, lowest part first.
+    pub(crate) fn counterparts(&self, value: Value) -> Vec<Value> {
+        self.tables.values.get(value).map_or_else(Vec::new, |&value| self.tables.leaves(value))
+    }
+}
+
+impl Tables {
+    fn leaves(&self, value: Value) -> Vec<Value> {
+        if !is_composite(value) {
+            return Vec::from_iter(value.get());
+        }
+        match self.composites[(value.0 & !COMPOSITE) as usize].form {
+            Form::Promoted(container, _) => self.leaves(container),
+            Form::Split(parts) => self.parts[parts.range()].iter().flat_map(|&part| self.leaves(part)).collect(),
+        }
+    }
 }
 
 /// The integer register types of up to 64 bits: bit `n` is set for a width of `n + 1`.

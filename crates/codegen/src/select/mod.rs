@@ -13,6 +13,8 @@ mod flags;
 mod jump_tables;
 mod matcher;
 mod memory;
+mod near_miss;
+mod review;
 mod search;
 mod site;
 mod steps;
@@ -25,6 +27,7 @@ use tenonc_mir::{self as mir, Slot, SlotKind};
 use crate::calls::{self, Abi};
 use crate::coverage::Coverage;
 pub use memory::may_alias;
+pub use near_miss::{NearMiss, Sought};
 pub use site::Site;
 
 #[derive(Clone, Copy)]

@@ -8,6 +8,12 @@ use tenonc_ir as inner;
 use crate::Error;
 
 /// The type of a value or an operand. It displays and parses as descriptions spell it: `i32`, `f64`, `f32x4`, `ptr`.
+///
+/// ```
+/// let vector: tenonc::ir::Type = "f32x4".parse()?;
+/// assert_eq!((vector.lanes(), vector.bits()), (Some(4), Some(128)));
+/// # Ok::<(), tenonc::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type(pub(crate) inner::Type);
 

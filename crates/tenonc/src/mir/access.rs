@@ -38,6 +38,22 @@ pub struct Address<'a> {
 
 impl<'a> Instruction<'a> {
     /// Its loads, then its stores.
+    ///
+    /// ```
+    /// # let mut options = tenonc::Options::default();
+    /// # options.triple = Some("x86_64-linux-gnu".to_owned());
+    /// options.add_machine_pass("look", tenonc::mir::Point::AfterFraming, |function| {
+    ///     let load = function.instructions().next().unwrap();
+    ///     let access = load.accesses().next().unwrap();
+    ///     let address = access.address().unwrap();
+    ///     assert_eq!(function.register_name(address.base().unwrap()), "rdi");
+    ///     assert_eq!((address.offset(), access.width()), (12, 4));
+    ///     Ok(())
+    /// });
+    /// let source = "define i32 @f(ptr %p) { %q = getelementptr i32, ptr %p, i64 3 %x = load i32, ptr %q ret i32 %x }";
+    /// tenonc::compile("f.ll", source.into(), &options, &mut std::io::stderr())?;
+    /// # Ok::<(), tenonc::Error>(())
+    /// ```
     pub fn accesses(&self) -> impl Iterator<Item = Access<'a>> + use<'a> {
         let instruction = *self;
         self.code.accesses(self.context.isa, self.inst()).map(move |inner| Access { instruction, inner })

@@ -58,6 +58,13 @@ impl Function<'_> {
         })
     }
 
+    /// Leaves a note that [`crate::Module::explain`] shows under the IR of the instruction at `position`.
+    pub fn remark(&mut self, position: Position, text: impl std::fmt::Display) -> Result<(), Error> {
+        let origin = self.neighbour(position, Side::Before).map_err(Error)?.origin;
+        self.code.remarks.add("a user's pass", origin, text);
+        Ok(())
+    }
+
     /// The physical register that the description calls `name`.
     pub fn register(&self, name: &str) -> Result<Register, Error> {
         let isa = self.context.isa;

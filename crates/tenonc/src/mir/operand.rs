@@ -76,6 +76,20 @@ impl<'a> Instruction<'a> {
     }
 
     /// The operand that the description calls `name`.
+    ///
+    /// ```
+    /// # let mut options = tenonc::Options::default();
+    /// # options.triple = Some("x86_64-linux-gnu".to_owned());
+    /// options.add_machine_pass("look", tenonc::mir::Point::AfterFraming, |function| {
+    ///     let load = function.instructions().next().unwrap();
+    ///     assert_eq!(load.operand("d").unwrap().ty(), tenonc::ir::Type::I32);
+    ///     assert_eq!(load.operand("m").unwrap().address().unwrap().to_string(), "[rdi+12]");
+    ///     Ok(())
+    /// });
+    /// let source = "define i32 @f(ptr %p) { %q = getelementptr i32, ptr %p, i64 3 %x = load i32, ptr %q ret i32 %x }";
+    /// tenonc::compile("f.ll", source.into(), &options, &mut std::io::stderr())?;
+    /// # Ok::<(), tenonc::Error>(())
+    /// ```
     pub fn operand(&self, name: &str) -> Option<Operand<'a>> {
         self.operands().find(|operand| operand.name() == Some(name))
     }

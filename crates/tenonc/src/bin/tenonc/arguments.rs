@@ -79,11 +79,11 @@ pub struct Arguments {
     data_sections: bool,
 
     /// Which functions keep a frame pointer, besides those that ask for one
-    #[arg(long, value_name = "WHICH", default_value = "none")]
+    #[arg(long, global = true, value_name = "WHICH", default_value = "none")]
     frame_pointer: Keep,
 
     /// How many functions to compile at once [default: one for each core]
-    #[arg(long, value_name = "N")]
+    #[arg(long, global = true, value_name = "N")]
     threads: Option<NonZeroUsize>,
 
     /// Report the time that each pass takes

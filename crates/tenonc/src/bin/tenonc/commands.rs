@@ -20,6 +20,8 @@ pub enum Command {
     Header(Generated),
     /// Write a C file that executes the extensions' instructions from their traps
     Runtime(Generated),
+    /// Show what each IR instruction and value became, and why
+    Explain(crate::explain::Explain),
     /// List the code of an ELF file
     Dis {
         /// The object file; `-` is standard input
@@ -59,6 +61,7 @@ impl Command {
         match self {
             Self::Header(file) => file.write(options, tenonc::header),
             Self::Runtime(file) => file.write(options, tenonc::runtime),
+            Self::Explain(explain) => explain.run(&options),
             Self::Dis { file, syntax, output } => {
                 let (name, object) = crate::files::read(file)?;
                 let listing = tenonc::disassemble(&name, &object, syntax.as_deref(), &options)?;

@@ -3,6 +3,7 @@
 mod arguments;
 mod cc;
 mod commands;
+mod explain;
 mod files;
 mod job_slots;
 mod llc_flags;

@@ -1,0 +1,108 @@
+//! What became of the last function that a pipeline compiled, in terms of that function as read.
+//!
+//! It is all worked out afterwards from the buffers that the passes leave behind, so it cannot change the code, and
+//! costs nothing unless it is asked for.
+
+use tenonc_ir::{Function, SlotId, Table, Value};
+use tenonc_isa::{Outcome, PhysReg, RuleId};
+
+use crate::coverage::Coverage;
+use crate::pipeline::{Context, Pipeline};
+use crate::select::{NearMiss, Sought};
+
+/// One use of a rule.
+pub struct Application {
+    /// The origin that its machine instructions have.
+    pub place: Value,
+    pub rule: RuleId,
+    /// The instruction that it was chosen for, and the others whose work it does.
+    pub root: Value,
+    pub covered: Vec<Value>,
+}
+
+/// Where a value is kept.
+#[derive(Clone, Default)]
+pub struct Home {
+    pub registers: Vec<PhysReg>,
+    pub slots: Vec<SlotId>,
+    pub is_in_flags: bool,
+}
+
+pub struct Hindsight {
+    pub applications: Vec<Application>,
+    pub homes: Table<Value, Home>,
+    /// Where each slot of the frame ended up, unless nothing used it.
+    pub slots: Table<SlotId, Option<(PhysReg, i64)>>,
+    pub near_misses: Vec<NearMiss>,
+}
+
+impl Pipeline {
+    /// From now on, passes keep their remarks.
+    pub fn want_remarks(&mut self) {
+        self.machine.remarks.are_wanted = true;
+    }
+
+    /// `context` and `coverage` are those of the last run, which succeeded. `describe` words an instruction.
+    pub fn hindsight(
+        &self,
+        context: &Context<'_>,
+        coverage: &Coverage<'_>,
+        sought: Option<&Sought<'_>>,
+        describe: &dyn Fn(Value) -> String,
+    ) -> Hindsight {
+        let Self { input, legal, machine, .. } = self;
+        let selection = context.for_selection(coverage, input.symbol);
+        let review = self.selector.review(&selection, legal, &self.prepare);
+        let mut homes = Table::<Value, Home>::default();
+        homes.reset(input.values.len(), Home::default());
+        for (origin, part) in parts(input) {
+            for register in self.legalizer.counterparts(part).into_iter().filter_map(|value| review.register(value)) {
+                let (found, home) = (self.allocator.whereabouts(register), &mut homes[origin]);
+                found.registers.into_iter().for_each(|register| add_new(&mut home.registers, register));
+                found.slot.into_iter().for_each(|slot| add_new(&mut home.slots, slot));
+            }
+        }
+        let mut applications = Vec::new();
+        for covering in &review.coverings {
+            let (place, root) = (legal[covering.place].origin, legal[covering.root].origin);
+            let is_condition = matches!(covering.pattern.outcomes.first(), Some(Outcome::Condition(_)));
+            if is_condition && homes.get(root).is_some() {
+                homes[root].is_in_flags = true;
+            }
+            let covered = covering.covered.iter().map(|&value| legal[value].origin).collect();
+            applications.push(Application { place, rule: covering.rule(), root, covered });
+        }
+        Hindsight {
+            applications,
+            homes,
+            slots: machine.frame.slots.keys().map(|slot| self.finisher.frame.address_of(machine, slot)).collect(),
+            near_misses: sought.map_or_else(Vec::new, |sought| review.near_misses(sought, describe)),
+        }
+    }
+}
+
+/// Pairs of a value as read and one that holds all or part of it, now that aggregates and vectors are split: itself,
+/// and whatever was made for it and is used by something else.
+fn parts(function: &Function) -> Vec<(Value, Value)> {
+    let mut parts = Vec::new();
+    for block in function.blocks() {
+        parts.extend(function.params(block).iter().map(|&param| (function[param].origin, param)));
+        for user in function.insts(block) {
+            parts.extend((function[user].origin == user).then_some((user, user)));
+            let is_foreign = |arg: &&Value| function[**arg].origin != function[user].origin;
+            parts.extend(function.args(user).iter().filter(is_foreign).map(|&arg| (function[arg].origin, arg)));
+        }
+        let passed = function.edges(block).iter().flat_map(|edge| function.edge_args(edge));
+        parts.extend(passed.map(|&arg| (function[arg].origin, arg)));
+    }
+    parts.retain(|part| !part.0.is_none());
+    parts.sort_unstable();
+    parts.dedup();
+    parts
+}
+
+fn add_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}
