@@ -18,6 +18,9 @@ const HIDDEN_SAVING: i16 = 40;
 pub struct Coverage<'a> {
     isa: &'a Isa,
     features: Features,
+    /// A position in `Isa::models`.
+    model: usize,
+    timings: OnceLock<Box<[OnceLock<Box<tenonc_isa::Timing>>]>>,
     register_types: Vec<Type>,
     /// One for each of `register_types`.
     classes: Vec<ClassId>,
@@ -74,7 +77,37 @@ impl<'a> Coverage<'a> {
             isa.classes.keys().take(id.index()).find(|&other| includes(other)).unwrap_or(id)
         });
         let candidates = (0..=isa.patterns.len() + isa.condition_patterns.len()).map(|_| OnceLock::new()).collect();
-        Self { isa, features, register_types, classes, enclosing: enclosing.collect(), lists, candidates }
+        Self {
+            isa,
+            features,
+            model: 0,
+            timings: OnceLock::new(),
+            register_types,
+            classes,
+            enclosing: enclosing.collect(),
+            lists,
+            candidates,
+        }
+    }
+
+    /// Tunes for the processor whose model has this position in [`Isa::models`].
+    #[must_use]
+    pub fn tuned(self, model: usize) -> Self {
+        Self { model, ..self }
+    }
+
+    pub fn model_position(&self) -> usize {
+        self.model
+    }
+
+    pub fn model(&self) -> &'a tenonc_isa::Model {
+        self.isa.model(self.model)
+    }
+
+    #[inline]
+    pub fn timing(&self, opcode: tenonc_isa::Opcode) -> &tenonc_isa::Timing {
+        let timings = self.timings.get_or_init(|| self.isa.instructions.keys().map(|_| OnceLock::new()).collect());
+        timings[opcode.index()].get_or_init(|| Box::new(self.model().timing(self.isa, opcode)))
     }
 
     pub fn features(&self) -> Features {

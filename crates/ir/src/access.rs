@@ -71,7 +71,11 @@ impl Access {
         /// A block copy or fill that may not become a call.
         is_always_inline, with_always_inline: bool = 23, 1, |bits| bits != 0;
         address_space, with_address_space: u32 = 24, 17, |bits| bits as u32;
+        /// Numbers one of the function's [`crate::AliasTags`]. 0 promises nothing.
+        alias_tag, with_alias_tag: u32 = 44, 20, |bits| bits as u32;
     }
+
+    pub const MAX_ALIAS_TAG: u32 = (1 << 20) - 1;
 
     /// A plain access; `align` is a power of two.
     pub fn aligned(align: u64) -> Self {

@@ -5,6 +5,7 @@
 //! as read and after legalization; `docs/architecture.md` lists what the second form promises.
 
 mod access;
+mod alias;
 mod builder;
 mod call;
 pub mod cfg;
@@ -21,6 +22,7 @@ mod types;
 mod verify;
 
 pub use access::{Access, Ordering, RmwOp};
+pub use alias::{AliasScope, AliasTag, AliasTags, TypePath};
 pub use builder::Builder;
 pub use call::{CallFlags, CallSite, Convention, InlineAsm, Param, ParamFlags, Signature};
 pub use entity::{Entity, Span, Table};

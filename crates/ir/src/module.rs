@@ -132,6 +132,7 @@ pub struct FunctionInfo {
     pub call_flags: CallFlags,
     pub frame_pointer: FramePointer,
     pub target_cpu: Option<std::sync::Arc<str>>,
+    pub tune_cpu: Option<std::sync::Arc<str>>,
     pub target_features: Option<std::sync::Arc<str>>,
     pub personality: Option<SymbolId>,
 }

@@ -48,6 +48,7 @@ pub struct FunctionAttributes {
     pub call_flags: CallFlags,
     pub frame_pointer: FramePointer,
     pub target_cpu: Option<Arc<str>>,
+    pub tune_cpu: Option<Arc<str>>,
     pub target_features: Option<Arc<str>>,
 }
 
@@ -77,6 +78,7 @@ impl FunctionAttributes {
         match (key, value) {
             (b"frame-pointer", b"all") => self.frame_pointer = FramePointer::All,
             (b"frame-pointer", b"non-leaf" | b"non-leaf-no-reserve") => self.frame_pointer = FramePointer::NonLeaf,
+            (b"tune-cpu", _) => self.tune_cpu = Some(String::from_utf8_lossy(value).into()),
             (b"target-cpu", _) => self.target_cpu = Some(String::from_utf8_lossy(value).into()),
             (b"target-features", _) => self.target_features = Some(String::from_utf8_lossy(value).into()),
             (b"no-jump-tables", b"true") => self.flags |= FunctionFlags::NO_JUMP_TABLES,
@@ -91,6 +93,7 @@ impl FunctionAttributes {
         self.flags |= other.flags;
         self.call_flags |= other.call_flags;
         self.frame_pointer = self.frame_pointer.max(other.frame_pointer);
+        self.tune_cpu = other.tune_cpu.clone().or(self.tune_cpu.take());
         self.target_cpu = other.target_cpu.clone().or(self.target_cpu.take());
         self.target_features = other.target_features.clone().or(self.target_features.take());
     }

@@ -3,6 +3,7 @@
 //! `text` and `bitcode` only decode. What an LLVM construct means in Tenon's IR is written once, in the modules
 //! that they share: `lower` for function bodies, `data` for initializers, `symbols` and `attributes` for the rest.
 
+mod alias;
 mod attributes;
 mod bitcode;
 mod constant;

@@ -57,6 +57,7 @@ pub fn function(
         call_flags,
         frame_pointer: attributes.frame_pointer,
         target_cpu: attributes.target_cpu,
+        tune_cpu: attributes.tune_cpu,
         target_features: attributes.target_features,
         personality: None,
     }

@@ -54,6 +54,9 @@ pub struct Frame {
     // Allocation fills this in.
     /// Every register that the function's own instructions write, clobbers included.
     pub written: UnitSet,
+
+    /// Set once slots whose lifetimes do not overlap have been given the same memory.
+    pub shares_slots: bool,
 }
 
 /// A change to the rule for finding the caller's frame. The canonical frame address, CFA, is DWARF's.

@@ -90,6 +90,7 @@ pub struct Function {
     pub layout: Vec<Block>,
     pub vregs: Table<VReg, VirtualReg>,
     pub frame: Frame,
+    pub alias_tags: tenonc_ir::AliasTags,
 
     pub operands: Vec<Operand>,
     pub references: Vec<MemoryReference>,

@@ -28,6 +28,8 @@ pub enum Object {
     Symbol(SymbolId),
     /// What a `noalias` parameter, by position, points to.
     Parameter(u32),
+    /// What any other parameter points to.
+    Argument,
     /// The constant pool, a jump table or a table of the linker's.
     Constant,
     /// Outgoing arguments and saved registers.

@@ -4,6 +4,7 @@
 //! [`tenonc_isa::Isa`].
 
 mod access;
+mod alias;
 mod frame;
 mod function;
 mod inst;
@@ -13,6 +14,7 @@ mod remark;
 mod verify;
 
 pub use access::{MemoryAccess, Place};
+pub use alias::{Footprint, may_overlap};
 pub use frame::{Frame, Slot, SlotKind, UnwindOp};
 pub use function::{BlockData, Constant, Edge, Function, InlineAsm, JumpTable, Stage, VirtualReg};
 pub use inst::{Input, Inst, MemoryReference, Object};

@@ -94,7 +94,7 @@ impl MemoryReference {
         fmt::from_fn(move |f| {
             write!(f, "{} bytes", self.bytes)?;
             match self.object {
-                Object::Unknown => Ok(()),
+                Object::Unknown | Object::Argument => Ok(()),
                 Object::Slot(slot) => write!(f, " of {slot}"),
                 Object::Symbol(symbol) => write!(f, " of {}", Anchor::Symbol(symbol).display(module)),
                 Object::Parameter(position) => write!(f, " of parameter {position}"),

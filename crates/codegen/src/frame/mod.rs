@@ -125,6 +125,7 @@ impl FrameBuilder {
         if shares {
             self.analyze(function);
             self.slots.share(function, self.loops.order());
+            function.frame.shares_slots = true;
         }
         let (local_bytes, align) = self.slots.place(function);
         if local_bytes.saturating_add(function.frame.outgoing_bytes.into()).saturating_add(align) > MAX_BYTES {

@@ -7,7 +7,7 @@ use std::hash::{Hash, Hasher};
 use rustc_hash::FxHasher;
 use tenonc_ir::Block;
 use tenonc_isa::{Isa, Opcode};
-use tenonc_mir::{Function, Inst};
+use tenonc_mir::{Function, Inst, MemoryReference, Object};
 
 use super::branches::falls_off;
 
@@ -56,6 +56,14 @@ fn merge(isa: &Isa, function: &mut Function, group: impl Iterator<Item = Block> 
     for block in group {
         let data = &mut function.blocks[block];
         let (ending, frequency) = (data.insts.split_off(data.insts.len() - length), data.frequency);
+        // What was known of each block's accesses does not hold for the others'.
+        for position in ending.iter().flat_map(|inst| inst.references.range()) {
+            let reference = function.references[position];
+            if !function.is_spill(&reference) {
+                let access = reference.access.with_alias_tag(0).with_invariant(false).with_align_log2(0);
+                function.references[position] = MemoryReference { access, object: Object::Unknown, ..reference };
+            }
+        }
         function.blocks[shared].insts = ending;
         function.blocks[shared].frequency += frequency;
         function.edges_mut(block)[0].target = shared;
@@ -80,8 +88,12 @@ fn common_length(function: &Function, a: Block, b: Block) -> usize {
     if function.edges(a)[0].target != function.edges(b)[0].target {
         return 0;
     }
+    let orderings = |inst: &Inst| function.references(inst).iter().map(|reference| reference.access.is_plain());
     let is_same = |(a, b): &(&Inst, &Inst)| {
-        a.opcode == b.opcode && a.opcode != Opcode::INLINE_ASM && function.operands(a) == function.operands(b)
+        a.opcode == b.opcode
+            && a.opcode != Opcode::INLINE_ASM
+            && function.operands(a) == function.operands(b)
+            && orderings(a).eq(orderings(b))
     };
     function.blocks[a].insts.iter().rev().zip(function.blocks[b].insts.iter().rev()).take_while(is_same).count()
 }

@@ -148,6 +148,7 @@ impl<'a> Rebuilder<'a> {
         let Legalizer { cfg, tables } = legalizer;
         tables.reset(input, context.optimize);
         output.clear(input.symbol);
+        output.alias_tags = input.alias_tags.clone();
         for &slot in input.slots.values() {
             output.slots.push(slot);
         }

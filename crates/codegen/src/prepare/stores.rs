@@ -92,6 +92,7 @@ fn merge_run(context: Context<'_>, function: &mut Function, run: &mut Run) {
                 function.remove(piece.store);
             }
             function.args_mut(first.store)[1] = function.constant(Type::int(8 * size as u32), bits);
+            function[first.store].imm = function[first.store].access().with_alias_tag(0).0;
             function.insert_before(position, first.store);
         }
         rest = &rest[count..];

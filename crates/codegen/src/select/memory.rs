@@ -1,7 +1,7 @@
 //! What accesses touch, and whether one may be done later than the IR says.
 
-use tenonc_ir::{Flags, Function, Module, Op, Ordering, ParamFlags, SymbolKind, Value};
-use tenonc_mir::Object;
+use tenonc_ir::{Flags, Function, Module, Op, Ordering, ParamFlags, SymbolId, Value};
+use tenonc_mir::{Footprint, Object, may_overlap};
 
 use super::Input;
 use super::facts::Facts;
@@ -28,7 +28,7 @@ pub(super) fn object(function: &Function, mut address: Value) -> Object {
                 if param.is_some_and(|param| param.flags.contains(ParamFlags::NO_ALIAS)) {
                     return Object::Parameter(inst.imm as u32);
                 }
-                break;
+                return Object::Argument;
             }
             _ => break,
         }
@@ -36,14 +36,14 @@ pub(super) fn object(function: &Function, mut address: Value) -> Object {
     Object::Unknown
 }
 
-/// The bytes that an access touches: from `base + offset`, where a symbol stands for its own start.
-struct Extent {
-    base: Value,
-    offset: i64,
-    bytes: i64,
+/// Where an address starts from.
+#[derive(PartialEq)]
+enum Base {
+    Value(Value),
+    Symbol(SymbolId),
 }
 
-fn extent(module: &Module, function: &Function, access: Value) -> Extent {
+fn footprint(module: &Module, function: &Function, access: Value) -> Footprint<Base> {
     let ty = function.ty(if function[access].op == Op::Store { function.arg(access, 1) } else { access });
     let (mut base, mut offset) = (function.arg(access, 0), 0);
     if matches!(function[base].op, Op::Add | Op::PtrAdd)
@@ -51,29 +51,24 @@ fn extent(module: &Module, function: &Function, access: Value) -> Extent {
     {
         (base, offset) = (function.arg(base, 0), constant);
     }
-    if function[base].op == Op::Symbol {
-        offset = offset.wrapping_add(function[base].symbol().1.into());
+    let start = match function[base].symbol() {
+        (symbol, within) if function[base].op == Op::Symbol => {
+            (Base::Symbol(symbol), offset.wrapping_add(within.into()))
+        }
+        _ => (Base::Value(base), offset),
+    };
+    Footprint {
+        start: Some(start),
+        bytes: module.types.store_size(ty).try_into().unwrap_or(u32::MAX),
+        object: object(function, function.arg(access, 0)),
+        access: function[access].access(),
     }
-    Extent { base, offset, bytes: module.types.store_size(ty) as i64 }
 }
 
 /// Whether two loads or stores may touch the same byte, in a function as read or in legal form.
 pub fn may_alias(module: &Module, function: &Function, first: Value, second: Value) -> bool {
-    if function[first].access().address_space() != function[second].access().address_space() {
-        return true;
-    }
-    let (a, b) = (extent(module, function, first), extent(module, function, second));
-    let (left, right) = (&function[a.base], &function[b.base]);
-    if a.base == b.base || left.op == Op::Symbol && right.op == Op::Symbol && left.symbol().0 == right.symbol().0 {
-        let distance = b.offset.wrapping_sub(a.offset);
-        return -b.bytes < distance && distance < a.bytes;
-    }
-    let is_variable = |symbol| matches!(module.symbols[symbol].kind, SymbolKind::Variable(_));
-    match [first, second].map(|access| object(function, function.arg(access, 0))) {
-        [Object::Unknown, _] | [_, Object::Unknown] => true,
-        [Object::Symbol(a), Object::Symbol(b)] => a == b || !is_variable(a) || !is_variable(b),
-        [a, b] => a == b,
-    }
+    let [first, second] = [first, second].map(|access| footprint(module, function, access));
+    may_overlap(module, &function.alias_tags, &first, &second)
 }
 
 /// Whether two instructions, neither of them pure, must stay in order.

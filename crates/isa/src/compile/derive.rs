@@ -105,6 +105,14 @@ pub fn access(semantics: &Semantics, id: NodeId) -> AccessInfo {
     info
 }
 
+/// A node as a sum of operands, each with a factor, and a constant.
+pub fn linear(semantics: &Semantics, id: NodeId) -> Option<(Vec<(u8, i64)>, i64)> {
+    let (direction, ty) = (Direction::Read, semantics.node(id).ty);
+    let mut sum = AccessInfo { direction, ty, align: 1, terms: Vec::new(), register: None, offset: 0 };
+    add_terms(semantics, id, 1, &mut sum)?;
+    sum.register.is_none().then_some((sum.terms, sum.offset))
+}
+
 fn add_terms(semantics: &Semantics, id: NodeId, factor: i64, info: &mut AccessInfo) -> Option<()> {
     let node = semantics.node(id);
     let mut add = |index: usize, factor: i64| add_terms(semantics, node.args[index], factor, info);

@@ -114,6 +114,11 @@ impl Compiler {
                 || place.fault("an intrinsic's operands are registers, immediates and addresses, and it cannot branch");
             self.isa.intrinsics.push(intrinsic.ok_or_else(unfit)?);
         }
+        instruction.transfer = super::transfer::transfer(&self.isa, &semantics, &instruction);
+        instruction.groups = super::model::groups(&self.isa, &semantics, &instruction);
+        if instruction.transfer.as_ref().is_some_and(crate::Transfer::is_compound) {
+            self.isa.compound_transfers.push(opcode);
+        }
         self.isa.instructions.push(instruction.into());
         self.isa.semantics.push(semantics.into());
         self.isa.instruction_names.push(name.clone().into());
@@ -175,7 +180,10 @@ impl Compiler {
             }
             "requires" => instruction.features |= self.features(&clause.values)?,
             "cost" => instruction.cost = self.cost(clause.only()?)?,
-            "latency" => instruction.latency = self.number(clause.only()?, 0..=10_000)? as u16,
+            "latency" => {
+                instruction.latency = self.number(clause.only()?, 0..=10_000)? as u16;
+                instruction.overrules_models = self.definitions.files > 0;
+            }
             "manual" => instruction.is_manual = true,
             _ => return Err(clause.unknown(&CLAUSES)),
         }

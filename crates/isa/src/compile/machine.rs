@@ -38,6 +38,7 @@ impl Compiler {
             "state" | "flag" => self.declare_state(name, declaration),
             "condition" => self.declare_condition(name, declaration),
             "symbol" => self.symbol(name, declaration),
+            "timing" => Err(declaration.keyword.place.fault("a timing belongs inside a `model`")),
             _ => Err(declaration.keyword.place.fault("a form belongs inside an `address`")),
         }
     }

@@ -12,10 +12,12 @@ mod job;
 mod legal;
 mod machine;
 mod meaning;
+mod model;
 mod pairs;
 mod relate;
 mod respell;
 mod rule;
+mod transfer;
 mod tree;
 mod unreachable;
 mod value;
@@ -99,6 +101,7 @@ impl Default for Compiler {
     /// Starts a machine from nothing.
     fn default() -> Self {
         let mut isa = Isa { jump: Opcode::NONE, ..Isa::default() };
+        isa.models.push((vec!["generic".to_owned()], crate::Lazy::default()));
         for name in Opcode::PSEUDO_NAMES {
             isa.instructions.push(Instruction::default().into());
             isa.semantics.push(Semantics::default().into());
@@ -285,6 +288,7 @@ impl Compiler {
             match declaration.keyword.text.as_str() {
                 "inst" => this.instructions(name, declaration),
                 "rule" => this.rule(name, declaration),
+                "model" => this.model(name, declaration),
                 "address" => this.address_kind(name, declaration),
                 _ => this.machine_part(name, declaration),
             }?;

@@ -3,11 +3,13 @@
 use super::lexer::{Kind, Token, tokenize};
 use super::{Binder, Checked, Clause, Declaration, Def, Expr, ExprKind, Fault, Item, Place, Word};
 
-const DECLARATIONS: [&str; 15] = [
+const DECLARATIONS: [&str; 17] = [
     "target",
     "dialect",
     "feature",
     "cpu",
+    "model",
+    "timing",
     "register",
     "class",
     "convention",

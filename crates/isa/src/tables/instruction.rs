@@ -78,6 +78,11 @@ pub struct Instruction {
     /// In tenths of a simple instruction.
     pub cost: u16,
     pub latency: u16,
+    /// Its latency is stated by an extension, whose author knows more about it than the target's models do.
+    pub overrules_models: bool,
+    /// The stages that it goes through, each at most once: it loads, computes and stores.
+    pub groups: smallvec::SmallVec<[super::Group; 3]>,
+    pub transfer: Option<super::Transfer>,
     /// Selection does not look for it.
     pub is_manual: bool,
 }

@@ -4,10 +4,12 @@ mod encoding;
 mod instruction;
 mod lazy;
 mod lead;
+mod model;
 mod operand;
 mod pattern;
 mod register;
 mod semantics;
+mod transfer;
 
 use std::borrow::Cow;
 use std::ops::Index;
@@ -19,10 +21,12 @@ pub use encoding::*;
 pub use instruction::*;
 pub use lazy::Lazy;
 pub use lead::Lead;
+pub use model::*;
 pub use operand::*;
 pub use pattern::*;
 pub use register::*;
 pub use semantics::*;
+pub use transfer::{Datum, Transfer, Update, Widening};
 
 /// Declares an index type that the tables can store.
 macro_rules! id {
@@ -58,6 +62,8 @@ pub struct Isa {
     pub dialects: Vec<Dialect>,
     pub features: Vec<Feature>,
     pub cpus: Vec<Cpu>,
+    /// Each with the processors that it serves. The first serves all others.
+    pub models: Vec<(Vec<String>, Lazy<Model>)>,
 
     pub registers: Table<PhysReg, Register>,
     pub classes: Table<ClassId, Class>,
@@ -80,6 +86,8 @@ pub struct Isa {
     pub leads: Lazy<Vec<Lead>>,
     /// The unconditional direct jump.
     pub jump: Opcode,
+    /// The instructions that do the work of two: see [`Transfer::is_compound`].
+    pub compound_transfers: Vec<Opcode>,
     pub intrinsics: Vec<Intrinsic>,
 
     pub rules: Lazy<Table<RuleId, RuleSource>>,

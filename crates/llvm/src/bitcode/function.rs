@@ -4,6 +4,7 @@
 //! instructions. Those after the module's are the locals of [`Lowering`], where constants stay `NONE`.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use tenonc_ir::{Block, Function, Label, Module, Name, Result, SymbolId, Value, bail};
 
@@ -12,6 +13,7 @@ use super::instruction::{Decoder, code};
 use super::metadata::{self, Metadata};
 use super::stream::{self, Entry, Extent, Operands};
 use super::{Bitcode, constants};
+use crate::alias::{Attached, Tagger};
 use crate::constant::{Constants, Form, Pool};
 use crate::lower::{Lowering, State};
 
@@ -23,6 +25,7 @@ struct Scratch {
     args: Vec<Value>,
     instructions: Vec<Value>,
     metadata: metadata::Index,
+    tagger: Tagger,
 }
 
 thread_local! {
@@ -31,7 +34,7 @@ thread_local! {
 
 /// Leaves in `position` how far it came.
 pub fn read(
-    file: &Bitcode,
+    file: &Arc<Bitcode>,
     module: &Module,
     symbol: SymbolId,
     extent: Extent,
@@ -45,13 +48,13 @@ pub fn read(
 }
 
 fn read_body(
-    file: &Bitcode,
+    file: &Arc<Bitcode>,
     module: &Module,
     body: &mut stream::Block<'_>,
     function: &mut Function,
     scratch: &mut Scratch,
 ) -> Result<()> {
-    let Scratch { state, constants: pool, record, args, instructions, metadata } = scratch;
+    let Scratch { state, constants: pool, record, args, instructions, metadata, tagger } = scratch;
     let (Entry::Record(code::DECLARE_BLOCKS), &[block_count]) = (body.next(record)?, record.as_slice()) else {
         bail!("a function does not start with its number of blocks");
     };
@@ -85,7 +88,11 @@ fn read_body(
             Entry::Record(code) => decoder.record(code, Operands(record))?,
             Entry::Block(extent) => match extent.id {
                 block::METADATA => own_metadata = Some(extent),
-                block::ATTACHMENTS => attach(&mut decoder, extent, record, own_metadata, metadata)?,
+                block::ATTACHMENTS => {
+                    let attached = attach(&mut decoder, extent, record, own_metadata, metadata, tagger);
+                    decoder.lower.function.alias_tags = metadata::alias_tags(file, own_metadata, tagger.take());
+                    attached?;
+                }
                 block::VALUE_NAMES if file.keep_names => read_names(&mut decoder, extent, record)?,
                 block::CONSTANTS => bail!("constants come after instructions"),
                 _ => {}
@@ -117,6 +124,7 @@ fn attach(
     record: &mut Vec<u64>,
     mut own: Option<Extent>,
     index: &mut metadata::Index,
+    tagger: &mut Tagger,
 ) -> Result<()> {
     let file = decoder.file;
     let mut block = file.block(extent);
@@ -127,8 +135,12 @@ fn attach(
         let Some(value) = decoder.instructions.get(instruction as usize).and_then(|value| value.get()) else {
             continue;
         };
+        let mut attached = Attached::default();
         for pair in pairs.chunks_exact(2) {
             match pair[0] {
+                metadata::kind::TYPE => attached.ty = Some(pair[1] as u32),
+                metadata::kind::ALIAS_SCOPE => attached.inside = Some(pair[1] as u32),
+                metadata::kind::NO_ALIAS => attached.outside = Some(pair[1] as u32),
                 metadata::kind::INVARIANT_LOAD => decoder.lower.mark_invariant(value),
                 metadata::kind::PROFILE => {
                     if let Some(extent) = own.take() {
@@ -141,6 +153,7 @@ fn attach(
                 _ => {}
             }
         }
+        tagger.tag(decoder.lower.function, value, attached);
     }
     Ok(())
 }

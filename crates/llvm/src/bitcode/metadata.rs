@@ -4,12 +4,14 @@
 //! most of the file, so the index that the writer leaves is used in place of a walk when there is one.
 
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
-use tenonc_ir::Result;
+use tenonc_ir::{AliasTags, Result, TypePath};
 
 use super::Bitcode;
 use super::stream::{self, Bits, Block, Extent};
+use crate::alias::{self, Attached, Nodes};
 use crate::constant::{ConstantId, Form};
 
 const VALUE: u32 = 2;
@@ -25,8 +27,11 @@ const INDEX: u32 = 39;
 
 /// The kinds of attachment whose numbers LLVM fixes.
 pub mod kind {
+    pub const TYPE: u64 = 1;
     pub const PROFILE: u64 = 2;
     pub const INVARIANT_LOAD: u64 = 6;
+    pub const ALIAS_SCOPE: u64 = 7;
+    pub const NO_ALIAS: u64 = 8;
 }
 
 /// Where the items of one metadata block are. Its strings are numbered first, then its records.
@@ -126,18 +131,6 @@ impl<'a> Metadata<'a> {
         if let Item::String(string) = self.item(id)? { Some(string) } else { None }
     }
 
-    fn number(&mut self, id: u64) -> Option<u64> {
-        let (Item::Record(VALUE), &[_, value]) = (self.item(id)?, self.record.as_slice()) else { return None };
-        let constant = self.file.constants.get(ConstantId(value as u32)).filter(|constant| constant.ty.is_int())?;
-        if let Form::Bits(number) = constant.form { Some(number) } else { None }
-    }
-
-    /// The numbers of a node's operands.
-    fn node(&mut self, id: u64) -> Option<SmallVec<[u64; 8]>> {
-        let Item::Record(NODE | DISTINCT_NODE) = self.item(id)? else { return None };
-        Some(self.record.iter().map(|operand| operand.wrapping_sub(1)).collect())
-    }
-
     pub fn branch_weights(&mut self, id: u64) -> Option<SmallVec<[u64; 8]>> {
         let node = self.node(id)?;
         let (&tag, weights) = node.split_first()?;
@@ -152,4 +145,50 @@ impl<'a> Metadata<'a> {
         });
         flags.collect()
     }
+}
+
+impl Nodes for Metadata<'_> {
+    fn number(&mut self, id: u64) -> Option<u64> {
+        let (Item::Record(VALUE), &[_, value]) = (self.item(id)?, self.record.as_slice()) else { return None };
+        let constant = self.file.constants.get(ConstantId(value as u32)).filter(|constant| constant.ty.is_int())?;
+        if let Form::Bits(number) = constant.form { Some(number) } else { None }
+    }
+
+    fn node(&mut self, id: u64) -> Option<SmallVec<[u64; 8]>> {
+        let Item::Record(NODE | DISTINCT_NODE) = self.item(id)? else { return None };
+        Some(self.record.iter().map(|operand| operand.wrapping_sub(1)).collect())
+    }
+
+    fn type_path(&mut self, tag: u64) -> Option<Arc<TypePath>> {
+        let file = self.file;
+        if tag >= file.metadata.len() as u64 {
+            return alias::type_path(self, tag);
+        }
+        let known = |tag| file.type_paths.lock().ok()?.get(&tag).cloned();
+        known(tag).unwrap_or_else(|| {
+            let path = alias::type_path(self, tag);
+            file.type_paths.lock().ok()?.insert(tag, path.clone());
+            path
+        })
+    }
+}
+
+/// The meanings of the module's `!tbaa` nodes that have been asked about.
+pub type TypePaths = std::sync::Mutex<rustc_hash::FxHashMap<u64, Option<Arc<TypePath>>>>;
+
+/// The tags of a function whose own metadata, if any, is at `own`.
+pub fn alias_tags(file: &Arc<Bitcode>, own: Option<Extent>, tags: Vec<Attached>) -> AliasTags {
+    let (file, index) = (Arc::clone(file), OnceLock::new());
+    AliasTags::new(tags.len(), move |number| {
+        let read = || {
+            let (mut index, extent) = (Index::default(), own?);
+            index.read(&file.bytes, &mut file.block(extent), extent).ok().map(|()| index)
+        };
+        // With debug information a function's own metadata is long, and the module's nodes name none of it.
+        let (tag, empty) = (tags[number], Index::default());
+        let is_own =
+            [tag.ty, tag.inside, tag.outside].into_iter().flatten().any(|id| id as usize >= file.metadata.len());
+        let index = if is_own { index.get_or_init(read).as_ref() } else { None };
+        tag.decode(&mut Metadata::new(&file, index.unwrap_or(&empty)))
+    })
 }

@@ -10,6 +10,7 @@ mod stream;
 mod tables;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use tenonc_ir::{Bodies, Error, Function, Label, Module, Result, Span, SymbolId, Table, bail};
 
@@ -44,6 +45,7 @@ struct Bitcode {
     /// The module's values: its globals, then its constants.
     constants: Pool,
     metadata: metadata::Index,
+    type_paths: metadata::TypePaths,
     intrinsics: Table<SymbolId, Option<Intrinsic>>,
     bodies: Table<SymbolId, Option<Extent>>,
     /// The blocks whose addresses the module's constants take, in order.
@@ -85,18 +87,21 @@ pub fn read(path: &str, bytes: Vec<u8>, options: &ReadOptions) -> Result<(Module
     let mut file = Bitcode { path: path.to_owned(), bytes, keep_names: options.keep_names, ..Bitcode::default() };
     let mut position = 0;
     match file.read_module(options, &mut position) {
-        Ok(module) => Ok((module, Box::new(file))),
+        Ok(module) => Ok((module, Box::new(Shared(Arc::new(file))))),
         Err(error) => Err(file.locate(error, position)),
     }
 }
 
-impl Bodies for Bitcode {
+/// A function's alias tags are decoded from the file long after its body is.
+struct Shared(Arc<Bitcode>);
+
+impl Bodies for Shared {
     fn read(&self, module: &Module, symbol: SymbolId, into: &mut Function) -> Result<()> {
-        let name = &module.symbols[symbol].name;
-        let Some(&Some(extent)) = self.bodies.get(symbol) else { bail!("`{name}` has no body") };
+        let (file, name) = (&self.0, &module.symbols[symbol].name);
+        let Some(&Some(extent)) = file.bodies.get(symbol) else { bail!("`{name}` has no body") };
         let mut position = extent.start;
-        function::read(self, module, symbol, extent, into, &mut position).map_err(|error| {
-            self.locate(Error::new(error.message()).with_place(format!("in function `{name}`")), position)
+        function::read(file, module, symbol, extent, into, &mut position).map_err(|error| {
+            file.locate(Error::new(error.message()).with_place(format!("in function `{name}`")), position)
         })
     }
 }

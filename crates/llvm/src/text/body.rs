@@ -21,7 +21,7 @@ pub struct Definition {
 
 #[derive(Default)]
 pub struct Body<'s> {
-    function: Function,
+    pub function: Function,
     state: State,
     locals: FxHashMap<Key<'s>, u32>,
     /// The first use of each local that was not defined by then.
@@ -70,6 +70,8 @@ impl<'s> Parser<'s> {
             return Err(self.cursor.complain(token, "is not defined as a label"));
         }
         self.lower().finish().map_err(|error| self.blame_origin(error))?;
+        let tags: Vec<_> = self.tagger.take().into_iter().map(|attached| attached.decode(&mut self.nodes)).collect();
+        self.body.function.alias_tags = tenonc_ir::AliasTags::new(tags.len(), move |index| tags[index].clone());
         Ok(std::mem::take(&mut self.body.function))
     }
 

@@ -33,10 +33,14 @@ impl<'s> Parser<'s> {
 
     /// The attachments that end an instruction, which has become `value`.
     pub(super) fn attach(&mut self, value: Value) -> Result<()> {
+        let mut attached = crate::alias::Attached::default();
         while self.cursor.eat(b',') {
             match self.attachment()? {
                 _ if value.is_none() => {}
                 (b"!invariant.load", _) => self.lower().mark_invariant(value),
+                (b"!tbaa", node) => attached.ty = self.node_number(node),
+                (b"!alias.scope", node) => attached.inside = self.node_number(node),
+                (b"!noalias", node) => attached.outside = self.node_number(node),
                 (b"!prof", node) => {
                     if let Some(weights) = self.branch_weights(node) {
                         self.lower().set_weights(value, &weights);
@@ -45,11 +49,12 @@ impl<'s> Parser<'s> {
                 _ => {}
             }
         }
+        self.tagger.tag(&mut self.body.function, value, attached);
         Ok(())
     }
 
     /// The first token of each operand of `!{...}`, or of the node that `!1` names.
-    fn node(&self, mut token: Token) -> Option<SmallVec<[Token; 4]>> {
+    pub(super) fn node(&self, mut token: Token) -> Option<SmallVec<[Token; 4]>> {
         let source = self.cursor.source;
         if token.kind == Kind::Metadata {
             token = *self.metadata.get(&token.key(source))?;
@@ -66,13 +71,13 @@ impl<'s> Parser<'s> {
     }
 
     /// `!"string"`
-    fn metadata_string(&self, token: Token) -> Option<Cow<'s, [u8]>> {
+    pub(super) fn metadata_string(&self, token: Token) -> Option<Cow<'s, [u8]>> {
         let mut cursor = Cursor::at_token(self.cursor.source, token);
         cursor.eat(b'!').then(|| cursor.bytes().ok())?
     }
 
     /// `i32 1`
-    fn metadata_number(&self, token: Token) -> Option<u64> {
+    pub(super) fn metadata_number(&self, token: Token) -> Option<u64> {
         let source = self.cursor.source;
         let width = lexer::decimal(token.text(source).strip_prefix(b"i")?).filter(|width| (1..=64).contains(width))?;
         Some(super::constants::small_integer(token.next(source).text(source))? & u64::MAX >> (64 - width))

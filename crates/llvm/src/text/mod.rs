@@ -13,6 +13,7 @@ mod instruction;
 mod keywords;
 mod lexer;
 mod metadata;
+mod nodes;
 mod outline;
 mod types;
 
@@ -37,6 +38,8 @@ struct Parser<'s> {
     attribute_groups: FxHashMap<Key<'s>, FunctionAttributes>,
     /// The token after each node's `=`.
     metadata: FxHashMap<Key<'s>, Token>,
+    nodes: nodes::NodeTable<'s>,
+    tagger: crate::alias::Tagger,
     intrinsics: Table<SymbolId, Option<Intrinsic>>,
     /// The blocks of each function, numbered as they are written.
     blocks: FxHashMap<SymbolId, FxHashMap<Key<'s>, Block>>,
@@ -72,6 +75,8 @@ pub fn read(path: &str, bytes: &[u8], options: &ReadOptions) -> Result<(Module, 
         comdats: FxHashMap::default(),
         attribute_groups: FxHashMap::default(),
         metadata: FxHashMap::default(),
+        nodes: nodes::NodeTable::default(),
+        tagger: crate::alias::Tagger::default(),
         intrinsics: Table::default(),
         blocks: FxHashMap::default(),
         labels: Vec::new(),

@@ -113,7 +113,7 @@ impl Collector<'_> {
     fn object(&self, object: Object) -> Option<String> {
         let source = self.source;
         Some(match object {
-            Object::Unknown => return None,
+            Object::Unknown | Object::Argument => return None,
             Object::Slot(slot) => match self.code.frame.slots[slot].kind {
                 SlotKind::Local => source.slot_name(slot).unwrap_or_else(|| "a scratch slot".to_owned()),
                 SlotKind::Spill => "a spill slot".to_owned(),
