@@ -26,6 +26,15 @@ pub enum Language {
 }
 
 impl Language {
+    /// C for anything that is not named as C++ is.
+    pub fn of(source: &Path) -> Self {
+        if source.extension().is_some_and(|extension| extension == "cpp" || extension == "C") {
+            Self::Cxx
+        } else {
+            Self::C
+        }
+    }
+
     /// The driver that compiles the language or, for Rust, links it.
     pub fn clang(self) -> &'static str {
         if self == Self::Cxx { "clang++-22" } else { "clang-22" }

@@ -100,6 +100,7 @@ impl Pipeline {
         watch.after_ir("read", context, input)?;
         hooks.after_reading(input)?;
 
+        let exceptions = crate::exceptions::run(module, input)?;
         let guard = protect_stack::run(module, flags, input)?;
         calls::expand_variadic_arguments(abi, input)?;
         intrinsics.run(module, coverage.features(), input)?;
@@ -123,7 +124,7 @@ impl Pipeline {
         self.selector
             .run(&selection, legal, &prepare.cfg, &prepare.loops, &prepare.frequencies, machine)
             .map_err(|error| context.intrinsics.advise(error, module, input))?;
-        machine.frame.guard = guard;
+        (machine.frame.guard, machine.exceptions) = (guard, exceptions);
         let mut after = |pass, function: &mut mir::Function| {
             watch.after_machine(pass, context, function)?;
             hooks.after_pass(pass, function)

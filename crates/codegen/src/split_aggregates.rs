@@ -146,7 +146,7 @@ impl SplitAggregates {
             }
             Op::Select | Op::Freeze => self.split_leafwise(types, function, value)?,
             Op::Load | Op::Store => self.split_access(types, function, value)?,
-            Op::LandingPad | Op::Invoke | Op::Resume => bail!("exception handling (`{}`) is unsupported", inst.op),
+            Op::LandingPad | Op::Invoke | Op::Resume => bail!("`{}` needs a personality routine", inst.op),
             op => bail!("`{op}` with a struct or an array is unsupported"),
         };
         if self.pool.len() > MAX_TOTAL_LEAVES {

@@ -3,7 +3,8 @@
 use object::elf;
 use tenonc_ir::{Data, Label, Linkage, Location, Module, Reference, Result, Symbol, SymbolId, SymbolKind, Visibility};
 
-use crate::names::{Bare, Local, Offset, put};
+use crate::exceptions::{DISTANCE, DISTANCE_TO_CELL};
+use crate::names::{Bare, Cell, Local, Offset, put};
 use crate::sections::{Content, Item, Plan, Section};
 use crate::{Code, Context};
 
@@ -136,6 +137,11 @@ impl Writer<'_> {
                 }
             }
             Content::Pointer(reference) => self.reference(&reference, text)?,
+            Content::Cell(reference) => {
+                put!(text, Cell(crate::sections::owner(reference.target)), ":\n");
+                self.reference(&reference, text)?;
+            }
+            Content::ExceptionTable(function, table) => table.write(function, text),
         }
         Ok(())
     }
@@ -152,6 +158,11 @@ impl Writer<'_> {
         }
         let [start, end] = if code.unwind.is_some() { ["\t.cfi_startproc\n", "\t.cfi_endproc\n"] } else { [""; 2] };
         put!(text, start);
+        if let Some(table) = &code.exceptions {
+            put!(text, "\t.cfi_personality ", DISTANCE_TO_CELL.0, ", ", Cell(table.personality), "\n");
+            put!(text, "\t.cfi_lsda ", DISTANCE.0, ", ", Local::ExceptionTable(code.symbol, 0), "\n");
+            put!(text, Local::Region(code.symbol, 0), ":\n");
+        }
         text.extend_from_slice(&code.text);
         put!(text, end, "\t.size ", *symbol, ", .-", *symbol, "\n");
     }

@@ -5,6 +5,7 @@ use tenonc_isa::{Isa, Opcode};
 use tenonc_mir::{BlockAddressId, Constant, Function, Inst, Operand, UnwindOp};
 
 use crate::encode::{Encoded, encode};
+use crate::exceptions::{self, ExceptionTable, Region};
 use crate::relax::{Position, Relaxer};
 use crate::{Context, Format, listing};
 
@@ -24,6 +25,7 @@ pub struct Code {
     pub(crate) labels: Vec<(Label, u32)>,
     /// `None` if it needs no unwind table.
     pub(crate) unwind: Option<Vec<(u32, UnwindOp)>>,
+    pub(crate) exceptions: Option<Box<ExceptionTable>>,
 }
 
 #[derive(Debug)]
@@ -44,6 +46,9 @@ impl Code {
 pub struct Emitter {
     relaxer: Relaxer,
     unwind: Vec<(Position, UnwindOp)>,
+    regions: Vec<Region>,
+    /// Where each of them begins.
+    bounds: Vec<Position>,
 }
 
 impl Emitter {
@@ -58,7 +63,16 @@ impl Emitter {
 
         let symbol = &context.module.symbols[function.symbol];
         let (flags, call_flags) = symbol.function().map(|info| (info.flags, info.call_flags)).unwrap_or_default();
-        let unwinds = flags.contains(FunctionFlags::UNWIND_TABLE) || !call_flags.contains(CallFlags::NO_UNWIND);
+        let personality = symbol.function().and_then(|info| info.personality).filter(|_| !self.regions.is_empty());
+        let exceptions = personality.map(|personality| {
+            let bounds: Vec<_> =
+                self.bounds.iter().chain([&relaxer.position()]).map(|&at| relaxer.offset(at)).collect();
+            let block_offset = |block| relaxer.block_offset(block);
+            Box::new(ExceptionTable::new(personality, &function.exceptions, &self.regions, &bounds, block_offset))
+        });
+        let unwinds = flags.contains(FunctionFlags::UNWIND_TABLE)
+            || !call_flags.contains(CallFlags::NO_UNWIND)
+            || exceptions.is_some();
         let mut align = symbol.align.max(match flags.contains(FunctionFlags::OPTIMIZE_SIZE) {
             true => context.platform.instruction_align,
             false => context.platform.function_align,
@@ -86,6 +100,7 @@ impl Emitter {
             jump_tables: jump_tables.collect(),
             block_addresses: function.block_addresses.clone(),
             labels,
+            exceptions,
             unwind: unwinds.then(|| self.unwind.iter().map(|&(position, op)| (relaxer.offset(position), op)).collect()),
         })
     }
@@ -93,9 +108,14 @@ impl Emitter {
     fn encode(&mut self, isa: &Isa, function: &Function) -> Result<()> {
         self.relaxer.start(function);
         self.unwind.clear();
+        self.regions = exceptions::regions(isa, function);
+        self.bounds.clear();
         for &block in &function.layout {
             self.relaxer.add_block(block, function.blocks[block].align_log2);
             for (position, inst) in function.blocks[block].insts.iter().enumerate() {
+                if self.regions.get(self.bounds.len()).is_some_and(|region| region.start == (block, position)) {
+                    self.bounds.push(self.relaxer.position());
+                }
                 let operands = function.operands(inst);
                 let label = operands.iter().enumerate().find_map(|(index, operand)| match *operand {
                     Operand::Block(target) => Some((index, target)),
@@ -127,6 +147,7 @@ impl Emitter {
                         .with_help("only a template that has no instructions or directives can be compiled"));
                 }
             }
+            (Opcode::UNWINDS_TO, _) => {}
             (Opcode::ENTRY | Opcode::UNDEFINED | Opcode::LIFETIME_START | Opcode::LIFETIME_END, _) => {}
             (opcode, _) => bail!("internal error: `{}` is left in the final code", isa.instruction_name(opcode)),
         }

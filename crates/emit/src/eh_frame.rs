@@ -9,6 +9,7 @@ use tenonc_ir::{Error, Result, SymbolId};
 use tenonc_isa::{Isa, PhysReg};
 use tenonc_mir::UnwindOp;
 
+use crate::exceptions::{DISTANCE, DISTANCE_TO_CELL};
 use crate::{Code, Context};
 
 /// The state of the frame when any function is entered. Registers are DWARF's numbers.
@@ -26,10 +27,26 @@ pub struct UnwindFacts {
     pub section_type: u32,
 }
 
+/// Which of the things that belong to a symbol the section refers to.
+#[derive(Clone, Copy)]
+pub(crate) enum Pointee {
+    Code,
+    ExceptionTable,
+    Cell,
+}
+
+impl Pointee {
+    const ALL: [Self; 3] = [Self::Code, Self::ExceptionTable, Self::Cell];
+
+    fn of(self, symbol: SymbolId) -> Address {
+        Address::Symbol { symbol: symbol.index(), addend: self as i64 }
+    }
+}
+
 pub(crate) struct Frames {
     bytes: EndianVec<RunTimeEndian>,
-    /// The places that hold a 32-bit distance to the start of a function.
-    pub starts: Vec<(u64, SymbolId)>,
+    /// The places that hold a 32-bit distance.
+    pub pointers: Vec<(u64, Pointee, SymbolId)>,
 }
 
 impl Frames {
@@ -38,26 +55,31 @@ impl Frames {
         let encoding = Encoding { address_size: isa.pointer.bytes() as u8, format: gimli::Format::Dwarf32, version: 1 };
         let (code_align, return_address) = (context.platform.instruction_align as u8, Register(facts.return_address));
         let mut common = CommonInformationEntry::new(encoding, code_align, facts.data_align, return_address);
-        common.fde_address_encoding = gimli::DW_EH_PE_pcrel | gimli::DW_EH_PE_sdata4;
+        common.fde_address_encoding = DISTANCE;
         common.add_instruction(CallFrameInstruction::Cfa(Register(facts.stack_pointer), facts.cfa_offset));
         if let Some(offset) = facts.return_address_offset {
             common.add_instruction(CallFrameInstruction::Offset(return_address, offset));
         }
 
         let mut table = FrameTable::default();
-        let common = table.add_cie(common);
+        let plain = table.add_cie(common.clone());
+        common.lsda_encoding = Some(DISTANCE);
         for code in functions {
             let Some(steps) = &code.unwind else { continue };
-            let start = Address::Symbol { symbol: code.symbol.index(), addend: 0 };
-            let mut entry = FrameDescriptionEntry::new(start, code.encoded.bytes.len() as u32);
+            let mut entry = FrameDescriptionEntry::new(Pointee::Code.of(code.symbol), code.encoded.bytes.len() as u32);
             for &(offset, op) in steps {
                 entry.add_instruction(offset, instruction(isa, op)?);
             }
-            table.add_fde(common, entry);
+            let shared = code.exceptions.as_ref().map_or(plain, |exceptions| {
+                entry.lsda = Some(Pointee::ExceptionTable.of(code.symbol));
+                common.personality = Some((DISTANCE_TO_CELL, Pointee::Cell.of(exceptions.personality)));
+                table.add_cie(common.clone())
+            });
+            table.add_fde(shared, entry);
         }
 
         let endian = if context.module.types.layout.big_endian { RunTimeEndian::Big } else { RunTimeEndian::Little };
-        let mut section = EhFrame(Self { bytes: EndianVec::new(endian), starts: Vec::new() });
+        let mut section = EhFrame(Self { bytes: EndianVec::new(endian), pointers: Vec::new() });
         table
             .write_eh_frame(&mut section)
             .map_err(|error| Error::new(format!("internal error: .eh_frame: {error}")))?;
@@ -89,8 +111,8 @@ impl Writer for Frames {
     }
 
     fn write_eh_pointer(&mut self, address: Address, _: DwEhPe, _: u8) -> gimli::write::Result<()> {
-        let Address::Symbol { symbol, .. } = address else { return Err(gimli::write::Error::InvalidAddress) };
-        self.starts.push((self.len() as u64, SymbolId(symbol as u32)));
+        let Address::Symbol { symbol, addend } = address else { return Err(gimli::write::Error::InvalidAddress) };
+        self.pointers.push((self.len() as u64, Pointee::ALL[addend as usize], SymbolId(symbol as u32)));
         self.write_u32(0)
     }
 }

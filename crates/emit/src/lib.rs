@@ -9,6 +9,7 @@ mod decode;
 mod eh_frame;
 mod elf;
 mod encode;
+mod exceptions;
 mod listing;
 mod names;
 mod print;

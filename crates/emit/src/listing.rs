@@ -14,6 +14,8 @@ pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -
     let printer = Printer { isa, dialect: 0, names: &names };
     let mut listing = Vec::new();
     let text = &mut listing;
+    let regions = crate::exceptions::regions(isa, function);
+    let mut region = 0;
     for &block in &function.layout {
         let data = &function.blocks[block];
         if data.align_log2 > 0 {
@@ -23,7 +25,11 @@ pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -
             put!(text, Local::Labelled(symbol, label), ":\n");
         }
         put!(text, Local::Block(symbol, block), ":\n");
-        for inst in &data.insts {
+        for (position, inst) in data.insts.iter().enumerate() {
+            if regions.get(region as usize).is_some_and(|next| next.start == (block, position)) {
+                region += 1;
+                put!(text, Local::Region(symbol, region), ":\n");
+            }
             match (inst.opcode, function.operands(inst)) {
                 (Opcode::UNWIND, &[Operand::Immediate(index), ..]) if unwinds => {
                     write_unwind(isa, function.unwind_ops[index as usize], text)?;
@@ -36,6 +42,9 @@ pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -
                 }
             }
         }
+    }
+    if region > 0 {
+        put!(text, Local::Region(symbol, region + 1), ":\n");
     }
     Ok(listing)
 }

@@ -93,6 +93,19 @@ pub(crate) enum Local {
     Labelled(SymbolId, Label),
     Constant(SymbolId, u32),
     JumpTable(SymbolId, u32),
+    /// The function's start, then that of each region of its exception table, then its end.
+    Region(SymbolId, u32),
+    /// The table's start, then places within it.
+    ExceptionTable(SymbolId, u32),
+}
+
+/// The label of the cell that holds a symbol's address.
+pub(crate) struct Cell(pub SymbolId);
+
+impl Spell for Cell {
+    fn spell(&self, text: &mut Vec<u8>) {
+        put!(text, "DW.ref.", self.0.0);
+    }
 }
 
 impl Spell for Local {
@@ -102,6 +115,8 @@ impl Spell for Local {
             Self::Labelled(function, label) => (".LBA", function, label.0),
             Self::Constant(function, number) => (".LCPI", function, number),
             Self::JumpTable(function, number) => (".LJTI", function, number),
+            Self::Region(function, number) => (".LEHR", function, number),
+            Self::ExceptionTable(function, number) => (".LEHT", function, number),
         };
         put!(text, kind, function.0, "_", number);
     }

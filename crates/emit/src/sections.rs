@@ -10,6 +10,7 @@ use tenonc_ir::{
 };
 use tenonc_mir::{Anchor, Constant};
 
+use crate::exceptions::ExceptionTable;
 use crate::{Code, Context};
 
 /// The name of a section, or the start of it, with its ELF type and flags.
@@ -25,6 +26,7 @@ const DATA: Kind = Kind(".data", elf::SHT_PROGBITS, WRITABLE);
 const ZEROS: Kind = Kind(".bss", elf::SHT_NOBITS, WRITABLE);
 const THREAD_DATA: Kind = Kind(".tdata", elf::SHT_PROGBITS, WRITABLE | elf::SHF_TLS);
 const THREAD_ZEROS: Kind = Kind(".tbss", elf::SHT_NOBITS, WRITABLE | elf::SHF_TLS);
+const EXCEPTIONS: Kind = Kind(".gcc_except_table", elf::SHT_PROGBITS, elf::SHF_ALLOC);
 const CONSTRUCTORS: Kind = Kind(".init_array", elf::SHT_INIT_ARRAY, WRITABLE);
 const DESTRUCTORS: Kind = Kind(".fini_array", elf::SHT_FINI_ARRAY, WRITABLE);
 /// Those that tools know by name.
@@ -50,6 +52,9 @@ pub(crate) enum Content<'a> {
     JumpTable(&'a Code, u32),
     /// The address of a constructor or destructor.
     Pointer(Reference),
+    /// An address that tables in read-only memory refer to.
+    Cell(Reference),
+    ExceptionTable(SymbolId, &'a ExceptionTable),
 }
 
 #[derive(Clone, Copy)]
@@ -98,6 +103,9 @@ pub(crate) struct SymbolPlan<'a> {
     /// Where a function's entries start in [`Plan::constant_uses`] and in [`Plan::jump_tables`].
     pub first_constant: u32,
     pub first_jump_table: u32,
+    pub exception_table: Place,
+    /// An index into [`Plan::cells`].
+    pub cell: Option<u32>,
 }
 
 /// A name, a group and an entry size.
@@ -112,6 +120,7 @@ pub(crate) struct Plan<'a> {
     /// For each constant of each function, an index into `constants`.
     pub constant_uses: Vec<u32>,
     pub jump_tables: Vec<Place>,
+    pub cells: Vec<(SymbolId, Place)>,
     context: Context<'a>,
     known_sections: FxHashMap<SectionKey<'a>, u32>,
     known_constants: FxHashMap<&'a Constant, u32>,
@@ -127,6 +136,7 @@ impl<'a> Plan<'a> {
             constants: Vec::new(),
             constant_uses: Vec::new(),
             jump_tables: Vec::new(),
+            cells: Vec::new(),
             context: *context,
             known_sections: FxHashMap::default(),
             known_constants: FxHashMap::default(),
@@ -185,6 +195,24 @@ impl<'a> Plan<'a> {
             let size = entry * table.entries.len() as u64;
             let place = self.append(section, Content::JumpTable(code, number as u32), size, entry)?;
             self.jump_tables.push(place);
+        }
+        if let Some(table) = &code.exceptions {
+            let (section, size) = (self.usual_section(symbol, EXCEPTIONS, is_apart), table.bytes.len() as u64);
+            let place = self.append(section, Content::ExceptionTable(code.symbol, table), size, 1)?;
+            self.symbols[code.symbol].exception_table = place;
+            table.types.iter().map(|entry| entry.1).chain([table.personality]).try_for_each(|id| self.add_cell(id))?;
+        }
+        Ok(())
+    }
+
+    fn add_cell(&mut self, symbol: SymbolId) -> Result<()> {
+        if self.symbols[symbol].cell.is_none() {
+            let (section, size) = (self.shared_section(self.relocated()), self.context.isa.pointer.bytes() as u8);
+            let reference = Reference { offset: 0, size, target: Location::Symbol(symbol), minus: None, addend: 0 };
+            let place = self.append(section, Content::Cell(reference), size.into(), size.into())?;
+            self.note_reference(&reference);
+            self.symbols[symbol].cell = Some(self.cells.len() as u32);
+            self.cells.push((symbol, place));
         }
         Ok(())
     }

@@ -30,6 +30,14 @@ impl<'f> Builder<'f> {
         (self.block, self.before) = (block, Value::NONE);
     }
 
+    /// Leads an edge of the block to a new one, without its arguments, and moves there.
+    pub fn detour(&mut self, position: usize) {
+        let target = self.function.add_block();
+        let edge = &mut self.function.edges_mut(self.block)[position];
+        (edge.target, edge.args.len) = (target, 0);
+        self.move_to_end(target);
+    }
+
     #[inline]
     pub fn inst(&mut self, op: Op, ty: Type, args: &[Value], imm: u64) -> Value {
         let value = self.function.create(op, ty, args, imm);

@@ -88,6 +88,8 @@ pub struct CallSite {
     pub flags: CallFlags,
     /// An index into [`crate::Function::inline_asms`].
     pub asm: Option<u32>,
+    /// For the call of an `invoke`, once exceptions are lowered: the number of its landing pad's list of clauses.
+    pub handler: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -192,7 +192,8 @@ named_enum! {
         Intrinsic "intrinsic",
         /// (call), only once aggregates are split. Immediate: which of the call's results.
         Result "result",
-        /// (clauses...); an array is a filter. Immediate: 1 for a cleanup.
+        /// (clauses...); an array is a filter. Immediate: 1 for a cleanup. Once exceptions are lowered it is `void`, and
+        /// is followed by a `Result` for the exception and one for its selector.
         LandingPad "landingpad",
 
         // Terminators. They choose among their block's edges.
@@ -209,7 +210,8 @@ named_enum! {
         /// (value, if any). In legal form, one argument for each part.
         Return "return",
         Unreachable "unreachable",
-        /// A `Call` with edges: normal, unwinding.
+        /// A `Call` with edges: normal, unwinding. In legal form, its `Result`s begin the normal successor. Between the
+        /// lowering of exceptions and legalization it has no arguments, and stands for the block's last call.
         Invoke "invoke",
         /// An `InlineAsm` with edges: the fall-through, then its labels.
         CallBranch "callbr",

@@ -103,6 +103,7 @@ pub struct Function {
     pub block_addresses: Table<BlockAddressId, (SymbolId, Label)>,
     pub inline_asms: Vec<InlineAsm>,
     pub unwind_ops: Vec<UnwindOp>,
+    pub exceptions: crate::Exceptions,
     pub remarks: Remarks,
 
     /// The buffers of an earlier function's blocks.
@@ -131,6 +132,7 @@ impl Function {
         self.block_addresses.clear();
         self.inline_asms.clear();
         self.unwind_ops.clear();
+        self.exceptions = Default::default();
         self.remarks.list.clear();
     }
 

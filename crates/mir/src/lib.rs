@@ -5,6 +5,7 @@
 
 mod access;
 mod alias;
+mod exceptions;
 mod frame;
 mod function;
 mod inst;
@@ -15,6 +16,7 @@ mod verify;
 
 pub use access::{MemoryAccess, Place};
 pub use alias::{Footprint, may_overlap};
+pub use exceptions::{Clause, Exceptions};
 pub use frame::{Frame, Slot, SlotKind, UnwindOp};
 pub use function::{BlockData, Constant, Edge, Function, InlineAsm, JumpTable, Stage, VirtualReg};
 pub use inst::{Input, Inst, MemoryReference, Object};

@@ -127,7 +127,7 @@ struct Harness<'a> {
 }
 
 impl Harness<'_> {
-    /// The cached module of a C file, or clang's complaint about it.
+    /// The cached module of a C or C++ file, or clang's complaint about it.
     fn bitcode(&self, name: &str, source: &Path, level: u8, flags: &[&str]) -> Result<Result<PathBuf, String>> {
         let fingerprint = cache::fingerprint((&self.toolchain.identity, fs::read(source)?, flags));
         let stem = format!("{name}.O{level}.{}", &fingerprint[..8]);
@@ -135,7 +135,7 @@ impl Harness<'_> {
         let compiled: Result<(), String> = cache::value(&format!("{stem}.json"), || {
             let scratch = cache::scratch()?;
             let draft = scratch.path().join("module.bc");
-            let mut clang = self.toolchain.clang(Language::C);
+            let mut clang = self.toolchain.clang(Language::of(source));
             clang.arg(format!("-O{level}")).args(["-w", "-emit-llvm", "-c", "-fno-crash-diagnostics"]);
             clang.arg(self.toolchain.relocation_flag()).args(flags);
             let finished = process::observe(clang.arg(source).arg("-o").arg(&draft), 120)?;

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 
 use super::case::{Case, Expect};
 use super::{Harness, Test};
-use crate::toolchain::{Assembler, Build, Relocation};
+use crate::toolchain::{Assembler, Build, Language, Launch, Relocation};
 use crate::workspace;
 
 /// These print their results; all others check themselves.
@@ -18,7 +18,8 @@ const UNSUPPORTED: &str = "tailcc_";
 pub fn tests() -> Result<Vec<Test>> {
     let root = workspace::root().join("tests");
     let mut tests = Vec::new();
-    for source in [workspace::find(&root, "programs/**/*.c")?, workspace::find(&root, "programs/**/*.ll")?].concat() {
+    let sources = ["c", "cpp", "ll"].map(|extension| workspace::find(&root, &format!("programs/**/*.{extension}")));
+    for source in sources.into_iter().collect::<Result<Vec<_>>>()?.concat() {
         let name = source.strip_prefix(&root)?.display().to_string();
         tests.push(Test::new(name.clone(), move |harness| cases(harness, &name, &source)));
     }
@@ -33,26 +34,26 @@ fn cases(harness: &Harness, name: &str, source: &Path) -> Result<Vec<Case>> {
     {
         return Ok(Vec::new());
     }
-    let mut cases = Vec::new();
+    let (mut cases, launch) = (Vec::new(), Launch { language: Language::of(source), ..Launch::default() });
     for (module, relocation) in modules(harness, name, source)? {
-        if stem.extension().is_none() && !is_portable(harness, name, &module, relocation)? {
+        let case = |level, assembler| Case {
+            launch: launch.clone(),
+            ..Case::new(&module, Build { level, relocation, assembler })
+        };
+        if stem.extension().is_none() && !is_portable(harness, name, &case(2, None))? {
             continue;
         }
         let expect = if stem.to_string_lossy().starts_with(UNSUPPORTED) {
             Expect::ClearError
         } else if COMPARED_WITH_LLC.contains(&name) {
-            let reference = Case::new(&module, Build { level: 2, relocation, assembler: None });
-            Expect::Output(reference.through_llc(&harness.toolchain)?.map_err(|why| anyhow!("through llc: {why}"))?)
+            Expect::Output(case(2, None).through_llc(&harness.toolchain)?.map_err(|why| anyhow!("through llc: {why}"))?)
         } else {
             Expect::Success
         };
         for &level in &harness.options.levels {
             let gnu = (!target.gnu_assembler.is_empty()).then_some(Some(Assembler::Gnu));
             for assembler in [None, Some(Assembler::Llvm)].into_iter().chain(gnu) {
-                cases.push(Case {
-                    expect: expect.clone(),
-                    ..Case::new(&module, Build { level, relocation, assembler })
-                });
+                cases.push(Case { expect: expect.clone(), ..case(level, assembler) });
             }
         }
     }
@@ -61,12 +62,11 @@ fn cases(harness: &Harness, name: &str, source: &Path) -> Result<Vec<Case>> {
 
 /// Whether a program that was written on x86-64 Linux means the same on the target: it may need a C library, wide
 /// pointers or a byte order. `llc` miscompiles some pitfalls, so with a C library those always count.
-fn is_portable(harness: &Harness, name: &str, module: &Path, relocation: Relocation) -> Result<bool> {
+fn is_portable(harness: &Harness, name: &str, reference: &Case) -> Result<bool> {
     let target = &harness.toolchain.target;
     if !target.freestanding && (target.runner.is_empty() || name.contains("/pitfalls/")) {
         return Ok(true);
     }
-    let reference = Case::new(module, Build { level: 2, relocation, assembler: None });
     Ok(COMPARED_WITH_LLC.contains(&name) || reference.through_llc(&harness.toolchain)?.is_ok())
 }
 
@@ -79,11 +79,14 @@ fn modules(harness: &Harness, name: &str, source: &Path) -> Result<Vec<(PathBuf,
         return Ok(relocations.into_iter().map(|relocation| (source.to_owned(), relocation)).collect());
     }
     let may_be_foreign = toolchain.target.freestanding || !toolchain.target.runner.is_empty();
+    let text = std::fs::read_to_string(source)?;
+    let flags = text.lines().find_map(|line| line.strip_prefix("// clang flags:")).unwrap_or_default();
     let mut modules = Vec::new();
     for relocation in relocations {
         let name = format!("{}.{}", name.trim_end_matches(".c"), relocation.name());
+        let flags: Vec<&str> = flags.split_whitespace().chain([relocation.clang_flag()]).collect();
         for &level in &harness.options.ir_levels {
-            match harness.bitcode(&name, source, level, &[relocation.clang_flag()])? {
+            match harness.bitcode(&name, source, level, &flags)? {
                 Ok(module) => modules.push((module, relocation)),
                 Err(_) if may_be_foreign => {}
                 Err(why) => return Err(anyhow!(why)),

@@ -9,6 +9,7 @@ mod inline_asm;
 pub mod moves;
 mod outgoing;
 mod parameters;
+mod unwinding;
 mod variadic;
 
 use tenonc_ir::{
@@ -18,7 +19,7 @@ use tenonc_ir::{
 use tenonc_mir::{self as mir, Input, Slot, SlotKind, VReg};
 
 pub use abi::{Abi, Assignment, Conventions, Letter, Location, Transfer};
-pub use outgoing::is_tail_call;
+pub use outgoing::{is_tail_call, pop_results};
 pub use parameters::enter;
 pub use variadic::expand_variadic_arguments;
 
@@ -128,8 +129,13 @@ pub fn pointee_layout(types: &Types, param: &Param) -> (u64, u32) {
 
 /// The `Result`s that follow a call, each with the position of its part.
 fn results_of(function: &ir::Function, call: Value) -> impl Iterator<Item = (usize, Value)> {
-    std::iter::successors(function.next(call), |&value| function.next(value))
-        .take_while(|&value| function[value].op == Op::Result)
+    // Those of a terminator are in its first successor, where a pass may have put something before them.
+    let ends_block = function[call].op.is_terminator();
+    let first =
+        if ends_block { function.first(function.edges(function[call].block)[0].target) } else { function.next(call) };
+    std::iter::successors(first, |&value| function.next(value))
+        .take_while(move |&value| ends_block || function[value].op == Op::Result)
+        .filter(move |&value| function[value].op == Op::Result && function.arg(value, 0) == call)
         .map(|value| (function[value].imm as usize, value))
 }
 
@@ -144,7 +150,8 @@ pub fn lower(site: &mut Site<'_>, value: Value) -> Result<()> {
     let (inst, conventions) = (&function[value], abi.conventions());
     let pointer = site.context.isa.pointer;
     let lowered = match inst.op {
-        Op::Call => outgoing::call(site, value),
+        Op::Call | Op::Invoke => outgoing::call(site, value),
+        Op::LandingPad => unwinding::arrive(site, value),
         Op::Return => outgoing::ret(site, value),
         Op::InlineAsm => inline_asm::lower(site, value),
         Op::VaStart => {

@@ -6,7 +6,7 @@ use tenonc_mir::{Address, Anchor, Constraint, Input, Inst, Operand, Reg, Role};
 
 use super::{
     Assignment, Location, Transfer, check_signature, moves, pointee_layout, reserve_outgoing, result_register,
-    results_of,
+    results_of, unwinding,
 };
 use crate::select::Site;
 
@@ -177,6 +177,9 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
         }
         clobbered |= conventions.preserved & !reserved;
     }
+    if details.handler.is_some() {
+        clobbered |= unwinding::clobbered(site);
+    }
     operands.push(Operand::Clobbers(clobbered));
     let returned = assign_results(site, results)?;
     for (part, (param, &location)) in results.iter().zip(&returned.locations).enumerate() {
@@ -191,9 +194,20 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
         None => transfer(site, conventions.call, callee)?,
     };
     finish(site, inst, operands);
-    for part in (0..results.len()).filter(|&part| returned.locations[part] == Location::RegisterStack) {
+    match details.handler {
+        Some(handler) => unwinding::leave(site, handler),
+        None if returned.locations.contains(&Location::RegisterStack) => pop_results(site, call)?,
+        None => {}
+    }
+    Ok(())
+}
+
+/// Fetches the results that a call has left on a stack of registers. After an `invoke`, this begins the next block.
+pub fn pop_results(site: &mut Site<'_>, call: Value) -> Result<()> {
+    let returned = assign_results(site, &site.ir.call_params[site.ir.call_site(call).results.range()])?;
+    for (part, _) in returned.locations.iter().enumerate().filter(|part| *part.1 == Location::RegisterStack) {
         let result = result_register(site, call, part);
-        abi.pop_from_register_stack(site, result)?;
+        site.context.abi.pop_from_register_stack(site, result)?;
     }
     Ok(())
 }

@@ -231,8 +231,16 @@ impl Rebuilder<'_> {
         site.fixed_params = fixed_parts as u32;
         site.params = Span::append(&mut self.output.call_params, param_parts.iter().copied());
         site.results = Span::append(&mut self.output.call_params, result_parts.iter().copied());
+        let op = match callee {
+            Some(_) if site.handler.is_some() => Op::Invoke,
+            Some(_) => Op::Call,
+            None => Op::InlineAsm,
+        };
         let site = self.output.add_call_site(site);
-        let call = self.append(if callee.is_some() { Op::Call } else { Op::InlineAsm }, Type::VOID, &arg_parts, site);
+        let call = self.append(op, Type::VOID, &arg_parts, site);
+        if op.is_terminator() {
+            self.continue_after_call();
+        }
 
         if let Some((slot, offsets, access)) = buffer {
             let load = |(result, offset): (&Param, u64)| {

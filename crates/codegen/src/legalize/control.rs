@@ -92,6 +92,8 @@ impl Rebuilder<'_> {
         let (op, edges) = (input[value].op, input.edges(self.source));
         match op {
             Op::Jump => self.jump_along(&edges[0]),
+            // Its call has had the other edge.
+            Op::Invoke if input.args(value).is_empty() => self.jump_along(&edges[0]),
             Op::Branch => {
                 let mut condition = self.operand(input.arg(value, 0));
                 let mut edges = [&edges[0], &edges[1]];
@@ -119,6 +121,14 @@ impl Rebuilder<'_> {
                 self.fail(Type::VOID, format!("`{op}` is not supported"));
             }
         }
+    }
+
+    /// Gives the block, which a call has just ended, the edges of the input's, and goes on along the first.
+    pub(super) fn continue_after_call(&mut self) {
+        let (edges, next) = (self.input.edges(self.source), self.add_block(Block::NONE));
+        self.output.add_edge(self.block, next, &[], edges[0].weight);
+        edges[1..].iter().for_each(|edge| self.translate_edge(edge, edge.weight));
+        self.block = next;
     }
 
     fn translate_switch(&mut self, args: &[Value], edges: &[Edge]) {

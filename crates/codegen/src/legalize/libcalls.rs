@@ -40,7 +40,7 @@ impl Libcalls {
         for name in ["memcpy", "memmove", "memset", "__sync_synchronize", "__tls_get_addr"] {
             declare(&[name]);
         }
-        for name in [protect_stack::READ_SECRET, protect_stack::REPORT] {
+        for name in [protect_stack::READ_SECRET, protect_stack::REPORT, crate::exceptions::RESUME] {
             declare(&[name]);
         }
         for name in ["load", "store", "exchange", "compare_exchange"] {

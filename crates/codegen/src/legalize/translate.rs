@@ -244,7 +244,11 @@ impl Rebuilder<'_> {
                 let size = self.resize(Op::ZExt, ty, size);
                 return self.append(op, ty, &[size], inst.imm);
             }
-            Op::VaArg | Op::LandingPad | Op::Intrinsic => return self.fail(ty, format!("`{op}` is not supported")),
+            Op::LandingPad => {
+                let pad = self.append(op, Type::VOID, &[], 0);
+                self.results = (0..2).map(|position| self.append(Op::Result, self.pointer, &[pad], position)).collect();
+            }
+            Op::VaArg | Op::Intrinsic => return self.fail(ty, format!("`{op}` is not supported")),
             _ if op.is_terminator() => self.translate_terminator(value),
             _ => {
                 let args: Values = args.iter().map(|&arg| self.operand(arg)).collect();

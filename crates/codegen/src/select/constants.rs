@@ -74,10 +74,12 @@ impl Site<'_> {
         hoisted.sort_by_key(|entry| entry.0);
         for group in hoisted.chunk_by(|a, b| a.0 == b.0) {
             let insts = &self.mir.blocks[group[0].0].insts;
-            let (mut position, mut live) = (insts.len(), 0);
+            let (mut position, mut live, mut awaits_call) = (insts.len(), 0, false);
             while let Some(inst) = insts[..position].last()
-                && (live != 0 || self.context.isa[inst.opcode].effects.contains(Effects::BRANCH))
+                && (live != 0 || awaits_call || self.context.isa[inst.opcode].effects.contains(Effects::BRANCH))
             {
+                // An exception leaves the block from its call.
+                awaits_call = inst.opcode == tenonc_isa::Opcode::UNWINDS_TO;
                 live = self.live_flags_before(inst, live);
                 position -= 1;
             }

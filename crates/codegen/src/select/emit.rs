@@ -83,6 +83,12 @@ impl Site<'_> {
                 self.mir.block_regs.extend(register);
             }
             self.mir.blocks[id].params = Span::since(&self.mir.block_regs, start);
+            if let [from] = self.input.cfg.predecessors(block)
+                && let Some(call) = ir.last(from.block).filter(|&last| from.edge == 0 && ir[last].op == Op::Invoke)
+            {
+                self.origin = ir[call].origin;
+                calls::pop_results(self, call)?;
+            }
         }
         for value in ir.insts(block) {
             if self.cover.facts[value].is_live() && !self.cover.is_absorbed(value) {
@@ -147,7 +153,8 @@ impl Site<'_> {
         let edges = ir.edges(self.block);
         let total: f32 = edges.iter().map(|edge| edge.weight as f32).sum();
         let branch = ir.last(self.block).and_then(|last| self.cover.chosen(last));
-        let is_swapped = branch.is_some_and(|id| self.cover.pattern(self.input, self.cover.choice(id)).swaps_edges);
+        let is_swapped = branch.is_some_and(|id| self.cover.pattern(self.input, self.cover.choice(id)).swaps_edges)
+            || ir.last(self.block).is_some_and(|last| ir[last].op == Op::Invoke);
         for edge in (0..edges.len()).map(|index| &edges[index ^ usize::from(is_swapped)]) {
             self.state.edge_args.clear();
             for (&arg, &param) in ir.edge_args(edge).iter().zip(ir.params(edge.target)) {

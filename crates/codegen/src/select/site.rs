@@ -67,6 +67,11 @@ impl Site<'_> {
         self.state.insts.push(inst);
     }
 
+    /// Whether the block has no instruction yet.
+    pub fn is_at_start(&self) -> bool {
+        self.state.insts.is_empty()
+    }
+
     #[cold]
     pub fn error(&self, message: impl Into<String>) -> Error {
         Error::new(message).at(self.origin)

@@ -5,7 +5,7 @@ use tenonc_ir::{Error, Linkage, Location, Reference, Result, SymbolId, bail};
 use tenonc_isa::Relocation;
 use tenonc_mir::Anchor;
 
-use crate::eh_frame::Frames;
+use crate::eh_frame::{Frames, Pointee};
 use crate::sections::{Content, Item, Place, Plan, Section};
 use crate::{Code, Context, Encoded};
 
@@ -15,6 +15,8 @@ pub(super) enum Target {
     Symbol(SymbolId),
     /// An index into [`Plan::constants`].
     Constant(u32),
+    /// An index into [`Plan::cells`]. Linkers tell personality routines apart by the symbols of their cells.
+    Cell(u32),
     Section(u32),
 }
 
@@ -64,9 +66,16 @@ impl<'a> Filler<'a> {
     }
 
     pub fn eh_frame(mut self, frames: Frames) -> Result<Contents> {
-        for &(offset, function) in &frames.starts {
-            // Through the section, so that the entry stays with this copy of a function that another may replace.
-            self.refer_to_place(offset, self.data_relocation(4, true)?, self.start(function), 0);
+        for &(offset, pointee, symbol) in &frames.pointers {
+            let relocation = self.data_relocation(4, true)?;
+            match pointee {
+                // Through the section, so that the entry stays with this copy of a function that another may replace.
+                Pointee::Code => self.refer_to_place(offset, relocation, self.start(symbol), 0),
+                Pointee::ExceptionTable => {
+                    self.refer_to_place(offset, relocation, self.plan.symbols[symbol].exception_table, 0);
+                }
+                Pointee::Cell => self.refer_to_cell(offset, symbol)?,
+            }
         }
         Ok(Contents { bytes: frames.into_bytes(), relocations: self.relocations })
     }
@@ -76,7 +85,8 @@ impl<'a> Filler<'a> {
             Content::Function(code) => &code.encoded.bytes,
             Content::Variable(_, data) => &data.bytes,
             Content::Constant(index) => &self.plan.constants[index as usize].0.bytes,
-            Content::JumpTable(..) | Content::Pointer(_) => &[],
+            Content::ExceptionTable(_, table) => &table.bytes,
+            Content::JumpTable(..) | Content::Pointer(_) | Content::Cell(_) => &[],
         });
         self.code.bytes.resize((item.offset + item.size) as usize, 0);
         match item.content {
@@ -95,7 +105,11 @@ impl<'a> Filler<'a> {
                 }
                 Ok(())
             }
-            Content::Pointer(reference) => self.reference(item.offset, &reference),
+            Content::Pointer(reference) | Content::Cell(reference) => self.reference(item.offset, &reference),
+            Content::ExceptionTable(_, table) => table
+                .types
+                .iter()
+                .try_for_each(|&(within, symbol)| self.refer_to_cell(item.offset + within as u64, symbol)),
         }
     }
 
@@ -201,6 +215,12 @@ impl<'a> Filler<'a> {
                 self.relocations.push(Entry { offset, elf_type: relocation.elf_type, target, addend });
             }
         }
+    }
+
+    fn refer_to_cell(&mut self, offset: u64, symbol: SymbolId) -> Result<()> {
+        let target = Target::Cell(self.plan.symbols[symbol].cell.unwrap_or_default());
+        self.relocations.push(Entry { offset, elf_type: self.data_relocation(4, true)?.elf_type, target, addend: 0 });
+        Ok(())
     }
 
     fn refer_to_place(&mut self, offset: u64, relocation: &Relocation, place: Place, addend: i64) {

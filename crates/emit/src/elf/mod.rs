@@ -65,7 +65,7 @@ pub(crate) fn write(context: &Context<'_>, plan: &Plan<'_>) -> Result<Vec<u8>> {
     sections.push(&stack_note);
     contents.push(Contents::default());
     let frames = Frames::new(context, plan.functions)?;
-    if !frames.starts.is_empty() {
+    if !frames.pointers.is_empty() {
         contents.push(Filler::new(context, plan, sections.len() as u32).eh_frame(frames)?);
         sections.push(&eh_frame);
     }

@@ -6,7 +6,7 @@ use object::elf;
 use tenonc_ir::{Linkage, Module, Symbol, SymbolId, Table, Visibility};
 
 use super::contents::{Contents, Target};
-use crate::names::prefix;
+use crate::names::{Cell, Spell, prefix};
 use crate::sections::{Place, Plan};
 
 #[derive(Clone, Copy, Default)]
@@ -41,6 +41,7 @@ pub(super) struct SymbolTable<'a> {
     pub signatures: Vec<u32>,
     symbols: Table<SymbolId, u32>,
     constants: Vec<u32>,
+    cells: Vec<u32>,
     sections: Vec<u32>,
 }
 
@@ -55,6 +56,7 @@ impl<'a> SymbolTable<'a> {
         let mut table = Self {
             symbols: module.symbols.iter().map(|symbol| if is_wanted(symbol) { WANTED } else { 0 }).collect(),
             constants: vec![0; plan.constants.len()],
+            cells: vec![0; plan.cells.len()],
             sections: vec![0; plan.sections.len()],
             ..Self::default()
         };
@@ -69,6 +71,14 @@ impl<'a> SymbolTable<'a> {
                 Target::Section(section) => {
                     let entry = Entry { home: Home::Section(section), elf_type: elf::STT_SECTION, ..Entry::default() };
                     table.sections[section as usize] = table.add(entry);
+                }
+                Target::Cell(index) => {
+                    let (symbol, Place { section, offset }) = plan.cells[index as usize];
+                    let mut name = Vec::new();
+                    Cell(symbol).spell(&mut name);
+                    let entry =
+                        Entry { name: name.into(), home: Home::Section(section), value: offset, ..Entry::default() };
+                    table.cells[index as usize] = table.add(entry);
                 }
                 Target::Constant(index) => {
                     let Place { section, offset } = plan.constants[index as usize].1;
@@ -116,6 +126,7 @@ impl<'a> SymbolTable<'a> {
         match target {
             Target::Symbol(id) => self.symbols[id],
             Target::Constant(index) => self.constants[index as usize],
+            Target::Cell(index) => self.cells[index as usize],
             Target::Section(index) => self.sections[index as usize],
         }
     }

@@ -102,8 +102,9 @@ impl Default for Compiler {
     fn default() -> Self {
         let mut isa = Isa { jump: Opcode::NONE, ..Isa::default() };
         isa.models.push((vec!["generic".to_owned()], crate::Lazy::default()));
-        for name in Opcode::PSEUDO_NAMES {
-            isa.instructions.push(Instruction::default().into());
+        for (name, opcode) in Opcode::PSEUDO_NAMES.into_iter().zip((0..).map(Opcode)) {
+            let effects = if opcode == Opcode::UNWINDS_TO { crate::Effects::BRANCH } else { crate::Effects::empty() };
+            isa.instructions.push(Instruction { effects, ..Instruction::default() }.into());
             isa.semantics.push(Semantics::default().into());
             isa.instruction_names.push(name.into());
         }

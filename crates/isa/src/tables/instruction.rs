@@ -11,7 +11,7 @@ id!(Opcode(u16), "opcode");
 impl Opcode {
     /// A result and an input. The allocator removes it or makes it a real move.
     pub const COPY: Self = Self(0);
-    /// The first instruction of a function: it defines the arguments that arrive in registers.
+    /// The first instruction of a function or a landing pad: it defines what arrives in registers.
     pub const ENTRY: Self = Self(1);
     /// A result that may hold anything.
     pub const UNDEFINED: Self = Self(2);
@@ -22,9 +22,11 @@ impl Opcode {
     pub const LIFETIME_END: Self = Self(5);
     /// An immediate, which numbers a change to the unwind table that takes effect here.
     pub const UNWIND: Self = Self(6);
+    /// A branch with no bits, which an exception in the call before it takes: a label, and the number of a handler.
+    pub const UNWINDS_TO: Self = Self(7);
 
-    pub const PSEUDO_NAMES: [&str; 7] =
-        ["copy", "entry", "undefined", "inline_asm", "lifetime_start", "lifetime_end", "unwind"];
+    pub const PSEUDO_NAMES: [&str; 8] =
+        ["copy", "entry", "undefined", "inline_asm", "lifetime_start", "lifetime_end", "unwind", "unwinds_to"];
 
     #[inline]
     pub fn is_pseudo(self) -> bool {
