@@ -53,7 +53,7 @@ impl Variant {
 
 pub fn run(options: &Options) -> Result<()> {
     let toolchain = Toolchain::new(options.target.target())?;
-    let names = if options.names.is_empty() { load_all()?.into_keys().collect() } else { options.names.clone() };
+    let names = if options.names.is_empty() { names()? } else { options.names.clone() };
     for name in &names {
         let program = Program::load(name)?;
         let builder = Builder { program: &program, toolchain: &toolchain, variant: options.variant };
@@ -102,6 +102,10 @@ fn folder() -> PathBuf {
     workspace::root().join("tests/corpus")
 }
 
+pub fn names() -> Result<Vec<String>> {
+    Ok(load_all()?.into_keys().collect())
+}
+
 fn load_all() -> Result<BTreeMap<String, Program>> {
     let path = folder().join("programs.toml");
     toml::from_str(&fs::read_to_string(&path)?).with_context(|| format!("cannot read {}", path.display()))
@@ -118,6 +122,12 @@ impl Program {
     /// The path of the program's module, which is built if need be.
     pub fn module(&self, toolchain: &Toolchain, variant: Variant) -> Result<PathBuf> {
         Builder { program: self, toolchain, variant }.build()
+    }
+
+    /// For each source file of a program in C or C++, the command that compiles it, but for the output's name.
+    pub fn compilations(&self, toolchain: &Toolchain, variant: Variant) -> Result<Vec<Command>> {
+        ensure!(self.language != Language::Rust, "{} is not built by clang", self.name);
+        Builder { program: self, toolchain, variant }.compilations()
     }
 
     pub fn full_run(&self) -> Launch {
@@ -210,6 +220,16 @@ impl Builder<'_> {
 
     /// Compiles each file on its own, then joins them without optimizing.
     fn compile_c(&self, scratch: &Path, module: &Path) -> Result<()> {
+        let mut join = Command::new("llvm-link-22");
+        for (index, mut clang) in self.compilations()?.into_iter().enumerate() {
+            let part = scratch.join(format!("{index}.bc"));
+            process::output(clang.args(["-emit-llvm", "-o"]).arg(&part))?;
+            join.arg(part);
+        }
+        process::output(join.arg("-o").arg(module)).map(drop)
+    }
+
+    fn compilations(&self) -> Result<Vec<Command>> {
         let program = self.program;
         let tree = source_tree()?;
         // Relative paths keep the cache's place out of the module.
@@ -224,19 +244,18 @@ impl Builder<'_> {
             }
         }
 
-        let mut join = Command::new("llvm-link-22");
-        for (index, source) in sources.iter().enumerate() {
-            let part = scratch.join(format!("{index}.bc"));
-            process::output(self.clang(&root).current_dir(&tree).arg(source).arg("-o").arg(&part))?;
-            join.arg(part);
-        }
-        process::output(join.arg("-o").arg(module)).map(drop)
+        let compile = |source: PathBuf| {
+            let mut clang = self.clang(&root);
+            clang.current_dir(&tree).arg(source);
+            clang
+        };
+        Ok(sources.into_iter().map(compile).collect())
     }
 
     fn clang(&self, root: &Path) -> Command {
         let mut clang = self.toolchain.clang(self.program.language);
         clang.arg(format!("-O{}", self.variant.level)).arg(self.toolchain.relocation_flag());
-        clang.args(["-emit-llvm", "-c", "-w", "-I"]).arg(root);
+        clang.args(["-c", "-w", "-I"]).arg(root);
         for folder in &self.program.include {
             clang.arg("-I").arg(root.join(folder));
         }

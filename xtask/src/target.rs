@@ -47,7 +47,7 @@ impl Choice {
     }
 }
 
-fn parser() -> impl TypedValueParser<Value = &'static Target> {
+pub fn parser() -> impl TypedValueParser<Value = &'static Target> {
     PossibleValuesParser::new(ALL.map(|target| target.architecture))
         .try_map(|name| ALL.into_iter().find(|target| target.architecture == name).ok_or("no such target"))
 }
