@@ -3,7 +3,7 @@
 //! It is all worked out afterwards from the buffers that the passes leave behind, so it cannot change the code, and
 //! costs nothing unless it is asked for.
 
-use tenonc_ir::{Function, SlotId, Table, Value};
+use tenonc_ir::{Function, Op, SlotId, Table, Value};
 use tenonc_isa::{Outcome, PhysReg, RuleId};
 
 use crate::coverage::Coverage;
@@ -55,8 +55,9 @@ impl Pipeline {
         let review = self.selector.review(&selection, legal, &self.prepare);
         let mut homes = Table::<Value, Home>::default();
         homes.reset(input.values.len(), Home::default());
-        for (origin, part) in parts(input) {
-            for register in self.legalizer.counterparts(part).into_iter().filter_map(|value| review.register(value)) {
+        let legalized = parts(input).into_iter().map(|(origin, part)| (origin, self.legalizer.counterparts(part)));
+        for (origin, values) in legalized.chain(loop_variables(legal)) {
+            for register in values.into_iter().filter_map(|value| review.register(value)) {
                 let (found, home) = (self.allocator.whereabouts(register), &mut homes[origin]);
                 found.registers.into_iter().for_each(|register| add_new(&mut home.registers, register));
                 found.slot.into_iter().for_each(|slot| add_new(&mut home.slots, slot));
@@ -99,6 +100,15 @@ fn parts(function: &Function) -> Vec<(Value, Value)> {
     parts.sort_unstable();
     parts.dedup();
     parts
+}
+
+/// Each parameter that a loop steps, and its increment, with their origins. Strength reduction makes these anew.
+fn loop_variables(function: &Function) -> impl Iterator<Item = (Value, Vec<Value>)> {
+    let edges = function.blocks().flat_map(|block| function.edges(block));
+    let passed = edges.flat_map(|edge| function.params(edge.target).iter().zip(function.edge_args(edge)));
+    let stepped = passed.filter(|&(&param, &next)| function[next].op == Op::Add && function.arg(next, 0) == param);
+    let values = stepped.flat_map(|(&param, &next)| [param, next]);
+    values.filter_map(|value| Some((function[value].origin.get()?, vec![value])))
 }
 
 fn add_new<T: PartialEq>(list: &mut Vec<T>, item: T) {

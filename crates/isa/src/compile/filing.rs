@@ -56,7 +56,8 @@ fn merge(list: &mut Vec<Pattern>, added: Vec<Pattern>) {
         let constants = count(|node| matches!(node, PatternNode::Constant { .. }));
         let is_address = matches!(pattern.nodes[0], PatternNode::Address { .. });
         let derived = count(|node| matches!(node, PatternNode::Derived { .. }));
-        (Reverse(pattern.saving), is_address, registers, derived, Reverse(constants))
+        let atomics = count(|node| matches!(node, PatternNode::Memory { access, .. } if !access.is_plain()));
+        (Reverse(pattern.saving), is_address, registers, derived, Reverse(constants), atomics)
     });
     for pattern in all {
         let shadows = |other: &Pattern| {

@@ -32,7 +32,8 @@ impl Collector<'_> {
             let owner = source.position(applied.first().map_or(inst.origin, |application| application.root));
             let covered = applied.iter().flat_map(|application| application.covered.iter().chain([&application.root]));
             let accessed = self.code.references(inst).iter().map(|reference| &reference.origin);
-            for position in covered.chain(accessed).filter_map(|&value| source.position(value)).chain(owner) {
+            let accessed = accessed.flat_map(|&access| [access, self.folded_pointer(access).unwrap_or(access)]);
+            for position in covered.copied().chain(accessed).filter_map(|value| source.position(value)).chain(owner) {
                 let statement = &mut ir[position];
                 let list = if Some(position) == owner { &mut statement.code } else { &mut statement.folded_into };
                 if list.last() != Some(&number) {
@@ -65,6 +66,14 @@ impl Collector<'_> {
             near_misses,
             sought_uses: uses.count(),
         }
+    }
+
+    /// The pointer of an access, if it is a sum that is never computed on its own.
+    fn folded_pointer(&self, access: Value) -> Option<Value> {
+        let function = self.source.function;
+        matches!(function.values.get(access)?.op, Op::Load | Op::Store).then_some(())?;
+        let pointer = function.arg(access, 0);
+        (function[pointer].op == Op::PtrAdd && self.hindsight.homes[pointer].registers.is_empty()).then_some(pointer)
     }
 
     fn instructions(&self) -> impl Iterator<Item = (Block, &Inst)> {

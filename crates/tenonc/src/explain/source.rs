@@ -127,6 +127,7 @@ impl<'a> Source<'a> {
             Op::Param if inst.block == Block::ENTRY => format!("the parameter {}", self.name(value)),
             Op::Load => format!("the load from {}", first()),
             Op::Store => format!("the store to {}", first()),
+            Op::Return => "the return".to_owned(),
             Op::Call => format!("the call to {}", first()),
             _ if inst.ty != Type::VOID && (line.is_none() || self.names.contains_key(&value)) => self.name(value),
             op => format!("the `{op}`"),

@@ -113,6 +113,14 @@ impl Rewrite {
             .collect();
         for (variable, values) in plan.candidates.iter().zip(&self.variables) {
             if let &Some([param, increment]) = values {
+                // Each is credited to an old value that it equals, or else to the loop's branch.
+                for (new, trips) in [(param, 0), (increment, 1)] {
+                    let sequence = variable.recurrence.shifted(trips);
+                    let mut olds = recurrences.found.iter().filter(|old| Some(old.recurrence) == sequence);
+                    let old = olds.find(|old| function.ty(old.value) == variable.ty);
+                    let model = old.map_or_else(|| terminator(function, shape.latch), |old| old.value);
+                    function[new].origin = function[model].origin;
+                }
                 rows.push([param, invariants.build(function, variable.ty, &variable.recurrence.start), increment]);
             }
         }
@@ -138,7 +146,7 @@ fn add_variable(
     position: Value,
 ) -> [Value; 2] {
     let param = function.create(Op::Param, variable.ty, &[], 0);
-    (function[param].block, function[param].origin) = (shape.header, function[position].origin);
+    function[param].block = shape.header;
     let step = invariants.build(function, variable.ty, &Linear::term(variable.recurrence.step));
     [param, Builder::before(function, position).binary(Op::Add, param, step)]
 }
