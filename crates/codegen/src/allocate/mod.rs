@@ -12,6 +12,7 @@ mod instruction;
 mod joins;
 mod liveness;
 mod moves;
+mod narrow;
 mod occupancy;
 mod plan;
 mod registers;
@@ -43,6 +44,7 @@ pub struct Whereabouts {
 /// Keeps its buffers from one function to the next.
 #[derive(Default)]
 pub struct Allocator {
+    narrowing: narrow::Narrowing,
     registers: registers::Registers,
     survey: survey::Survey,
     liveness: liveness::Liveness,
@@ -65,6 +67,7 @@ struct Facts<'a> {
 impl Allocator {
     /// Takes a function from [`Stage::Selected`] to [`Stage::Allocated`].
     pub fn run(&mut self, isa: &Isa, function: &mut Function, options: Options) -> Result<()> {
+        self.narrowing.run(isa, function);
         let original = options.verify.then(|| function.clone());
         self.registers.compute(isa, &function.frame);
         self.survey.compute(isa, &self.registers, function)?;
@@ -81,6 +84,7 @@ impl Allocator {
 
     /// Where a value of the last function that was allocated lived.
     pub fn whereabouts(&self, value: VReg) -> Whereabouts {
+        let later_slot = self.narrowing.successor(value).and_then(|part| self.whereabouts(part).slot);
         let value = self.survey.values[value].alias.get().unwrap_or(value);
         let (web, state) = (self.webs.of(value), self.assignment.values[value]);
         let mut registers = Vec::from_iter(state.first_register.get());
@@ -91,7 +95,7 @@ impl Allocator {
                 }
             });
         }
-        Whereabouts { registers, slot: self.rewriter.slots[web].get().filter(|_| state.needs_slot) }
+        Whereabouts { registers, slot: self.rewriter.slots[web].get().filter(|_| state.needs_slot).or(later_slot) }
     }
 }
 

@@ -397,7 +397,9 @@ fn other_input(function: &Function, inst: &Inst, tied: VReg) -> Option<VReg> {
 
 fn is_renaming(function: &Function, result: VReg, input: VReg) -> bool {
     let (result, input) = (&function.vregs[result], &function.vregs[input]);
-    result.class == input.class && result.ty.bytes() <= input.ty.bytes()
+    // The low part of a vector stays a value of its own, to be spilled at its own width.
+    let is_part = input.ty.is_vector() && result.ty.bytes() < input.ty.bytes();
+    result.class == input.class && result.ty.bytes() <= input.ty.bytes() && !is_part
 }
 
 /// The operand that may change places with the tied operand at `index`.

@@ -33,17 +33,29 @@ fn write_statements(f: &mut Formatter<'_>, function: &Function) -> fmt::Result {
             writeln!(f, "      {}:", statement.block)?;
         }
         write_statement(f, statement)?;
-        for instruction in statement.code.iter().map(|&number| &function.code[number]) {
+        for (instruction, times) in runs(function, &statement.code) {
             let rule = instruction.rule.as_ref().map(|rule| format!("{} ({}:{})", rule.name, rule.file, rule.line));
-            write_instruction(f, "          ", instruction, &rule.unwrap_or_else(|| instruction.name.clone()))?;
+            write_instruction(
+                f,
+                "          ",
+                instruction,
+                &(rule.unwrap_or_else(|| instruction.name.clone()) + &times),
+            )?;
             instruction.accesses.iter().try_for_each(|own| writeln!(f, "            {}", access(function, own)))?;
         }
-        for instruction in statement.folded_into.iter().map(|&number| &function.code[number]) {
-            writeln!(f, "          part of `{}`", instruction.text)?;
+        for (instruction, times) in runs(function, &statement.folded_into) {
+            writeln!(f, "          part of `{}`{times}", instruction.text)?;
         }
         write_remarks(f, Some(position))?;
     }
     Ok(())
+}
+
+/// The instructions at `positions`. One that is repeated comes once, with a note of how often.
+fn runs<'a>(function: &'a Function, positions: &'a [usize]) -> impl Iterator<Item = (&'a Instruction, String)> {
+    positions.chunk_by(|&a, &b| function.code[a].text == function.code[b].text).map(|run| {
+        (&function.code[run[0]], if run.len() == 1 { String::new() } else { format!(", {} times", run.len()) })
+    })
 }
 
 fn write_statement(f: &mut Formatter<'_>, statement: &Statement) -> fmt::Result {
