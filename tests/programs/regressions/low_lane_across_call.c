@@ -14,7 +14,6 @@ __attribute__((noinline)) float in_loop(Floats *all, int count) {
   float total = 0;
   for (int i = 0; i < count; i++) {
     Floats square = all[i] * all[i];
-    call();
     all[i] = square;
     call();
     if (i & 1) call();

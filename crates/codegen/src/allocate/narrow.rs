@@ -9,7 +9,7 @@ use tenonc_mir::{Constraint, Function, Inst, Operand, RegOperand, Role, VReg};
 struct Vector {
     /// The block that defines it and has every use of all of it.
     block: Block,
-    /// The first call there after those uses. `None` if it stays whole.
+    /// The first call after its definition, which follows all of those uses. `None` if it stays whole.
     call: Option<usize>,
     /// The widest of its other uses.
     part: Option<Type>,
@@ -72,12 +72,12 @@ impl Narrowing {
         }
     }
 
-    /// Within a block, the last need comes first.
+    /// One that is needed whole on both sides of a call is saved whole anyway.
     fn need_whole(&mut self, value: VReg, block: Block, next_call: Option<usize>) {
         let vector = &mut self.vectors[value];
         if vector.block.is_none() {
             (vector.block, vector.call) = (block, next_call);
-        } else if vector.block != block {
+        } else if (vector.block, vector.call) != (block, next_call) {
             vector.call = None;
         }
     }
