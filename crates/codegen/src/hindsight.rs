@@ -59,7 +59,11 @@ impl Pipeline {
         for (origin, values) in legalized.chain(loop_variables(legal)) {
             for register in values.into_iter().filter_map(|value| review.register(value)) {
                 let (found, home) = (self.allocator.whereabouts(register), &mut homes[origin]);
-                found.registers.into_iter().for_each(|register| add_new(&mut home.registers, register));
+                // A later home is only a plan, until something is put there.
+                let is_written =
+                    |register: &&PhysReg| context.isa.registers[**register].units.overlaps(machine.frame.written);
+                let later = found.registers.iter().skip(1).filter(is_written);
+                found.registers.first().into_iter().chain(later).for_each(|&it| add_new(&mut home.registers, it));
                 found.slot.into_iter().for_each(|slot| add_new(&mut home.slots, slot));
             }
         }
@@ -77,7 +81,10 @@ impl Pipeline {
             applications,
             homes,
             slots: machine.frame.slots.keys().map(|slot| self.finisher.frame.address_of(machine, slot)).collect(),
-            near_misses: sought.map_or_else(Vec::new, |sought| review.near_misses(sought, describe)),
+            near_misses: (sought.into_iter())
+                .flat_map(|sought| [sought.disabled_in(&selection, input), review.near_misses(sought, describe)])
+                .flatten()
+                .collect(),
         }
     }
 }

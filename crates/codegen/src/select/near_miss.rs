@@ -4,9 +4,10 @@
 //! difference, and words each one. Only the matcher says whether a pattern matches.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Access, Flags, Op, Table, Type, Value};
+use tenonc_ir::{Access, Flags, Op, Operation, Table, Type, Value};
 use tenonc_isa::{Isa, Opcode, Pattern, PatternNode};
 
+use super::Context;
 use super::facts::Facts;
 use super::matcher::{Attempt, Fate, Matcher, immediate, uniform_bits};
 use super::memory::{self, WINDOW};
@@ -20,7 +21,7 @@ const MAX_DISTANCE: usize = 1000;
 pub struct Sought<'a> {
     pub opcodes: Vec<Opcode>,
     /// Each with the operation that it is filed under.
-    patterns: Vec<(Op, &'a Pattern)>,
+    patterns: Vec<(Operation, &'a Pattern)>,
 }
 
 impl<'a> Sought<'a> {
@@ -33,7 +34,7 @@ impl<'a> Sought<'a> {
         opcodes.extend(isa.intrinsics.iter().filter(|other| other.name == name).map(|intrinsic| intrinsic.opcode));
         let lists = isa.patterns.iter().chain(&isa.condition_patterns);
         let patterns: Vec<_> = lists
-            .flat_map(|(operation, list)| list.iter().map(|pattern| (operation.op, pattern)))
+            .flat_map(|(operation, list)| list.iter().map(|pattern| (*operation, pattern)))
             .filter(|(_, pattern)| is_named(&isa.rules[pattern.rule].name) || emits(pattern, &opcodes))
             .collect();
         (!opcodes.is_empty() || !patterns.is_empty()).then_some(Self { opcodes, patterns })
@@ -47,6 +48,26 @@ impl<'a> Sought<'a> {
     pub fn is_used_by(&self, inst: &tenonc_mir::Inst) -> bool {
         self.opcodes.contains(&inst.opcode)
             || self.opcodes.is_empty() && self.patterns.iter().any(|own| own.1.rule == inst.rule)
+    }
+
+    /// The operations of a function before legalization that it would do alone, but for a missing feature.
+    /// Those are expanded before selection could meet them.
+    pub fn disabled_in(&self, context: &Context<'_>, function: &tenonc_ir::Function) -> Vec<NearMiss> {
+        let missed = |value: Value| {
+            let inst = &function[value];
+            let operation = Operation::new(inst.op, inst.ty, inst.imm, |index| function.ty(function.arg(value, index)));
+            let is_alone =
+                |pattern: &&Pattern| pattern.nodes[1..].iter().all(|node| matches!(node, PatternNode::Register { .. }));
+            let patterns = self.patterns.iter().filter(|entry| entry.0 == operation).map(|entry| entry.1);
+            let lacks = patterns.filter(is_alone).map(|pattern| Vec::from_iter(lacking_features(context, pattern)));
+            let reasons = lacks.min_by_key(Vec::len).filter(|reasons| !reasons.is_empty())?;
+            Some(NearMiss { origin: inst.origin, reasons })
+        };
+        let insts = function.blocks().flat_map(|block| function.insts(block));
+        insts
+            .filter(|&value| self.patterns.iter().any(|entry| entry.0.op == function[value].op))
+            .filter_map(missed)
+            .collect()
     }
 
     fn includes(&self, pattern: &Pattern) -> bool {
@@ -96,7 +117,7 @@ struct Inquiry<'a> {
 impl Inquiry<'_> {
     fn at(&self, root: Value, sought: &Sought<'_>) -> Option<NearMiss> {
         let inst = &self.review.input.function[root];
-        let patterns = sought.patterns.iter().filter(|entry| entry.0 == inst.op);
+        let patterns = sought.patterns.iter().filter(|entry| entry.0.op == inst.op);
         let walks = patterns.map(|&(_, pattern)| Walk::run(self, pattern, root));
         let mut best = walks.filter(Walk::is_near).min_by_key(Walk::distance)?;
         if best.reasons.is_empty() || best.is_allowed() && best.matches() {
@@ -163,7 +184,7 @@ impl<'a> Walk<'a> {
             node = tree_end(&pattern.nodes, node);
         }
         walk.check_other_users(&roots);
-        walk.check_features();
+        walk.reasons.extend(lacking_features(inquiry.review.input.context, pattern));
         walk
     }
 
@@ -414,16 +435,13 @@ impl<'a> Walk<'a> {
             }
         }
     }
+}
 
-    fn check_features(&mut self) {
-        let context = self.inquiry.review.input.context;
-        let lacking = self.pattern.features & !context.coverage.features();
-        for (feature, bit) in context.isa.features.iter().zip(0..) {
-            if lacking >> bit & 1 != 0 {
-                self.object(format!("it needs the feature `{0}` (-mattr=+{0})", feature.name));
-            }
-        }
-    }
+/// A reason for each feature that the pattern needs and the function lacks.
+fn lacking_features<'a>(context: &Context<'a>, pattern: &Pattern) -> impl Iterator<Item = String> + use<'a> {
+    let lacking = pattern.features & !context.coverage.features();
+    let features = context.isa.features.iter().zip(0..).filter(move |(_, bit)| lacking >> bit & 1 != 0);
+    features.map(|(feature, _)| format!("it needs the feature `{0}` (-mattr=+{0})", feature.name))
 }
 
 fn is_op(inst: &tenonc_ir::Inst, op: Op) -> bool {

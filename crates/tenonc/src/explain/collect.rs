@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use tenonc_codegen::hindsight::{Application, Hindsight};
 use tenonc_codegen::pipeline::Context;
 use tenonc_codegen::select::Sought;
-use tenonc_ir::{Block, Op, Ordering, SlotId, Value};
+use tenonc_ir::{Aggregate, Block, Op, Ordering, SlotId, Type, Value};
 use tenonc_isa::{Direction, Opcode, RuleId};
 use tenonc_mir::{self as mir, Anchor, Inst, MemoryAccess, Object, Place, Reg, SlotKind};
 
@@ -171,12 +171,22 @@ impl Collector<'_> {
         };
         report::Value {
             name: name.to_owned(),
-            ty: ty.to_string(),
+            ty: self.type_name(ty),
             ir,
             registers: home.registers.iter().map(|&register| isa.registers[register].name.clone()).collect(),
             slots: home.slots.iter().filter_map(slot).collect(),
             flags: home.is_in_flags,
             addresses: places.into_iter().map(|place| self.address(place)).collect(),
+        }
+    }
+
+    fn type_name(&self, ty: Type) -> String {
+        match self.context.module.types.aggregate(ty) {
+            None => ty.to_string(),
+            Some(&Aggregate::Array { element, len }) => format!("[{len} x {}]", self.type_name(element)),
+            Some(Aggregate::Struct { fields, .. }) => {
+                format!("{{{}}}", Vec::from_iter(fields.iter().map(|&field| self.type_name(field))).join(", "))
+            }
         }
     }
 

@@ -131,6 +131,20 @@ fn each_near_miss_has_its_own_reason() {
 }
 
 #[test]
+fn a_missing_feature_is_a_reason() {
+    let source = "declare i32 @llvm.ctpop.i32(i32)
+        define i32 @f(i32 %x) { %n = call i32 @llvm.ctpop.i32(i32 %x) ret i32 %n }";
+    let (mut options, mut question) = (crate::options(), tenonc::Question::default());
+    question.why_not = Some("popcnt".to_owned());
+    for (features, expected) in [("", "(-mattr=+popcnt)"), ("+popcnt", "1 use, 0 near misses")] {
+        options.features = features.to_owned();
+        let module = tenonc::Module::read("f.ll", source.into(), &options).unwrap();
+        let misses = module.explain(&question, &options, &mut std::io::stderr()).unwrap().near_misses();
+        assert!(misses.contains(expected), "{misses}");
+    }
+}
+
+#[test]
 fn an_unknown_name_is_an_error_with_suggestions() {
     for (question, meant) in [("--function fuse_ptr", "`fuse_ptrs`"), ("--why-not cacheadd", "`cache_add`")] {
         let output = tenonc(&format!("explain {FUSING} {question}")).output().unwrap();
