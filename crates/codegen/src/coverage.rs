@@ -271,6 +271,19 @@ impl Legality for Coverage<'_> {
         self.isa.classes[class].registers.iter().filter(|&&id| !self.isa.registers[id].is_reserved).count() as u32
     }
 
+    fn counting_branch_step(&self, ty: Type) -> Option<i64> {
+        use PatternNode::{Constant, Op as Node, Register};
+        let branches = self.value_list(Operation::new(Op::Branch, Type::VOID, 0, |_| Type::I1));
+        self.allowed(branches).find_map(|(_, pattern)| match pattern.nodes[..] {
+            [.., Constant { bits: 0, .. }, Node { op: Op::Add, .. }, Register { .. }, Constant { ty: own, bits }]
+                if own == ty && pattern.outcomes.len() == 2 =>
+            {
+                Some(eval::signed(bits.into(), ty.bits()) as i64)
+            }
+            _ => None,
+        })
+    }
+
     fn allows_misalignment(&self) -> bool {
         self.isa.allows_misalignment
     }

@@ -6,6 +6,7 @@ use tenonc_mir::Function;
 
 use crate::frame::{FrameBuilder, Frames};
 use crate::layout::{Goal, Layout, TailMerger};
+use crate::null_checks::NullChecks;
 use crate::peephole::Peephole;
 
 #[derive(Default)]
@@ -13,6 +14,7 @@ pub struct Finisher {
     peephole: Peephole,
     merger: TailMerger,
     pub(crate) frame: FrameBuilder,
+    null_checks: NullChecks,
     layout: Layout,
 }
 
@@ -44,6 +46,9 @@ impl Finisher {
         }
         self.frame.run(isa, target, module, optimize, function)?;
         after("frame", function)?;
+        if flags.contains(FunctionFlags::IMPLICIT_NULL_CHECKS) {
+            self.null_checks.run(isa, function);
+        }
         self.layout.run(isa, target.trap(), goal, function)?;
         self.frame.complete_unwinding(target, function);
         after("layout", function)

@@ -5,6 +5,7 @@ use tenonc_ir::{Data, Label, Linkage, Location, Module, Reference, Result, Symbo
 
 use crate::exceptions::{DISTANCE, DISTANCE_TO_CELL};
 use crate::names::{Bare, Cell, Local, Offset, put};
+use crate::fault_map::{self, Field};
 use crate::sections::{Content, Item, Plan, Section};
 use crate::{Code, Context};
 
@@ -142,6 +143,25 @@ impl Writer<'_> {
                 self.reference(&reference, text)?;
             }
             Content::ExceptionTable(function, table) => table.write(function, text),
+            Content::FaultMap(field) => {
+                if item.offset == 0 {
+                    put!(text, fault_map::SYMBOL, ":\n");
+                }
+                put!(text, directive(field.bytes())?);
+                let symbols = &self.module.symbols;
+                match field {
+                    Field::Byte(number) => put!(text, number),
+                    Field::Word(number) => put!(text, number),
+                    Field::Address(function) => put!(text, symbols[function]),
+                    Field::Access { function, number, .. } => {
+                        put!(text, Local::Fault(function, number), "-", symbols[function]);
+                    }
+                    Field::Handler { function, block, .. } => {
+                        put!(text, Local::Block(function, block), "-", symbols[function]);
+                    }
+                }
+                text.push(b'\n');
+            }
         }
         Ok(())
     }

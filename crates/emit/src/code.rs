@@ -6,6 +6,7 @@ use tenonc_mir::{BlockAddressId, Constant, Function, Inst, Operand, UnwindOp};
 
 use crate::encode::{Encoded, encode};
 use crate::exceptions::{self, ExceptionTable, Region};
+use crate::fault_map::{self, Fault};
 use crate::relax::{Position, Relaxer};
 use crate::{Context, Format, listing};
 
@@ -23,6 +24,8 @@ pub struct Code {
     pub(crate) block_addresses: Table<BlockAddressId, (SymbolId, Label)>,
     /// Where its own labelled blocks are, sorted.
     pub(crate) labels: Vec<(Label, u32)>,
+    /// Its implicit null checks, in order.
+    pub(crate) faults: Vec<Fault>,
     /// `None` if it needs no unwind table.
     pub(crate) unwind: Option<Vec<(u32, UnwindOp)>>,
     pub(crate) exceptions: Option<Box<ExceptionTable>>,
@@ -49,6 +52,7 @@ pub struct Emitter {
     regions: Vec<Region>,
     /// Where each of them begins.
     bounds: Vec<Position>,
+    faults: Vec<(fault_map::Kind, Position, Block)>,
 }
 
 impl Emitter {
@@ -88,6 +92,12 @@ impl Emitter {
             entries: table.entries.iter().map(|&entry| (Block(entry), relaxer.block_offset(Block(entry)))).collect(),
             is_relative: table.is_relative,
         });
+        let faults = self.faults.iter().map(|&(kind, position, handler)| Fault {
+            kind,
+            offset: relaxer.offset(position),
+            handler,
+            handler_offset: relaxer.block_offset(handler),
+        });
         Ok(Code {
             symbol: function.symbol,
             align,
@@ -101,6 +111,7 @@ impl Emitter {
             block_addresses: function.block_addresses.clone(),
             labels,
             exceptions,
+            faults: faults.collect(),
             unwind: unwinds.then(|| self.unwind.iter().map(|&(position, op)| (relaxer.offset(position), op)).collect()),
         })
     }
@@ -110,6 +121,7 @@ impl Emitter {
         self.unwind.clear();
         self.regions = exceptions::regions(isa, function);
         self.bounds.clear();
+        self.faults.clear();
         for &block in &function.layout {
             self.relaxer.add_block(block, function.blocks[block].align_log2);
             for (position, inst) in function.blocks[block].insts.iter().enumerate() {
@@ -123,6 +135,10 @@ impl Emitter {
                 });
                 match label {
                     _ if inst.opcode.is_pseudo() => self.pseudo(isa, function, inst),
+                    Some((_, handler)) if function.fault_target(isa, inst).is_some() => {
+                        self.faults.push((fault_map::Kind::of(&isa[inst.opcode]), self.relaxer.position(), handler));
+                        encode(isa, inst.opcode, operands, &mut self.relaxer.fixed)
+                    }
                     Some(label) => self.relaxer.add_branch(isa, function, (block, position), label),
                     None => encode(isa, inst.opcode, operands, &mut self.relaxer.fixed),
                 }

@@ -10,6 +10,7 @@ mod eh_frame;
 mod elf;
 mod encode;
 mod exceptions;
+mod fault_map;
 mod listing;
 mod names;
 mod print;

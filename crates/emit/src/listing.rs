@@ -16,6 +16,7 @@ pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -
     let text = &mut listing;
     let regions = crate::exceptions::regions(isa, function);
     let mut region = 0;
+    let mut faults = 0;
     for &block in &function.layout {
         let data = &function.blocks[block];
         if data.align_log2 > 0 {
@@ -36,6 +37,10 @@ pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -
                 }
                 (opcode, _) if opcode.is_pseudo() => {}
                 (opcode, operands) => {
+                    if function.fault_target(isa, inst).is_some() {
+                        put!(text, Local::Fault(symbol, faults), ":\n");
+                        faults += 1;
+                    }
                     text.push(b'\t');
                     printer.print(opcode, operands, text).map_err(|error| error.at(inst.origin))?;
                     text.push(b'\n');

@@ -93,6 +93,8 @@ pub(crate) enum Local {
     Labelled(SymbolId, Label),
     Constant(SymbolId, u32),
     JumpTable(SymbolId, u32),
+    /// An access that is a null check.
+    Fault(SymbolId, u32),
     /// The function's start, then that of each region of its exception table, then its end.
     Region(SymbolId, u32),
     /// The table's start, then places within it.
@@ -117,6 +119,7 @@ impl Spell for Local {
             Self::JumpTable(function, number) => (".LJTI", function, number),
             Self::Region(function, number) => (".LEHR", function, number),
             Self::ExceptionTable(function, number) => (".LEHT", function, number),
+            Self::Fault(function, number) => (".Lfault", function, number),
         };
         put!(text, kind, function.0, "_", number);
     }

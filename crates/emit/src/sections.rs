@@ -11,6 +11,7 @@ use tenonc_ir::{
 use tenonc_mir::{Anchor, Constant};
 
 use crate::exceptions::ExceptionTable;
+use crate::fault_map::{self, Field};
 use crate::{Code, Context};
 
 /// The name of a section, or the start of it, with its ELF type and flags.
@@ -55,6 +56,7 @@ pub(crate) enum Content<'a> {
     /// An address that tables in read-only memory refer to.
     Cell(Reference),
     ExceptionTable(SymbolId, &'a ExceptionTable),
+    FaultMap(Field),
 }
 
 #[derive(Clone, Copy)]
@@ -121,6 +123,8 @@ pub(crate) struct Plan<'a> {
     pub constant_uses: Vec<u32>,
     pub jump_tables: Vec<Place>,
     pub cells: Vec<(SymbolId, Place)>,
+    /// The section of the fault map, if there is one.
+    pub fault_map: Option<u32>,
     context: Context<'a>,
     known_sections: FxHashMap<SectionKey<'a>, u32>,
     known_constants: FxHashMap<&'a Constant, u32>,
@@ -137,6 +141,7 @@ impl<'a> Plan<'a> {
             constant_uses: Vec::new(),
             jump_tables: Vec::new(),
             cells: Vec::new(),
+            fault_map: None,
             context: *context,
             known_sections: FxHashMap::default(),
             known_constants: FxHashMap::default(),
@@ -158,7 +163,18 @@ impl<'a> Plan<'a> {
         for id in symbols.keys() {
             plan.define_alias(id).map_err(blame(id))?;
         }
+        plan.add_fault_map()?;
         Ok(plan)
+    }
+
+    fn add_fault_map(&mut self) -> Result<()> {
+        for field in fault_map::fields(self.functions) {
+            // It holds addresses, which the dynamic linker must be able to write.
+            let section = self.shared_section(Kind(fault_map::SECTION, elf::SHT_PROGBITS, self.relocated().2));
+            self.fault_map = Some(section);
+            self.append(section, Content::FaultMap(field), field.bytes().into(), 1)?;
+        }
+        Ok(())
     }
 
     fn add_function(&mut self, code: &'a Code) -> Result<()> {

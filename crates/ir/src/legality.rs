@@ -85,6 +85,11 @@ pub trait Legality: Sync {
     /// How many values of type `ty` the registers hold at once.
     fn register_count(&self, ty: Type) -> u32;
 
+    /// The step of an instruction that adds it to a `ty` and branches on whether the sum is 0, if there is one.
+    fn counting_branch_step(&self, _ty: Type) -> Option<i64> {
+        None
+    }
+
     /// Whether a load or store may be less aligned than its size.
     fn allows_misalignment(&self) -> bool;
 }

@@ -105,7 +105,7 @@ pub enum Reach {
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct FunctionFlags: u16 {
+    pub struct FunctionFlags: u32 {
         const UNWIND_TABLE = 1;
         const OPTIMIZE_SIZE = 1 << 1;
         const OPTIMIZE_NONE = 1 << 2;
@@ -120,6 +120,8 @@ bitflags::bitflags! {
         const NO_LAZY_BINDING = 1 << 11;
         /// A stack protector, even if no local can overflow.
         const ALWAYS_STACK_PROTECTOR = 1 << 15;
+        /// Branches with [`crate::Flags::NULL_CHECK`] may become accesses that fault.
+        const IMPLICIT_NULL_CHECKS = 1 << 20;
     }
 }
 

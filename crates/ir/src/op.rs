@@ -301,6 +301,13 @@ bitflags::bitflags! {
         const POINTER = 1 << 10;
         /// A vector that was widened: nothing depends on its upper half, which need not be spilled.
         const LOW_HALF = 1 << 11;
+        /// A `Branch` on whether a pointer is null, which it hardly ever is: LLVM's `!make.implicit`.
+        const NULL_CHECK = 1 << 12;
+        /// A `Branch` or `Select` whose condition follows no pattern.
+        const UNPREDICTABLE = 1 << 13;
+        /// A `Select` whose weights say that its condition is nearly always the same.
+        const MOSTLY_TRUE = 1 << 14;
+        const MOSTLY_FALSE = 1 << 15;
     }
 }
 

@@ -12,6 +12,7 @@ pub enum Stage {
     ///
     /// A block with one edge has no branch. One with two may end in a conditional branch to `Edge(0)`, and goes to
     /// the other edge otherwise. Any may end in an indirect jump. Flags are never live from one block to another.
+    /// A conditional branch may have results, which are defined on both of its edges.
     #[default]
     Selected,
     /// Physical registers, no parameters or edge arguments, and no `COPY`. Branches are as before.

@@ -6,6 +6,7 @@
 mod access;
 mod alias;
 mod exceptions;
+mod faults;
 mod frame;
 mod function;
 mod inst;
@@ -17,6 +18,7 @@ mod verify;
 pub use access::{MemoryAccess, Place};
 pub use alias::{Footprint, may_overlap};
 pub use exceptions::{Clause, Exceptions};
+pub use faults::NullTest;
 pub use frame::{Frame, Slot, SlotKind, UnwindOp};
 pub use function::{BlockData, Constant, Edge, Function, InlineAsm, JumpTable, Stage, VirtualReg};
 pub use inst::{Input, Inst, MemoryReference, Object};

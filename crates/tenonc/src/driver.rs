@@ -52,7 +52,7 @@ pub(crate) fn with_job<T>(
     let intrinsics = Intrinsics::new(&described, &mut module, expander, tenonc_llvm::intrinsic_names)?;
     let hooks = (target.hooks)(isa)?;
     let libcalls = Libcalls::declare(&mut module);
-    require_frame_pointers(&mut module, options.frame_pointer);
+    apply_to_functions(&mut module, options);
     let model = relocation_model(&module, options);
     let mut subtargets = Subtargets::new(isa, options, target.default_cpu);
     for warning in subtargets.warning().iter().chain(intrinsics.warnings()) {
@@ -199,15 +199,17 @@ fn relocation_model(module: &Module, options: &Options) -> ir::RelocationModel {
     }
 }
 
-fn require_frame_pointers(module: &mut Module, wanted: FramePointer) {
-    let wanted = match wanted {
-        FramePointer::None => return,
+/// Passes on the options that are attributes of each function.
+fn apply_to_functions(module: &mut Module, options: &Options) {
+    let wanted = match options.frame_pointer {
+        FramePointer::None => ir::FramePointer::None,
         FramePointer::NonLeaf => ir::FramePointer::NonLeaf,
         FramePointer::All => ir::FramePointer::All,
     };
     for symbol in module.symbols.values_mut() {
         if let SymbolKind::Function(function) = &mut symbol.kind {
             function.frame_pointer = function.frame_pointer.max(wanted);
+            function.flags.set(ir::FunctionFlags::IMPLICIT_NULL_CHECKS, options.implicit_null_checks);
         }
     }
 }

@@ -63,6 +63,9 @@ pub struct Options {
     pub data_sections: bool,
     /// A function's own attribute may ask for more.
     pub frame_pointer: FramePointer,
+    /// Lets an access that faults replace a branch marked `!make.implicit`. The program must catch the signal, and
+    /// resume where `.llvm_faultmaps` says.
+    pub implicit_null_checks: bool,
     /// By default, one for each core. The output is the same for any number.
     pub threads: Option<NonZeroUsize>,
     /// Checks each function after each pass.
@@ -89,6 +92,7 @@ impl Default for Options {
             function_sections: false,
             data_sections: false,
             frame_pointer: FramePointer::None,
+            implicit_null_checks: false,
             threads: None,
             verify: false,
             print_after: Vec::new(),

@@ -64,7 +64,7 @@ impl Rewriter {
 
     /// A value is stored once after its definition, unless all its spills together run less often.
     fn place_stores(&mut self, emitter: &mut Emitter, assignment: &mut Assignment) -> Result<()> {
-        let Facts { survey, webs, liveness, .. } = emitter.facts;
+        let Facts { isa, survey, webs, liveness, .. } = emitter.facts;
         self.sizes.reset(assignment.values.len(), 0);
         self.spills.reset(assignment.values.len(), false);
         self.spilled.clear();
@@ -79,8 +79,12 @@ impl Rewriter {
             self.sizes[web] = self.sizes[web].max(emitter.moves(info.class, info.ty)?.bytes);
             if let Some(register) = state.first_register.get() {
                 let defined = survey.values[value].defined;
-                let frequency = emitter.function.blocks[survey.block_at(defined)].frequency;
-                self.spills[value] = state.spill_cost < 0.9 * frequency;
+                let block = survey.block_at(defined);
+                let data = &emitter.function.blocks[block];
+                // Nothing can follow a branch, so its result is stored wherever it leaves its register.
+                let is_branch = |last: &Inst| isa[last.opcode].effects.contains(Effects::BRANCH);
+                let ends_block = defined + 2 >= survey.block_range(block).end && data.insts.last().is_some_and(is_branch);
+                self.spills[value] = ends_block || state.spill_cost < 0.9 * data.frequency;
                 if !self.spills[value] {
                     assignment.edits.push((defined | 1, Edit::Store(value, register)));
                 }

@@ -7,9 +7,10 @@
 use smallvec::SmallVec;
 use tenonc_ir::Block;
 use tenonc_isa::{Effects, Isa, PhysReg, Summary, UnitSet};
-use tenonc_mir::{Constraint, Edge, Function, Inst, Operand, Reg, RegOperand, Role};
+use tenonc_mir::{Constraint, Edge, Function, Inst, Operand, RegOperand, Role};
 
 use super::wrap::needs_frame;
+use crate::physical::{may_be_read, touched, units};
 
 /// How many blocks deep an early return may lie.
 const MAX_DEPTH: u32 = 5;
@@ -32,22 +33,6 @@ pub(super) fn postpone_copies(isa: &Isa, function: &mut Function, saved: UnitSet
     }
 }
 
-fn units(isa: &Isa, reg: Reg) -> UnitSet {
-    reg.as_physical().map_or(UnitSet::EMPTY, |register| isa.registers[register].units)
-}
-
-/// The registers that an instruction reads, and those that it writes.
-fn touched(isa: &Isa, function: &Function, inst: &Inst) -> (UnitSet, UnitSet) {
-    let (mut read, mut written) = (UnitSet::EMPTY, UnitSet::EMPTY);
-    for operand in function.operands(inst) {
-        if let Operand::Clobbers(clobbers) = *operand {
-            written |= clobbers;
-        }
-        operand.for_each_reg(|reg, is_written| *if is_written { &mut written } else { &mut read } |= units(isa, reg));
-    }
-    (read, written)
-}
-
 /// Whether a short path from the block returns with no call and no slot.
 fn returns_early(isa: &Isa, function: &Function, block: Block, depth: u32) -> bool {
     let edges = function.edges(block);
@@ -55,19 +40,6 @@ fn returns_early(isa: &Isa, function: &Function, block: Block, depth: u32) -> bo
     let returns = last.is_some_and(|last| isa[last.opcode].effects.contains(Effects::RETURN));
     (edges.len() <= 2 && depth > 0 && !needs_frame(isa, function, block, UnitSet::EMPTY))
         && (returns || edges.iter().any(|edge| returns_early(isa, function, edge.target, depth - 1)))
-}
-
-/// Whether the value in a register on entry to the block may be read.
-fn may_be_read(isa: &Isa, function: &Function, block: Block, register: UnitSet, budget: &mut u32) -> bool {
-    let Some(rest) = budget.checked_sub(1) else { return true };
-    *budget = rest;
-    for inst in &function.blocks[block].insts {
-        let (read, written) = touched(isa, function, inst);
-        if (read | written).overlaps(register) {
-            return read.overlaps(register);
-        }
-    }
-    function.edges(block).iter().any(|edge| may_be_read(isa, function, edge.target, register, budget))
 }
 
 /// The block's copies into saved registers, if all that it does with such registers can do without them.
@@ -124,7 +96,8 @@ fn reads_no_more_than_copied(isa: &Isa, function: &Function, block: Block, copie
 
 fn push_down(isa: &Isa, function: &mut Function, saved: UnitSet, block: Block, depth: u32) {
     let has_label = |edge: &Edge| function.blocks[edge.target].label.is_some();
-    if !returns_early(isa, function, block, depth) || function.edges(block).iter().any(has_label) {
+    let is_pinned = function.edges(block).iter().any(has_label) || function.null_test(isa, block).is_some();
+    if is_pinned || !returns_early(isa, function, block, depth) {
         return;
     }
     let Some(copies) = find_copies(isa, function, saved, block).filter(|copies| !copies.is_empty()) else { return };

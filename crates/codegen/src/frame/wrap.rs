@@ -75,7 +75,12 @@ impl Wrapper {
         }
         let Some(mut start) = start.filter(|&start| start != Block::ENTRY) else { return Block::ENTRY };
         self.count_cycles(cfg, loops);
-        while self.cycles[loops.position(start) as usize] > 0 {
+        // A prologue between a test for null and its access would keep the check explicit.
+        let is_guarded = |start: Block| match cfg.predecessors(start) {
+            [only] => function.null_test(isa, only.block).is_some_and(|test| test.null_edge != only.edge),
+            _ => false,
+        };
+        while self.cycles[loops.position(start) as usize] > 0 || is_guarded(start) {
             start = cfg.idom(start).unwrap_or(Block::ENTRY);
         }
         self.collect_exits(function, cfg, start);

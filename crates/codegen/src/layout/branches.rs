@@ -43,6 +43,12 @@ pub(super) fn resolve(isa: &Isa, trap: Opcode, function: &mut Function) -> Resul
 /// Settles the block's conditional branch, if it has one, and gives the block to go to if that is not taken.
 fn choose_branch(isa: &Isa, function: &mut Function, block: Block, next: Option<Block>) -> Block {
     let otherwise = function.edges(block)[function.edges(block).len() - 1];
+    if let Some(&last) = function.blocks[block].insts.last()
+        && let Some(Operand::Edge(edge)) = function.fault_target(isa, &last)
+    {
+        function.operands[last.operands.range().end - 1] = Operand::Block(function.edges(block)[edge as usize].target);
+        return otherwise.target;
+    }
     if name_targets(isa, function, block) != 1 {
         return otherwise.target;
     }

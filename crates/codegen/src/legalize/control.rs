@@ -1,6 +1,6 @@
 //! Blocks and terminators, and the branches and loops that expansions add.
 
-use tenonc_ir::{Block, Edge, EdgeId, Inst, IntPredicate, Op, Operation, Type, Value};
+use tenonc_ir::{Block, Edge, EdgeId, Flags, FunctionFlags, Inst, IntPredicate, Op, Operation, Type, Value};
 
 use super::build::Node;
 use super::parts::{Upper, is_composite};
@@ -105,7 +105,8 @@ impl Rebuilder<'_> {
                     edges.reverse();
                 }
                 edges.iter().for_each(|edge| self.translate_edge(edge, edge.weight));
-                self.terminate(op, &[condition]);
+                let branch = self.append(op, Type::VOID, &[condition], 0);
+                self.output[branch].flags = self.branch_flags(input[value].flags);
             }
             Op::Switch => self.translate_switch(input.args(value), edges),
             Op::IndirectBranch => self.translate_indirect_branch(input.arg(value, 0), edges),
@@ -129,6 +130,15 @@ impl Rebuilder<'_> {
         self.output.add_edge(self.block, next, &[], edges[0].weight);
         edges[1..].iter().for_each(|edge| self.translate_edge(edge, edge.weight));
         self.block = next;
+    }
+
+    /// The mark of a null check stays only where it is asked to have an effect.
+    #[inline]
+    fn branch_flags(&self, flags: Flags) -> Flags {
+        let info = || self.context.module.symbols.get(self.input.symbol)?.function();
+        let is_ignored = flags.contains(Flags::NULL_CHECK)
+            && !info().is_some_and(|info| info.flags.contains(FunctionFlags::IMPLICIT_NULL_CHECKS));
+        if is_ignored { flags - Flags::NULL_CHECK } else { flags }
     }
 
     fn translate_switch(&mut self, args: &[Value], edges: &[Edge]) {

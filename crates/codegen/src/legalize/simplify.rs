@@ -215,6 +215,9 @@ impl Rebuilder<'_> {
     fn simplify_select(&mut self, node: &mut Node) -> Option<Value> {
         if let Some((negated, _)) = self.with_literal(Op::Xor, node.args[0]) {
             node.args = [negated, node.args[2], node.args[1]];
+            if node.flags.intersects(Flags::MOSTLY_TRUE | Flags::MOSTLY_FALSE) {
+                node.flags ^= Flags::MOSTLY_TRUE | Flags::MOSTLY_FALSE;
+            }
         }
         let [condition, if_true, if_false] = node.args;
         match (self.literal(condition), self.literal(if_true), self.literal(if_false)) {

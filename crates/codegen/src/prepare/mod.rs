@@ -120,6 +120,15 @@ fn terminator(function: &Function, block: Block) -> Value {
     function.last(block).expect("every block ends with a terminator")
 }
 
+/// If the branch compares a value with 0: the value, and the position of the edge that 0 takes.
+pub(crate) fn null_test(function: &Function, branch: Value) -> Option<(Value, u32)> {
+    let &[condition] = function.args(branch) else { return None };
+    let (Op::ICmp, &[value, zero]) = (function[condition].op, function.args(condition)) else { return None };
+    let predicate = function[condition].int_predicate();
+    (predicate.is_equality() && function.as_unsigned(zero) == Some(0))
+        .then_some((value, u32::from(predicate == tenonc_ir::IntPredicate::Ne)))
+}
+
 /// Whether the block's edges may be led elsewhere. Labels and unwinding tables name the targets of the others.
 fn can_retarget(function: &Function, block: Block) -> bool {
     matches!(function[terminator(function, block)].op, Op::Jump | Op::Branch | Op::JumpTable)

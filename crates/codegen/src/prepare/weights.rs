@@ -4,9 +4,9 @@
 
 use smallvec::SmallVec;
 use tenonc_ir::cfg::{Cfg, Loops};
-use tenonc_ir::{Block, CallFlags, FloatPredicate, Function, IntPredicate, Op, Table, Value};
+use tenonc_ir::{Block, CallFlags, Flags, FloatPredicate, Function, IntPredicate, Op, Table, Value};
 
-use super::{Context, set_weights, terminator};
+use super::{Context, null_test, set_weights, terminator};
 
 /// How an edge's weight is scaled by where it leads.
 const ORDINARY: u32 = 1 << 15;
@@ -55,7 +55,11 @@ impl Weights {
 
             let edges = function.edges(block);
             weights.clear();
-            if edges.len() > 1 && (self.is_guessed[block] || edges.iter().all(|edge| edge.weight == 0)) {
+            if function[end].flags.contains(Flags::NULL_CHECK)
+                && let Some((_, null_edge)) = null_test(function, end)
+            {
+                weights.extend([0, 1].map(|edge| u64::from(if edge == null_edge { DEAD_END } else { ORDINARY << 1 })));
+            } else if edges.len() > 1 && (self.is_guessed[block] || edges.iter().all(|edge| edge.weight == 0)) {
                 let leaves = |target: Block| loops.innermost(block).is_some_and(|id| !loops.contains(id, target));
                 let scale = |target: Block| self.warmth[target] / if leaves(target) { LOOP_TRIPS } else { 1 };
                 weights.extend(edges.iter().map(|edge| u64::from(edge.weight.max(1)) * u64::from(scale(edge.target))));

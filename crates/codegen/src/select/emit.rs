@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tenonc_ir::{Block, Flags, Op, Result, Span, Table, Type, Value};
-use tenonc_isa::{Argument, Condition, Opcode, Outcome, Pattern};
-use tenonc_mir::{self as mir, Constant, ConstantId, Inst, Operand, Reg, SlotId, VReg};
+use tenonc_isa::{Argument, Condition, Effects, Opcode, Outcome, Pattern};
+use tenonc_mir::{self as mir, Constant, ConstantId, Constraint, Inst, Operand, Reg, RegOperand, Role, SlotId, VReg};
 
 use super::constants::Literal;
 use super::cover::{Binding, ChoiceId, Cover};
@@ -38,6 +38,8 @@ pub(super) struct Emission {
     pub pool: FxHashMap<Constant, ConstantId>,
     pub scratch: SlotId,
     edge_args: Vec<VReg>,
+    /// Edges' arguments that the terminator itself defines, by their place in the pool.
+    late_args: Vec<(usize, Value)>,
 }
 
 impl Emission {
@@ -45,6 +47,7 @@ impl Emission {
         self.values.reset(input.function.values.len(), Held::default());
         self.definitions.clear();
         self.insts.clear();
+        self.late_args.clear();
         self.hoisted.clear();
         self.hoisted_registers.clear();
         self.pool.clear();
@@ -100,6 +103,9 @@ impl Site<'_> {
                 }
                 self.emit_inst(value)
                     .map_err(|error| if error.origin().is_none() { error.at(origin) } else { error })?;
+                if op == Op::Branch {
+                    self.complete_branch(value)?;
+                }
                 if ends_function {
                     break;
                 }
@@ -153,8 +159,9 @@ impl Site<'_> {
         let edges = ir.edges(self.block);
         let total: f32 = edges.iter().map(|edge| edge.weight as f32).sum();
         let branch = ir.last(self.block).and_then(|last| self.cover.chosen(last));
-        let is_swapped = branch.is_some_and(|id| self.cover.pattern(self.input, self.cover.choice(id)).swaps_edges)
+        let is_swapped = branch.is_some_and(|id| self.swaps_edges(id))
             || ir.last(self.block).is_some_and(|last| ir[last].op == Op::Invoke);
+        let own_results = branch.map_or(&[][..], |id| self.cover.other_roots(self.cover.choice(id)));
         for edge in (0..edges.len()).map(|index| &edges[index ^ usize::from(is_swapped)]) {
             self.state.edge_args.clear();
             for (&arg, &param) in ir.edge_args(edge).iter().zip(ir.params(edge.target)) {
@@ -162,6 +169,10 @@ impl Site<'_> {
                     let register = match ir[arg].op {
                         Op::Undef => VReg::NONE,
                         _ if ir[arg].block.is_none() => self.edge_constant(arg)?,
+                        _ if own_results.contains(&arg) => {
+                            self.state.late_args.push((self.mir.block_regs.len() + self.state.edge_args.len(), arg));
+                            VReg::NONE
+                        }
                         _ => self.register(arg)?.as_virtual().unwrap_or(VReg::NONE),
                     };
                     self.state.edge_args.push(register);
@@ -171,6 +182,36 @@ impl Site<'_> {
             self.mir.add_edge(from, self.renumbered(edge.target), &self.state.edge_args, probability);
         }
         Ok(())
+    }
+
+    fn swaps_edges(&self, branch: ChoiceId) -> bool {
+        self.cover.pattern(self.input, self.cover.choice(branch)).swaps_edges
+    }
+
+    #[inline]
+    fn complete_branch(&mut self, branch: Value) -> Result<()> {
+        while let Some((place, value)) = self.state.late_args.pop() {
+            self.mir.block_regs[place] = self.register(value)?.as_virtual().unwrap_or(VReg::NONE);
+        }
+        if self.ir[branch].flags.contains(Flags::NULL_CHECK) {
+            self.mark_null_test(branch);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn mark_null_test(&mut self, branch: Value) -> Option<()> {
+        let (isa, choice) = (self.context.isa, self.cover.chosen(branch)?);
+        let (pointer, null_edge) = crate::prepare::null_test(self.ir, branch)?;
+        let register = self.state.values[pointer].register.get().filter(|_| !self.ir[pointer].block.is_none())?;
+        let null_edge = null_edge ^ u32::from(self.swaps_edges(choice));
+        let branches = self.state.insts.iter().filter(|inst| isa[inst.opcode].effects.contains(Effects::BRANCH));
+        let is_plain = branches.count() == 1 && self.ir.ty(pointer) == isa.pointer;
+        let inst = self.state.insts.last_mut().filter(|inst| is_plain && isa[inst.opcode].results().next().is_none())?;
+        let (reg, class) = (register.into(), self.mir.vregs[register].class);
+        let operand = RegOperand { reg, ty: isa.pointer, class, role: Role::Use, constraint: Constraint::Any };
+        self.mir.mark_null_test(inst, operand, null_edge);
+        Some(())
     }
 
     /// Emits a pattern, and gives the condition that holds when its root is true, if it is a condition pattern.

@@ -336,10 +336,17 @@ impl Matcher {
             return false;
         }
         let first_vanishes = first == self.place || attempt.facts[first].uses == 1;
+        // A branch's condition vanishes with it, unless the pattern wants that in a register or the flags.
+        let is_own_condition = |user: Value| {
+            function[first].op == Op::Branch
+                && function.arg(first, 0) == user
+                && attempt.facts[user].uses == 1
+                && matches!(attempt.pattern.nodes[1], PatternNode::Op { .. })
+        };
         let later = std::iter::successors(function.next(root), |&value| function.next(value));
         let mut users = later.take_while(|&value| value != self.place).chain([self.place]);
         users.all(|user| {
-            !function.args(user).contains(&root) || !attempt.facts[user].is_live() || user == first && first_vanishes
+            !function.args(user).contains(&root) || !attempt.facts[user].is_live() || user == first && first_vanishes || is_own_condition(user)
         })
     }
 

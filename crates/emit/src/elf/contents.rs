@@ -6,6 +6,7 @@ use tenonc_isa::Relocation;
 use tenonc_mir::Anchor;
 
 use crate::eh_frame::{Frames, Pointee};
+use crate::fault_map::Field;
 use crate::sections::{Content, Item, Place, Plan, Section};
 use crate::{Code, Context, Encoded};
 
@@ -86,7 +87,7 @@ impl<'a> Filler<'a> {
             Content::Variable(_, data) => &data.bytes,
             Content::Constant(index) => &self.plan.constants[index as usize].0.bytes,
             Content::ExceptionTable(_, table) => &table.bytes,
-            Content::JumpTable(..) | Content::Pointer(_) | Content::Cell(_) => &[],
+            Content::JumpTable(..) | Content::Pointer(_) | Content::Cell(_) | Content::FaultMap(_) => &[],
         });
         self.code.bytes.resize((item.offset + item.size) as usize, 0);
         match item.content {
@@ -110,6 +111,16 @@ impl<'a> Filler<'a> {
                 .types
                 .iter()
                 .try_for_each(|&(within, symbol)| self.refer_to_cell(item.offset + within as u64, symbol)),
+            Content::FaultMap(field) => match field {
+                Field::Address(function) => {
+                    self.refer(item.offset, self.data_relocation(field.bytes(), false)?, Location::Symbol(function), 0);
+                    Ok(())
+                }
+                Field::Byte(number) => self.store(item.offset, field.bytes(), number.into()),
+                Field::Word(number) | Field::Access { offset: number, .. } | Field::Handler { offset: number, .. } => {
+                    self.store(item.offset, field.bytes(), number.into())
+                }
+            },
         }
     }
 

@@ -64,6 +64,10 @@ impl<'a> SymbolTable<'a> {
             let name = module.source_name.replace('\0', "").into_bytes().into();
             table.add(Entry { name, home: Home::Absolute, elf_type: elf::STT_FILE, ..Entry::default() });
         }
+        if let Some(section) = plan.fault_map {
+            let name = crate::fault_map::SYMBOL.as_bytes().into();
+            table.add(Entry { name, home: Home::Section(section), ..Entry::default() });
+        }
         for relocation in contents.iter().flat_map(|contents| &contents.relocations) {
             match relocation.target {
                 Target::Symbol(id) => table.symbols[id] = WANTED,

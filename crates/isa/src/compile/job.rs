@@ -89,8 +89,8 @@ pub fn obstacle(isa: &Isa, instruction: &Instruction, semantics: &Semantics) -> 
         () if semantics.is_opaque() || semantics.nodes.is_empty() => "it does not say all that it does",
         () if instruction.effects.intersects(Effects::CALL | Effects::RETURN) => "it calls or returns",
         () if semantics.statements.iter().any(performs_value) => "it drops the result of an access",
-        () if instruction.effects.contains(Effects::BRANCH) && instruction.results().next().is_some() => {
-            "it both branches and writes a register"
+        () if instruction.effects.contains(Effects::NO_FALL_THROUGH) && instruction.results().next().is_some() => {
+            "it both jumps and writes a register"
         }
         () if is_constant && instruction.writes != 0 => "a constant is made wherever it is needed, live flags or not",
         () => return None,

@@ -142,6 +142,8 @@ fn attach(
                 metadata::kind::ALIAS_SCOPE => attached.inside = Some(pair[1] as u32),
                 metadata::kind::NO_ALIAS => attached.outside = Some(pair[1] as u32),
                 metadata::kind::INVARIANT_LOAD => decoder.lower.mark_invariant(value),
+                metadata::kind::MAKE_IMPLICIT => decoder.lower.mark_null_check(value),
+                metadata::kind::UNPREDICTABLE => decoder.lower.mark_unpredictable(value),
                 metadata::kind::PROFILE => {
                     if let Some(extent) = own.take() {
                         index.read(&file.bytes, &mut file.block(extent), extent)?;

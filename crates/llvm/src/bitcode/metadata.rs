@@ -32,6 +32,8 @@ pub mod kind {
     pub const INVARIANT_LOAD: u64 = 6;
     pub const ALIAS_SCOPE: u64 = 7;
     pub const NO_ALIAS: u64 = 8;
+    pub const MAKE_IMPLICIT: u64 = 14;
+    pub const UNPREDICTABLE: u64 = 15;
 }
 
 /// Where the items of one metadata block are. Its strings are numbered first, then its records.

@@ -1,9 +1,12 @@
 //! Terminators, and the turning of phis into block parameters and edge arguments.
 
-use tenonc_ir::{Block, EdgeId, Error, Label, Op, Result, Span, Table, Type, Value, bail};
+use tenonc_ir::{Block, EdgeId, Error, Flags, Label, Op, Result, Span, Table, Type, Value, bail};
 
 use super::Lowering;
 use crate::types;
+
+/// A select is lopsided if one of its weights is more than this many times the other.
+const LOPSIDED: u64 = 99;
 
 /// What a phi takes from one predecessor.
 #[derive(Clone, Copy)]
@@ -133,9 +136,26 @@ impl Lowering<'_> {
         Ok(self.emit(Op::LandingPad, ty, clauses, is_cleanup.into()))
     }
 
-    /// Notes `branch_weights`, if they are those of a terminator and there is one for each edge.
+    pub fn mark_null_check(&mut self, branch: Value) {
+        if self.function[branch].op == Op::Branch {
+            self.function[branch].flags |= Flags::NULL_CHECK;
+        }
+    }
+
+    pub fn mark_unpredictable(&mut self, choice: Value) {
+        if matches!(self.function[choice].op, Op::Branch | Op::Select) {
+            self.function[choice].flags |= Flags::UNPREDICTABLE;
+        }
+    }
+
+    /// Notes `branch_weights`, if there is one for each edge of a terminator or each arm of a select.
     pub fn set_weights(&mut self, instruction: Value, weights: &[u64]) {
         let inst = self.function[instruction];
+        if let (Op::Select, &[if_true, if_false]) = (inst.op, weights) {
+            let flags = &mut self.function[instruction].flags;
+            flags.set(Flags::MOSTLY_TRUE, if_true > if_false.saturating_mul(LOPSIDED));
+            flags.set(Flags::MOSTLY_FALSE, if_false > if_true.saturating_mul(LOPSIDED));
+        }
         if inst.op.is_terminator() && self.function.edges(inst.block).len() == weights.len() {
             for (edge, &weight) in self.function.edges_mut(inst.block).iter_mut().zip(weights) {
                 edge.weight = weight.clamp(1, u32::MAX.into()) as u32;

@@ -41,6 +41,8 @@ impl<'s> Parser<'s> {
                 (b"!tbaa", node) => attached.ty = self.node_number(node),
                 (b"!alias.scope", node) => attached.inside = self.node_number(node),
                 (b"!noalias", node) => attached.outside = self.node_number(node),
+                (b"!make.implicit", _) => self.lower().mark_null_check(value),
+                (b"!unpredictable", _) => self.lower().mark_unpredictable(value),
                 (b"!prof", node) => {
                     if let Some(weights) = self.branch_weights(node) {
                         self.lower().set_weights(value, &weights);

@@ -80,7 +80,7 @@ impl Plan {
         recurrences: &Recurrences,
         needs: &Needs,
     ) -> Option<()> {
-        let present = self.propose(function, recurrences, needs);
+        let present = self.propose(shape, function, recurrences, needs);
         let wanted = function.params(shape.header).len() + needs.needs.len() + TEMPORARIES;
         let is_scarce =
             needs.has_call || wanted > shape.context.legality.register_count(shape.context.pointer) as usize;
@@ -104,7 +104,7 @@ impl Plan {
     }
 
     /// Lists the candidates, and returns the set of those that the loop has now.
-    fn propose(&mut self, function: &Function, recurrences: &Recurrences, needs: &Needs) -> u64 {
+    fn propose(&mut self, shape: &Shape<'_>, function: &Function, recurrences: &Recurrences, needs: &Needs) -> u64 {
         self.candidates.clear();
         for found in recurrences.found.iter().take_while(|found| function[found.value].op == Op::Param) {
             self.add(function.ty(found.value), Some(found.recurrence), false);
@@ -118,6 +118,10 @@ impl Plan {
                 }
                 // As in `while (--n > 0) use(n)`, where the latch wants what the body has.
                 Kind::Number if need.is_late => self.add(need.ty, need.recurrence.shifted(-1), true),
+                Kind::Test { .. } if need.is_late => {
+                    let step = shape.context.legality.counting_branch_step(need.ty);
+                    self.add(need.ty, step.and_then(|step| counter(need.recurrence, step)), false);
+                }
                 _ => {}
             }
         }
@@ -288,8 +292,22 @@ impl Model<'_> {
         let mut limit = start.plus(&difference, ratio.wrapping_neg())?;
         limit.constant = wrapped(need.ty, limit.constant);
         let is_free = limit == Linear::default() && need.is_late && !variable.is_early;
-        Some((Formula::Limit(limit), if is_free { 0.0 } else { comparison + self.holding(&limit) }))
+        let cost = match is_free {
+            // The branch does the increment too.
+            true if self.shape.context.legality.counting_branch_step(need.ty) == Some(stride) => -INCREMENT,
+            true => 0.0,
+            false => comparison + self.holding(&limit),
+        };
+        Some((Formula::Limit(limit), cost))
     }
+}
+
+/// The variable with this step whose next value is 0 when `difference` is.
+fn counter(difference: Recurrence, step: i64) -> Option<Recurrence> {
+    let ratio = exact_quotient(step, difference.step.factor).filter(|_| difference.step.value.is_none())?;
+    let mut scaled = Recurrence { start: Linear::default().plus(&difference.start, ratio)?, ..difference };
+    scaled.step.factor = step;
+    scaled.shifted(-1)
 }
 
 fn exact_quotient(dividend: i64, divisor: i64) -> Option<i64> {

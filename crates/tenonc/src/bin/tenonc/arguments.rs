@@ -82,6 +82,10 @@ pub struct Arguments {
     #[arg(long, global = true, value_name = "WHICH", default_value = "none")]
     frame_pointer: Keep,
 
+    /// Replace branches marked !make.implicit with accesses that fault, listed in .llvm_faultmaps
+    #[arg(long, global = true)]
+    enable_implicit_null_checks: bool,
+
     /// How many functions to compile at once [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -188,6 +192,7 @@ impl Arguments {
             Keep::All => tenonc::FramePointer::All,
         };
         options.expand = self.expand;
+        options.implicit_null_checks = self.enable_implicit_null_checks;
         options.threads = self.threads;
         options.verify = self.verify_machineinstrs;
         options.print_after = self.print_after.clone();
