@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 use tenonc_ir::{AddressShape, Flags, FloatPredicate, Function, IntPredicate, Legality, Op, Operation, Ordering, Type};
-use tenonc_ir::{Table, eval};
+use tenonc_ir::{Estimate, Table, eval};
 use tenonc_isa::{
     Argument, ClassId, Features, IndexExtension, Isa, Lane, Outcome, Pattern, PatternNode, Shape, evaluate,
 };
@@ -269,6 +269,13 @@ impl Legality for Coverage<'_> {
     fn register_count(&self, ty: Type) -> u32 {
         let Some(class) = self.class_of(ty).get() else { return 0 };
         self.isa.classes[class].registers.iter().filter(|&&id| !self.isa.registers[id].is_reserved).count() as u32
+    }
+
+    fn estimate(&self, operation: Operation) -> Option<Estimate> {
+        let lists = [self.value_list(operation), self.condition_list(operation), self.negated_list(operation)];
+        let (_, pattern) = lists.into_iter().flat_map(|list| self.allowed(list)).find(|entry| entry.0.is_general)?;
+        let latency = pattern.steps.iter().map(|step| f32::from(self.isa[step.opcode].latency)).sum();
+        Some(Estimate { cost: f32::from(pattern.cost) / 10.0, latency })
     }
 
     fn counting_branch_step(&self, ty: Type) -> Option<i64> {

@@ -52,6 +52,25 @@ pub struct AddressShape {
     pub displacement: i64,
 }
 
+/// What one operation takes, at its most general.
+#[derive(Clone, Copy, Debug)]
+pub struct Estimate {
+    /// In simple instructions.
+    pub cost: f32,
+    /// In cycles.
+    pub latency: f32,
+}
+
+/// What the processor's model says about branches.
+#[derive(Clone, Copy, Debug)]
+pub struct Processor {
+    /// Instructions issued in a cycle.
+    pub width: f32,
+    pub is_in_order: bool,
+    /// In cycles.
+    pub mispredict_penalty: f32,
+}
+
 /// Selection can compile any instruction that [`Legality::covers`], whatever its arguments are.
 ///
 /// It also takes, at any type that a register holds: constants (a floating `Vector` too), `Param`, plain and
@@ -84,6 +103,15 @@ pub trait Legality: Sync {
 
     /// How many values of type `ty` the registers hold at once.
     fn register_count(&self, ty: Type) -> u32;
+
+    /// `None` if the operation is not covered, or nothing is known of its speed.
+    fn estimate(&self, _operation: Operation) -> Option<Estimate> {
+        None
+    }
+
+    fn processor(&self) -> Processor {
+        Processor { width: 4.0, is_in_order: false, mispredict_penalty: 14.0 }
+    }
 
     /// The step of an instruction that adds it to a `ty` and branches on whether the sum is 0, if there is one.
     fn counting_branch_step(&self, _ty: Type) -> Option<i64> {

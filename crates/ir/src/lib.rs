@@ -29,7 +29,7 @@ pub use entity::{Entity, Span, Table};
 pub use error::{Error, Result};
 pub use function::{Block, Edge, EdgeId, Function, Inst, Label, Slot, SlotId, SourceInfo, Statement, Value};
 pub use layout::DataLayout;
-pub use legality::{AddressShape, Legality, Operation};
+pub use legality::{AddressShape, Estimate, Legality, Operation, Processor};
 pub use module::*;
 pub use op::{Flags, FloatPredicate, IntPredicate, MathFunction, Op};
 pub use types::{Aggregate, FloatKind, Type, TypeKind, Types};

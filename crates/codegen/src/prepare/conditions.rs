@@ -48,14 +48,9 @@ impl Junction {
     }
 }
 
-pub fn split(function: &mut Function, uses: &mut Table<Value, u32>) {
+pub fn split_branches(function: &mut Function, uses: &mut Table<Value, u32>) {
     for block in function.blocks() {
         split_branch(function, uses, block);
-    }
-    for value in function.values.keys() {
-        if function[value].op == Op::Select && function.ty(value).is_int() && !function[value].block.is_none() {
-            split_select(function, uses, value);
-        }
     }
 }
 
@@ -122,7 +117,7 @@ fn add_second_branch(function: &mut Function, block: Block, junction: Junction) 
     second
 }
 
-fn split_select(function: &mut Function, uses: &mut Table<Value, u32>, select: Value) {
+pub fn split_select(function: &mut Function, uses: &mut Table<Value, u32>, select: Value) {
     let &[condition, if_true, if_false] = function.args(select) else { return };
     let Some(junction) = junction(function, condition) else { return };
     let Inst { ty, block, .. } = function[select];
@@ -130,7 +125,7 @@ fn split_select(function: &mut Function, uses: &mut Table<Value, u32>, select: V
     // A choice between constants is arithmetic on the condition.
     let has_variable = !function[if_true].block.is_none() || !function[if_false].block.is_none();
     let are_comparisons = is_comparison(function, junction.first) && is_comparison(function, junction.second);
-    if ty == Type::I1 || !is_private || !has_variable || !are_comparisons {
+    if ty == Type::I1 || !ty.is_int() || !is_private || !has_variable || !are_comparisons {
         return;
     }
     let inner = Builder::before(function, select).select(junction.second, if_true, if_false);

@@ -11,14 +11,15 @@ const MOST_HOPS: usize = 4;
 
 #[derive(Default)]
 pub struct Jumps {
-    reached: Table<Block, bool>,
+    /// How many edges lead to each block. The entry counts as having one.
+    pub entrances: Table<Block, u32>,
     pending: Vec<Block>,
 }
 
 impl Jumps {
     pub fn simplify(&mut self, function: &mut Function) {
-        self.reached.reset(function.block_count(), false);
-        self.reached[Block::ENTRY] = true;
+        self.entrances.reset(function.block_count(), 0);
+        self.entrances[Block::ENTRY] = 1;
         self.pending.push(Block::ENTRY);
         while let Some(block) = self.pending.pop() {
             decide_branch(function, block);
@@ -29,12 +30,13 @@ impl Jumps {
                         std::iter::successors(Some(function[edge].target), |&block| only_jumps_to(function, block));
                     function[edge].target = hops.take(MOST_HOPS).last().unwrap_or(function[edge].target);
                 }
-                if !std::mem::replace(&mut self.reached[function[edge].target], true) {
+                self.entrances[function[edge].target] += 1;
+                if self.entrances[function[edge].target] == 1 {
                     self.pending.push(function[edge].target);
                 }
             }
         }
-        for block in function.blocks().filter(|&block| !self.reached[block]) {
+        for block in function.blocks().filter(|&block| self.entrances[block] == 0) {
             empty(function, block);
         }
     }
@@ -62,7 +64,7 @@ fn only_jumps_to(function: &Function, block: Block) -> Option<Block> {
     is_empty.then_some(edge.target)
 }
 
-fn empty(function: &mut Function, block: Block) {
+pub fn empty(function: &mut Function, block: Block) {
     let end = terminator(function, block);
     while let Some(value) = function.prev(end) {
         function.remove(value);

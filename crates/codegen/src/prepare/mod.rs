@@ -10,6 +10,7 @@ mod hoist;
 mod jumps;
 mod preheaders;
 mod replacements;
+mod selects;
 mod sink;
 mod stores;
 mod strength;
@@ -48,9 +49,22 @@ impl Prepare {
         tail_calls::expose(function, optimize && !flags.contains(FunctionFlags::NO_TAIL_CALLS));
         if optimize {
             self.jumps.simplify(function);
+            if !flags.contains(FunctionFlags::STRICT_FLOAT) {
+                selects::flatten_branches(context, function, &self.jumps.entrances);
+            }
             stores::merge(context, function);
             self.dead_code.remove(function);
-            conditions::split(function, &mut self.dead_code.uses);
+            let uses = &mut self.dead_code.uses;
+            for value in function.values.keys().rev() {
+                if function[value].op == Op::Select && !function[value].block.is_none() {
+                    let is_branch = !flags.contains(FunctionFlags::OPTIMIZE_SIZE)
+                        && selects::expand_select(context, function, uses, value);
+                    if !is_branch {
+                        conditions::split_select(function, uses, value);
+                    }
+                }
+            }
+            conditions::split_branches(function, uses);
         }
         self.analyze(function);
         if optimize && self.preheaders.insert(function, &self.cfg, &self.loops) {

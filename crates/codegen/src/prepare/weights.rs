@@ -28,17 +28,17 @@ pub struct Weights {
 }
 
 impl Weights {
-    /// The blocks in `guessed` have weights that only count a switch's cases, and that are scaled too.
+    /// The terminators in `guessed` have weights that only count a switch's cases, and that are scaled too.
     pub fn estimate(
         &mut self,
         context: Context<'_>,
         function: &mut Function,
         cfg: &Cfg,
         loops: &Loops,
-        guessed: &[Block],
+        guessed: &[Value],
     ) {
         self.is_guessed.reset(function.block_count(), false);
-        guessed.iter().for_each(|&block| self.is_guessed[block] = true);
+        guessed.iter().for_each(|&end| self.is_guessed[function[end].block] = true);
         self.find_cold_calls(function);
         let mut weights: SmallVec<[u64; 8]> = SmallVec::new();
         for &block in cfg.order().iter().rev() {

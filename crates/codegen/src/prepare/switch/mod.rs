@@ -13,8 +13,8 @@ use super::{Context, terminator};
 
 #[derive(Default)]
 pub struct Switches {
-    /// The blocks whose weights rest on nothing but a count of cases.
-    pub guessed: Vec<Block>,
+    /// The terminators whose weights rest on nothing but a count of cases.
+    pub guessed: Vec<Value>,
     edges: Vec<Edge>,
     cases: Vec<Case>,
     clusters: Vec<Cluster>,
@@ -65,7 +65,8 @@ impl Switches {
         let mut tree = tree::Tree { context, builder, key, has_default, edges: &self.edges, cases: &self.cases };
         tree.build(&self.clusters, bounds, default_weight);
         if is_guessed {
-            self.guessed.extend((first_new..function.block_count() as u32).map(Block).chain([block]));
+            let blocks = (first_new..function.block_count() as u32).map(Block).chain([block]);
+ self.guessed.extend(blocks.map(|block| terminator(function, block)));
         }
     }
 

@@ -1,0 +1,116 @@
+//! Branches that become something else: accesses that fault, selects, and instructions that also count.
+
+use std::fs;
+use std::process::Command;
+
+const TENONC: &str = env!("CARGO_BIN_EXE_tenonc");
+
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+        Self(folder)
+    }
+
+    fn run(&self, program: &str, arguments: &str) -> String {
+        let output = Command::new(program).args(arguments.split_whitespace()).current_dir(&self.0).output().unwrap();
+        let [out, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        assert!(output.status.success(), "{program} {arguments}: {}\n{out}{errors}", output.status);
+        out.into_owned()
+    }
+
+    fn compile(&self, architecture: &str, arguments: &str) -> String {
+        self.run(TENONC, &format!("-mtriple={architecture}-linux-gnu -verify-machineinstrs {arguments}"))
+    }
+
+    fn link_and_run(&self, architecture: &str, arguments: &str) -> String {
+        self.run("clang-22", &format!("--target={architecture}-linux-gnu -fuse-ld=lld -static -w {arguments} -o program"));
+        match architecture {
+            std::env::consts::ARCH => self.run("timeout", "20 ./program"),
+            _ => self.run("timeout", &format!("20 qemu-{architecture} ./program")),
+        }
+    }
+}
+
+/// Each function's name and code.
+fn functions(assembly: &str) -> impl Iterator<Item = (&str, &str)> {
+    assembly.split("\t.type\t").skip(1).filter_map(|text| text.split_once(','))
+}
+
+/// Runs `faults.c`, checks which functions faulted, and gives what it printed.
+fn check_faults(architecture: &str, flags: &str, output: &str) -> String {
+    let module = [include_str!("../../../../tests/cases/null_check.ll"), include_str!("hard_checks.ll")].concat();
+    let folder = Folder::with(&[
+        ("checks.ll", &module),
+        ("faults.c", include_str!("faults.c")),
+        ("swapped.isa", include_str!("swapped.isa")),
+        ("map.ld", "fault_map = ADDR(.llvm_faultmaps);"),
+    ]);
+    let filetype = if output.ends_with(".s") { "asm" } else { "obj" };
+    folder.compile(architecture, &format!("checks.ll -enable-implicit-null-checks {flags} -filetype={filetype} -o {output}"));
+    let printed = folder.link_and_run(architecture, &format!("faults.c {output} map.ld"));
+    for (name, kind) in printed.lines().filter_map(|line| line.split_once(' ')) {
+        assert_eq!(name.starts_with("implicit_"), kind != "0", "{name} in {output}");
+    }
+    assert_eq!(printed.lines().count(), module.matches("\ndefine ").count());
+    if filetype == "obj" {
+        let map = folder.run("llvm-objdump-22", &format!("--fault-map-section {output}"));
+        assert_eq!(map.matches("Fault kind").count(), printed.matches("implicit_").count(), "{map}");
+    }
+    printed
+}
+
+#[test]
+fn null_resumes_through_the_map() {
+    for output in ["checks.o", "checks.s"] {
+        let kinds = check_faults("x86_64", "", output);
+        assert!(["implicit_load 1", "implicit_rmw 2", "implicit_store 3"].iter().all(|line| kinds.contains(line)));
+    }
+}
+
+#[test]
+fn an_extension_checks_for_null() {
+    check_faults("x86_64", "--ext swapped.isa", "checks.o");
+    let module = [include_str!("hard_checks.ll"), "declare void @note()\n!0 = !{}"].concat();
+    let folder = Folder::with(&[("checks.ll", &module), ("swapped.isa", include_str!("swapped.isa"))]);
+    let assembly = folder.compile("x86_64", "checks.ll --ext swapped.isa -enable-implicit-null-checks -o -");
+    let faulting = assembly.split(".Lfault").filter_map(|text| text.split_once(":\n\t"));
+    assert_eq!(faulting.filter(|(label, code)| !label.contains('\n') && code.starts_with("movbel")).count(), 2);
+}
+
+#[test]
+fn checks_stay_explicit_without_the_flag() {
+    let folder = Folder::with(&[("checks.ll", include_str!("../../../../tests/cases/null_check.ll"))]);
+    let assembly = folder.compile("x86_64", "checks.ll -o -");
+    assert!(!assembly.contains("fault") && assembly.matches("\ttestq").count() == 12, "{assembly}");
+}
+
+#[test]
+fn costs_choose_between_branch_and_select() {
+    let folder = Folder::with(&[("selects.ll", include_str!("selects.ll"))]);
+    let assembly = folder.compile("x86_64", "selects.ll -o -");
+    let named: Vec<_> = functions(&assembly).filter(|(name, _)| name.contains('_')).collect();
+    for (name, code) in &named {
+        assert_eq!(name.starts_with("branch_"), code.contains("\tj"), "{name}{code}");
+    }
+    assert_eq!(named.len(), 8);
+    folder.compile("x86_64", "selects.ll -filetype=obj -o selects.o");
+    folder.link_and_run("x86_64", "selects.o");
+}
+
+#[test]
+fn a_branch_may_count() {
+    let folder = Folder::with(&[("loops.c", include_str!("loops.c")), ("count.isa", include_str!("count_down.isa"))]);
+    let expected = folder.link_and_run("x86_64", "-fwrapv loops.c");
+    folder.run("clang-22", "--target=x86_64-linux-gnu -O2 -fwrapv -fno-unroll-loops -S -emit-llvm loops.c");
+    let assembly = folder.compile("x86_64", "loops.ll --ext count.isa -o -");
+    for (name, code) in functions(&assembly).filter(|(name, _)| name.starts_with("count_")) {
+        assert!(code.contains("\tloop ") || code.contains("; jnz "), "{name}{code}");
+    }
+    for level in ["-O0", "-O2"] {
+        folder.compile("x86_64", &format!("loops.ll {level} --ext count.isa -filetype=obj -o loops.o"));
+        assert_eq!(folder.link_and_run("x86_64", "loops.o"), expected, "{level}");
+    }
+}
