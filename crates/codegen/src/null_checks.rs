@@ -46,9 +46,16 @@ impl NullChecks {
             let Some(test) = function.null_test(isa, block) else { continue };
             let [handler, guarded] = [0, 1].map(|other| function.edges(block)[test.null_edge as usize ^ other].target);
             let is_private = self.predecessors[guarded] == 1 && function.blocks[guarded].label.is_none();
-            if is_private && let Some(hoisted) = (Check { isa, function, handler, guarded }).find_access(test.pointer) {
-                replace(isa, function, block, test, &hoisted);
-            }
+            let origin = function.blocks[block].insts.last().map(|branch| branch.origin).unwrap_or_default();
+            let remark = match (Check { isa, function, handler, guarded }).find_access(test.pointer) {
+                _ if !is_private => "explicit: other paths also lead to the code that it guards",
+                None => "explicit: no access to the first page can be moved up to the test",
+                Some(hoisted) => {
+                    replace(isa, function, block, test, &hoisted);
+                    "implicit: an access faults in place of the test"
+                }
+            };
+            function.remarks.add("null-check", origin, remark);
         }
     }
 }

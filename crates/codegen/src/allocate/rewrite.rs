@@ -83,7 +83,8 @@ impl Rewriter {
                 let data = &emitter.function.blocks[block];
                 // Nothing can follow a branch, so its result is stored wherever it leaves its register.
                 let is_branch = |last: &Inst| isa[last.opcode].effects.contains(Effects::BRANCH);
-                let ends_block = defined + 2 >= survey.block_range(block).end && data.insts.last().is_some_and(is_branch);
+                let ends_block =
+                    defined + 2 >= survey.block_range(block).end && data.insts.last().is_some_and(is_branch);
                 self.spills[value] = ends_block || state.spill_cost < 0.9 * data.frequency;
                 if !self.spills[value] {
                     assignment.edits.push((defined | 1, Edit::Store(value, register)));

@@ -26,17 +26,13 @@ const DEPTH: u32 = 3;
 
 fn estimate(context: Context<'_>, function: &Function, value: Value) -> Option<Estimate> {
     let inst = &function[value];
-    context.legality.estimate(Operation::new(inst.op, inst.ty, inst.imm, |index| function.ty(function.arg(value, index))))
+    context
+        .legality
+        .estimate(Operation::new(inst.op, inst.ty, inst.imm, |index| function.ty(function.arg(value, index))))
 }
 
 /// How long `value` takes, counting the instructions of `block` that pass the test.
-fn delay(
-    context: Context<'_>,
-    function: &Function,
-    value: Value,
-    depth: u32,
-    counts: &impl Fn(Value) -> bool,
-) -> f32 {
+fn delay(context: Context<'_>, function: &Function, value: Value, depth: u32, counts: &impl Fn(Value) -> bool) -> f32 {
     let op = function[value].op;
     if depth == 0 || !(op.is_pure() || op == Op::Load) || !counts(value) {
         return 0.0;
@@ -155,7 +151,12 @@ fn flatten(function: &mut Function, branch: Value, arms: [Arm; 2]) {
 /// Makes a branch of `select` and its neighbours with the same condition, if that is better, and says so. Sinking
 /// then moves each arm's work into its own block.
 /// Taking a block's selects from last to first keeps this linear.
-pub fn expand_select(context: Context<'_>, function: &mut Function, uses: &mut Table<Value, u32>, select: Value) -> bool {
+pub fn expand_select(
+    context: Context<'_>,
+    function: &mut Function,
+    uses: &mut Table<Value, u32>,
+    select: Value,
+) -> bool {
     let is_better = prefers_branch(context, function, uses, select) == Some(true);
     if is_better {
         expand(function, uses, select);
@@ -200,7 +201,8 @@ fn expand(function: &mut Function, uses: &mut Table<Value, u32>, select: Value) 
     let condition = function.arg(select, 0);
     let is_alike = |value: &Value| function[*value].op == Op::Select && function.arg(*value, 0) == condition;
     let first = std::iter::successors(Some(select), |&value| function.prev(value).filter(is_alike)).last();
-    let group: SmallVec<[Value; 4]> = std::iter::successors(first, |&value| function.next(value).filter(is_alike)).collect();
+    let group: SmallVec<[Value; 4]> =
+        std::iter::successors(first, |&value| function.next(value).filter(is_alike)).collect();
 
     let (arms, join) = ([function.add_block(), function.add_block()], function.add_block());
     while let Some(value) = function.next(group[group.len() - 1]) {

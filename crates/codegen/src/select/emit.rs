@@ -207,7 +207,8 @@ impl Site<'_> {
         let null_edge = null_edge ^ u32::from(self.swaps_edges(choice));
         let branches = self.state.insts.iter().filter(|inst| isa[inst.opcode].effects.contains(Effects::BRANCH));
         let is_plain = branches.count() == 1 && self.ir.ty(pointer) == isa.pointer;
-        let inst = self.state.insts.last_mut().filter(|inst| is_plain && isa[inst.opcode].results().next().is_none())?;
+        let inst =
+            self.state.insts.last_mut().filter(|inst| is_plain && isa[inst.opcode].results().next().is_none())?;
         let (reg, class) = (register.into(), self.mir.vregs[register].class);
         let operand = RegOperand { reg, ty: isa.pointer, class, role: Role::Use, constraint: Constraint::Any };
         self.mir.mark_null_test(inst, operand, null_edge);

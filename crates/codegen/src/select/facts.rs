@@ -4,6 +4,7 @@ use tenonc_ir::{Op, Table, Value};
 use tenonc_isa::{Effects, PatternNode};
 
 use super::Input;
+use super::memory::ends_in_null_check;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Fact {
@@ -35,6 +36,7 @@ pub(super) struct Facts {
     values: Table<Value, Fact>,
     /// In order, the instructions that a load might not be able to pass.
     pub barriers: Vec<Value>,
+    pub has_null_checks: bool,
     /// Live values whose arguments are yet to be counted.
     pending: Vec<Value>,
 }
@@ -60,8 +62,10 @@ impl Facts {
         let function = input.function;
         self.values.reset(function.values.len(), Fact::default());
         self.barriers.clear();
+        self.has_null_checks = false;
         let mut position = 0;
         for &block in input.loops.order() {
+            self.has_null_checks |= ends_in_null_check(function, block);
             for value in function.insts(block) {
                 position += 1;
                 let has_effect = has_effect(input, value);

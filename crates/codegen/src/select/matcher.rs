@@ -346,7 +346,10 @@ impl Matcher {
         let later = std::iter::successors(function.next(root), |&value| function.next(value));
         let mut users = later.take_while(|&value| value != self.place).chain([self.place]);
         users.all(|user| {
-            !function.args(user).contains(&root) || !attempt.facts[user].is_live() || user == first && first_vanishes || is_own_condition(user)
+            !function.args(user).contains(&root)
+                || !attempt.facts[user].is_live()
+                || user == first && first_vanishes
+                || is_own_condition(user)
         })
     }
 

@@ -83,11 +83,27 @@ pub(super) fn conflict(input: &Input, first: Value, second: Value) -> bool {
     (a.op == Op::Store || b.op == Op::Store) && may_alias(input.context.module, input.function, first, second)
 }
 
+#[inline]
+pub(super) fn ends_in_null_check(function: &Function, block: tenonc_ir::Block) -> bool {
+    function.last(block).is_some_and(|end| function[end].flags.contains(Flags::NULL_CHECK))
+}
+
+/// Whether an access that could replace a test for null would have to wait at `place` for other arithmetic.
+#[cold]
+fn delays_check(input: &Input, access: Value, place: Value) -> bool {
+    let (function, block) = (input.function, input.function[access].block);
+    let is_own =
+        |value: Value| value == access || value == function.arg(access, 0) || function.args(value).contains(&access);
+    matches!(input.cfg.predecessors(block), [only] if ends_in_null_check(function, only.block))
+        && function.insts(block).take(WINDOW).find(|&value| !function[value].op.is_pure()) == Some(access)
+        && !function.insts(block).take_while(|&value| value != place).all(is_own)
+}
+
 /// Whether an access may be done right before `place`.
 #[inline]
 pub(super) fn can_sink(input: &Input, facts: &Facts, access: Value, place: Value) -> bool {
     let function = input.function;
-    if function[access].block != function[place].block {
+    if function[access].block != function[place].block || facts.has_null_checks && delays_check(input, access, place) {
         return false;
     }
     if !facts[access].has_effect {

@@ -26,7 +26,10 @@ impl Folder {
     }
 
     fn link_and_run(&self, architecture: &str, arguments: &str) -> String {
-        self.run("clang-22", &format!("--target={architecture}-linux-gnu -fuse-ld=lld -static -w {arguments} -o program"));
+        self.run(
+            "clang-22",
+            &format!("--target={architecture}-linux-gnu -fuse-ld=lld -static -w {arguments} -o program"),
+        );
         match architecture {
             std::env::consts::ARCH => self.run("timeout", "20 ./program"),
             _ => self.run("timeout", &format!("20 qemu-{architecture} ./program")),
@@ -36,7 +39,7 @@ impl Folder {
 
 /// Each function's name and code.
 fn functions(assembly: &str) -> impl Iterator<Item = (&str, &str)> {
-    assembly.split("\t.type\t").skip(1).filter_map(|text| text.split_once(','))
+    assembly.split("\t.type ").skip(1).filter_map(|text| text.split_once(','))
 }
 
 /// Runs `faults.c`, checks which functions faulted, and gives what it printed.
@@ -49,7 +52,10 @@ fn check_faults(architecture: &str, flags: &str, output: &str) -> String {
         ("map.ld", "fault_map = ADDR(.llvm_faultmaps);"),
     ]);
     let filetype = if output.ends_with(".s") { "asm" } else { "obj" };
-    folder.compile(architecture, &format!("checks.ll -enable-implicit-null-checks {flags} -filetype={filetype} -o {output}"));
+    folder.compile(
+        architecture,
+        &format!("checks.ll -enable-implicit-null-checks {flags} -filetype={filetype} -o {output}"),
+    );
     let printed = folder.link_and_run(architecture, &format!("faults.c {output} map.ld"));
     for (name, kind) in printed.lines().filter_map(|line| line.split_once(' ')) {
         assert_eq!(name.starts_with("implicit_"), kind != "0", "{name} in {output}");

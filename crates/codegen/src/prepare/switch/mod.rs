@@ -66,7 +66,7 @@ impl Switches {
         tree.build(&self.clusters, bounds, default_weight);
         if is_guessed {
             let blocks = (first_new..function.block_count() as u32).map(Block).chain([block]);
- self.guessed.extend(blocks.map(|block| terminator(function, block)));
+            self.guessed.extend(blocks.map(|block| terminator(function, block)));
         }
     }
 
