@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 use tenonc_ir::{AddressShape, Flags, FloatPredicate, Function, IntPredicate, Legality, Op, Operation, Ordering, Type};
-use tenonc_ir::{Estimate, Table, eval};
+use tenonc_ir::{Estimate, Processor, Table, eval};
 use tenonc_isa::{
     Argument, ClassId, Features, IndexExtension, Isa, Lane, Outcome, Pattern, PatternNode, Shape, evaluate,
 };
@@ -274,8 +274,14 @@ impl Legality for Coverage<'_> {
     fn estimate(&self, operation: Operation) -> Option<Estimate> {
         let lists = [self.value_list(operation), self.condition_list(operation), self.negated_list(operation)];
         let (_, pattern) = lists.into_iter().flat_map(|list| self.allowed(list)).find(|entry| entry.0.is_general)?;
-        let latency = pattern.steps.iter().map(|step| f32::from(self.isa[step.opcode].latency)).sum();
+        let latency = pattern.steps.iter().map(|step| f32::from(self.timing(step.opcode).latency)).sum();
         Some(Estimate { cost: f32::from(pattern.cost) / 10.0, latency })
+    }
+
+    fn processor(&self) -> Processor {
+        let model = self.model();
+        let (width, mispredict_penalty) = (model.width.into(), model.mispredict_penalty.into());
+        Processor { width, is_in_order: model.window == 0, mispredict_penalty }
     }
 
     fn counting_branch_step(&self, ty: Type) -> Option<i64> {

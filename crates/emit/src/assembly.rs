@@ -4,8 +4,8 @@ use object::elf;
 use tenonc_ir::{Data, Label, Linkage, Location, Module, Reference, Result, Symbol, SymbolId, SymbolKind, Visibility};
 
 use crate::exceptions::{DISTANCE, DISTANCE_TO_CELL};
-use crate::names::{Bare, Cell, Local, Offset, put};
 use crate::fault_map::{self, Field};
+use crate::names::{Bare, Cell, Local, Offset, put};
 use crate::sections::{Content, Item, Plan, Section};
 use crate::{Code, Context};
 

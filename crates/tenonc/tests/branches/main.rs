@@ -107,6 +107,17 @@ fn costs_choose_between_branch_and_select() {
 }
 
 #[test]
+fn the_model_prices_a_misprediction() {
+    for (penalty, name, branches) in [(1, "select_short_arms", true), (200, "branch_slow_arm", false)] {
+        let model = format!("extends x86_64\nmodel \"generic\" {{ mispredict {penalty} }}");
+        let folder = Folder::with(&[("selects.ll", include_str!("selects.ll")), ("model.isa", &model)]);
+        let assembly = folder.compile("x86_64", "selects.ll --ext model.isa -o -");
+        let (_, code) = functions(&assembly).find(|function| function.0 == name).unwrap();
+        assert_eq!(code.contains("\tj"), branches, "{name}{code}");
+    }
+}
+
+#[test]
 fn a_branch_may_count() {
     let folder = Folder::with(&[("loops.c", include_str!("loops.c")), ("count.isa", include_str!("count_down.isa"))]);
     let expected = folder.link_and_run("x86_64", "-fwrapv loops.c");
