@@ -62,6 +62,13 @@ pub fn check(options: &Options, log: &mut dyn io::Write) -> Result<(), Error> {
 }
 
 /// Lists the target's processors and features, which [`Options::cpu`] and [`Options::features`] may name.
+///
+/// ```
+/// # let mut options = tenonc::Options::default();
+/// # options.triple = Some("x86_64-linux-gnu".to_owned());
+/// assert!(tenonc::processors(&options)?.contains("x86-64"));
+/// # Ok::<(), tenonc::Error>(())
+/// ```
 pub fn processors(options: &Options) -> Result<String, Error> {
     blame::catch_panic(|| Ok(features::list(&machine::Machine::new(options)?.isa))).map_err(Error)
 }
@@ -82,11 +89,29 @@ pub fn disassemble(name: &str, object: &[u8], syntax: Option<&str>, options: &Op
 }
 
 /// A header that declares the intrinsics of [`Options::extensions`] for C and C++.
+///
+/// ```
+/// # let mut options = tenonc::Options::default();
+/// # options.triple = Some("x86_64-linux-gnu".to_owned());
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/cache_add.isa");
+/// options.extensions.push(tenonc::Extension::read(path)?);
+/// assert!(tenonc::header(&options)?.contains("llvm.cache.add"));
+/// # Ok::<(), tenonc::Error>(())
+/// ```
 pub fn header(options: &Options) -> Result<String, Error> {
     blame::catch_panic(|| stand_ins::header(options)).map_err(Error)
 }
 
 /// A C file that, linked into a program, executes the instructions of [`Options::extensions`] from their traps.
+///
+/// ```
+/// # let mut options = tenonc::Options::default();
+/// # options.triple = Some("x86_64-linux-gnu".to_owned());
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/cache_add.isa");
+/// options.extensions.push(tenonc::Extension::read(path)?);
+/// assert!(tenonc::runtime(&options)?.contains("SIGILL"));
+/// # Ok::<(), tenonc::Error>(())
+/// ```
 pub fn runtime(options: &Options) -> Result<String, Error> {
     blame::catch_panic(|| stand_ins::runtime(options)).map_err(Error)
 }

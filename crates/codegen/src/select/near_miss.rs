@@ -193,7 +193,7 @@ impl<'a> Walk<'a> {
     }
 
     fn is_near(&self) -> bool {
-        self.missing == 0 || self.missing == 1 && self.found.len() >= 2
+        self.missing == 0 || self.missing == 1 && self.found.len() >= 2 && !self.has_wrong_type
     }
 
     fn distance(&self) -> (usize, bool, usize) {
