@@ -1,13 +1,14 @@
 //! The passes between register allocation and emission.
 
-use tenonc_ir::{FunctionFlags, Module, Result};
-use tenonc_isa::Isa;
+use tenonc_ir::{FunctionFlags, Result};
 use tenonc_mir::Function;
 
 use crate::frame::{FrameBuilder, Frames};
 use crate::layout::{Goal, Layout, TailMerger};
 use crate::null_checks::NullChecks;
+use crate::pair::Pairing;
 use crate::peephole::Peephole;
+use crate::schedule::Context;
 
 #[derive(Default)]
 pub struct Finisher {
@@ -15,23 +16,24 @@ pub struct Finisher {
     merger: TailMerger,
     pub(crate) frame: FrameBuilder,
     null_checks: NullChecks,
+    pub(crate) pairing: Pairing,
     layout: Layout,
 }
 
 impl Finisher {
     /// The names that [`Self::run`] reports, in order.
-    pub const PASSES: [&str; 4] = ["peephole", "merge-tails", "frame", "layout"];
+    pub const PASSES: [&str; 5] = ["peephole", "merge-tails", "frame", "pair-frame", "layout"];
 
     /// Takes an allocated function to its final form, and calls `after` with the name of each pass that has run.
     pub fn run(
         &mut self,
-        isa: &Isa,
+        context: Context<'_>,
         target: &dyn Frames,
-        module: &Module,
         optimize: bool,
         function: &mut Function,
         mut after: impl FnMut(&'static str, &mut Function) -> Result<()>,
     ) -> Result<()> {
+        let Context { isa, module, .. } = context;
         let flags = module.symbols[function.symbol].function().map(|info| info.flags).unwrap_or_default();
         let goal = match optimize {
             false => Goal::None,
@@ -46,6 +48,10 @@ impl Finisher {
         }
         self.frame.run(isa, target, module, optimize, function)?;
         after("frame", function)?;
+        if optimize && !isa.compound_transfers.is_empty() {
+            self.pairing.run(context, function)?;
+            after("pair-frame", function)?;
+        }
         if flags.contains(FunctionFlags::IMPLICIT_NULL_CHECKS) {
             self.null_checks.run(isa, function);
         }

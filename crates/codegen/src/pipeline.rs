@@ -16,15 +16,27 @@ use crate::intrinsics::Intrinsics;
 use crate::legalize::{self, Legalizer, Libcalls};
 use crate::prepare::Prepare;
 use crate::protect_stack;
+use crate::schedule::{self, Scheduler};
 use crate::select::{self, Selector};
 use crate::split_aggregates::SplitAggregates;
 use crate::vectors::VectorLegalizer;
 
 /// The names of the passes, in order.
 pub fn passes() -> impl Iterator<Item = &'static str> {
-    ["read", "intrinsics", "split-aggregates", "legalize-vectors", "legalize", "prepare", "select", "allocate"]
-        .into_iter()
-        .chain(Finisher::PASSES)
+    [
+        "read",
+        "intrinsics",
+        "split-aggregates",
+        "legalize-vectors",
+        "legalize",
+        "prepare",
+        "select",
+        "pair",
+        "schedule",
+        "allocate",
+    ]
+    .into_iter()
+    .chain(Finisher::PASSES)
 }
 
 /// What all threads share.
@@ -76,6 +88,7 @@ pub struct Pipeline {
     pub(crate) legalizer: Legalizer,
     pub(crate) prepare: Prepare,
     pub(crate) selector: Selector,
+    scheduler: Scheduler,
     pub(crate) allocator: Allocator,
     pub(crate) finisher: Finisher,
 }
@@ -131,10 +144,20 @@ impl Pipeline {
         };
         after("select", machine)?;
 
+        let tuning = schedule::Context { isa, coverage, module };
+        if optimize && !isa.compound_transfers.is_empty() {
+            self.finisher.pairing.run(tuning, machine)?;
+            after("pair", machine)?;
+        }
+        if optimize && coverage.model().schedules {
+            self.scheduler.run(tuning, machine);
+            after("schedule", machine)?;
+        }
+
         self.allocator.run(isa, machine, allocate::Options { optimize, verify: context.verify_passes })?;
         after("allocate", machine)?;
 
-        self.finisher.run(isa, context.frames, module, optimize, machine, after)?;
+        self.finisher.run(tuning, context.frames, optimize, machine, after)?;
         Ok(machine)
     }
 }
