@@ -13,6 +13,26 @@ const BYTES_PER_LINE: usize = 64;
 /// A run of zeros at least this long gets a directive of its own.
 const LONG_ZEROS: usize = 8;
 
+pub(crate) const SECTION_FLAGS: [(u32, u8); 9] = [
+    (elf::SHF_ALLOC, b'a'),
+    (elf::SHF_WRITE, b'w'),
+    (elf::SHF_EXECINSTR, b'x'),
+    (elf::SHF_MERGE, b'M'),
+    (elf::SHF_STRINGS, b'S'),
+    (elf::SHF_TLS, b'T'),
+    (elf::SHF_GROUP, b'G'),
+    (elf::SHF_GNU_RETAIN, b'R'),
+    (elf::SHF_EXCLUDE, b'e'),
+];
+pub(crate) const SECTION_TYPES: [(u32, &str); 6] = [
+    (elf::SHT_PROGBITS, "progbits"),
+    (elf::SHT_NOBITS, "nobits"),
+    (elf::SHT_NOTE, "note"),
+    (elf::SHT_INIT_ARRAY, "init_array"),
+    (elf::SHT_FINI_ARRAY, "fini_array"),
+    (elf::SHT_PREINIT_ARRAY, "preinit_array"),
+];
+
 struct Writer<'a> {
     context: &'a Context<'a>,
     module: &'a Module,
@@ -29,6 +49,12 @@ pub(crate) fn write(context: &Context<'_>, plan: &Plan<'_>) -> Result<Vec<u8>> {
         Writer { context, module, plan, constant_names: constant_names(plan), used_labels: used_labels(module, plan) };
     let mut assembly = Vec::with_capacity(plan.functions.iter().map(|code| code.text.len() + 200).sum());
     let text = &mut assembly;
+    if crate::has_assembly(module) {
+        put!(text, module.inline_asm.as_str(), "\n");
+    }
+    if context.dialect != 0 || crate::has_assembly(module) {
+        put!(text, "\t", context.isa.dialects[context.dialect].directive.as_str(), "\n");
+    }
     if !module.source_name.is_empty() {
         put!(text, "\t.file ");
         write_string(module.source_name.as_bytes(), text);
@@ -75,25 +101,9 @@ impl Writer<'_> {
     fn section(&self, section: &Section<'_>, text: &mut Vec<u8>) {
         put!(text, "\n\t.section ", Bare(&section.name), ",\"");
         let flags = section.flags | section.group.map_or(0, |_| elf::SHF_GROUP);
-        let letters = [
-            (elf::SHF_ALLOC, b'a'),
-            (elf::SHF_WRITE, b'w'),
-            (elf::SHF_EXECINSTR, b'x'),
-            (elf::SHF_MERGE, b'M'),
-            (elf::SHF_STRINGS, b'S'),
-            (elf::SHF_TLS, b'T'),
-            (elf::SHF_GROUP, b'G'),
-        ];
-        text.extend(letters.iter().filter(|(flag, _)| flags & flag != 0).map(|(_, letter)| letter));
-        let elf_type = match section.elf_type {
-            elf::SHT_NOBITS => "nobits",
-            elf::SHT_NOTE => "note",
-            elf::SHT_INIT_ARRAY => "init_array",
-            elf::SHT_FINI_ARRAY => "fini_array",
-            elf::SHT_PREINIT_ARRAY => "preinit_array",
-            _ => "progbits",
-        };
-        put!(text, "\",@", elf_type);
+        text.extend(SECTION_FLAGS.iter().filter(|(flag, _)| flags & flag != 0).map(|(_, letter)| letter));
+        let elf_type = SECTION_TYPES.iter().find(|known| known.0 == section.elf_type);
+        put!(text, "\",@", elf_type.map_or("progbits", |known| known.1));
         if section.entry_size > 0 {
             put!(text, ",", section.entry_size);
         }

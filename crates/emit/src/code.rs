@@ -1,12 +1,14 @@
 //! Turns one laid-out function into a result that stands on its own.
 
 use tenonc_ir::{Block, CallFlags, Error, FunctionFlags, Label, Result, SymbolId, Table, bail};
-use tenonc_isa::{Isa, Opcode};
+use tenonc_isa::Opcode;
 use tenonc_mir::{BlockAddressId, Constant, Function, Inst, Operand, UnwindOp};
 
-use crate::encode::{Encoded, encode};
+use crate::assemble::{Fragment, Vocabularies, assemble_fragment};
+use crate::encode::{Encoded, Fixup, encode};
 use crate::exceptions::{self, ExceptionTable, Region};
 use crate::fault_map::{self, Fault};
+use crate::inline::Inline;
 use crate::relax::{Position, Relaxer};
 use crate::{Context, Format, listing};
 
@@ -29,6 +31,8 @@ pub struct Code {
     /// `None` if it needs no unwind table.
     pub(crate) unwind: Option<Vec<(u32, UnwindOp)>>,
     pub(crate) exceptions: Option<Box<ExceptionTable>>,
+    /// Why some of its inline assembly could not be assembled by itself. Its bytes are then only a guess at its size.
+    pub(crate) obstacle: Option<Error>,
 }
 
 #[derive(Debug)]
@@ -39,6 +43,11 @@ pub(crate) struct JumpTable {
 }
 
 impl Code {
+    /// Whether its inline assembly has a meaning only within the text of the whole module.
+    pub fn needs_whole_text(&self) -> bool {
+        self.obstacle.is_some()
+    }
+
     pub(crate) fn label_offset(&self, label: Label) -> Option<u32> {
         self.labels.binary_search_by_key(&label, |entry| entry.0).ok().map(|index| self.labels[index].1)
     }
@@ -52,6 +61,10 @@ pub struct Emitter {
     regions: Vec<Region>,
     /// Where each of them begins.
     bounds: Vec<Position>,
+    vocabularies: Vocabularies,
+    /// What inline assembly asks for.
+    align_log2: u8,
+    obstacle: Option<Error>,
     faults: Vec<(fault_map::Kind, Position, Block)>,
 }
 
@@ -59,9 +72,9 @@ impl Emitter {
     /// `function` is changed only where a branch cannot reach its target.
     pub fn run(&mut self, context: &Context<'_>, function: &mut Function) -> Result<Code> {
         // Assembly is encoded too: not every assembler can rescue a branch, or refuses an operand that is too wide.
-        self.encode(context.isa, function)?;
+        self.encode(context, function)?;
         while !self.relaxer.relax(context.isa, function)? {
-            self.encode(context.isa, function)?;
+            self.encode(context, function)?;
         }
         let relaxer = &self.relaxer;
 
@@ -81,6 +94,7 @@ impl Emitter {
             true => context.platform.instruction_align,
             false => context.platform.function_align,
         });
+        align = align.max(1 << self.align_log2);
         let mut labels = Vec::new();
         for &block in &function.layout {
             let data = &function.blocks[block];
@@ -111,12 +125,15 @@ impl Emitter {
             block_addresses: function.block_addresses.clone(),
             labels,
             exceptions,
+            obstacle: self.obstacle.take(),
             faults: faults.collect(),
             unwind: unwinds.then(|| self.unwind.iter().map(|&(position, op)| (relaxer.offset(position), op)).collect()),
         })
     }
 
-    fn encode(&mut self, isa: &Isa, function: &Function) -> Result<()> {
+    fn encode(&mut self, context: &Context<'_>, function: &Function) -> Result<()> {
+        let isa = context.isa;
+        (self.align_log2, self.obstacle) = (0, None);
         self.relaxer.start(function);
         self.unwind.clear();
         self.regions = exceptions::regions(isa, function);
@@ -134,7 +151,7 @@ impl Emitter {
                     _ => None,
                 });
                 match label {
-                    _ if inst.opcode.is_pseudo() => self.pseudo(isa, function, inst),
+                    _ if inst.opcode.is_pseudo() => self.pseudo(context, function, inst),
                     Some((_, handler)) if function.fault_target(isa, inst).is_some() => {
                         self.faults.push((fault_map::Kind::of(&isa[inst.opcode]), self.relaxer.position(), handler));
                         encode(isa, inst.opcode, operands, &mut self.relaxer.fixed)
@@ -151,17 +168,14 @@ impl Emitter {
         Ok(())
     }
 
-    fn pseudo(&mut self, isa: &Isa, function: &Function, inst: &Inst) -> Result<()> {
+    fn pseudo(&mut self, context: &Context<'_>, function: &Function, inst: &Inst) -> Result<()> {
+        let isa = context.isa;
         match (inst.opcode, function.operands(inst)) {
             (Opcode::UNWIND, &[Operand::Immediate(index), ..]) => {
                 self.unwind.push((self.relaxer.position(), function.unwind_ops[index as usize]));
             }
-            (Opcode::INLINE_ASM, &[Operand::Immediate(index), ..]) => {
-                let template = &function.inline_asms[index as usize].template;
-                if !is_blank(isa, template) {
-                    return Err(Error::new(format!("inline assembly is not supported: {template:?}"))
-                        .with_help("only a template that has no instructions or directives can be compiled"));
-                }
+            (Opcode::INLINE_ASM, _) => {
+                Inline::new(context, function, inst).map_or(Ok(()), |inline| self.inline(context, &inline))?;
             }
             (Opcode::UNWINDS_TO, _) => {}
             (Opcode::ENTRY | Opcode::UNDEFINED | Opcode::LIFETIME_START | Opcode::LIFETIME_END, _) => {}
@@ -169,10 +183,22 @@ impl Emitter {
         }
         Ok(())
     }
-}
 
-/// Whether a piece of assembly has nothing but space and comments.
-pub(crate) fn is_blank(isa: &Isa, assembly: &str) -> bool {
-    let comment = isa.dialects.first().map(|dialect| dialect.comment.as_str()).filter(|comment| !comment.is_empty());
-    assembly.lines().map(str::trim).all(|line| line.is_empty() || comment.is_some_and(|start| line.starts_with(start)))
+    fn inline(&mut self, context: &Context<'_>, inline: &Inline<'_>) -> Result<()> {
+        let text = inline.text()?;
+        let fragment =
+            assemble_fragment(context, &mut self.vocabularies, inline.dialect, &text).unwrap_or_else(|error| {
+                // A mistake is a better thing to report than a mere need for the rest of the module.
+                self.obstacle = self.obstacle.take().filter(Error::has_excerpt).or(Some(error));
+                Fragment::stand_in(&text, inline.operands)
+            });
+        for (align_log2, run) in fragment.runs {
+            self.align_log2 = self.align_log2.max(align_log2);
+            self.relaxer.align(align_log2);
+            let (fixed, start) = (&mut self.relaxer.fixed.fixups, self.relaxer.fixed.bytes.len() as u32);
+            fixed.extend(run.fixups.iter().map(|fixup| Fixup { offset: start + fixup.offset, ..*fixup }));
+            self.relaxer.fixed.bytes.extend(run.bytes);
+        }
+        Ok(())
+    }
 }

@@ -3,6 +3,7 @@
 //! [`encode()`] and [`Printer`] handle one instruction. An [`Emitter`] turns one function into a [`Code`], which
 //! depends on no other function, so threads can make them in any order. [`write()`] joins those and the module's data.
 
+mod assemble;
 mod assembly;
 mod code;
 mod decode;
@@ -11,15 +12,17 @@ mod elf;
 mod encode;
 mod exceptions;
 mod fault_map;
+mod inline;
 mod listing;
 mod names;
 mod print;
 mod relax;
 mod sections;
 
-use tenonc_ir::{Module, RelocationModel, Result, bail};
+use tenonc_ir::{Module, RelocationModel, Result};
 use tenonc_isa::Isa;
 
+pub use assemble::assemble;
 pub use code::{Code, Emitter};
 pub use decode::{Decoded, Decoder, disassemble, elf_machine};
 pub use eh_frame::UnwindFacts;
@@ -50,16 +53,41 @@ pub struct Context<'a> {
     pub platform: &'a Platform,
     pub module: &'a Module,
     pub format: Format,
+    /// An index into [`Isa::dialects`].
+    pub dialect: usize,
+    /// Whether hand-written assembly must be something that Tenon can assemble, even when the output is text.
+    pub checks_assembly: bool,
     pub relocation_model: RelocationModel,
     pub function_sections: bool,
     pub data_sections: bool,
 }
 
 /// The whole output file. `functions` has every function that the module defines, in the module's order.
+///
+/// If the module [has assembly](has_assembly) or a function [needs the whole text](Code::needs_whole_text), the
+/// functions must have been made as [`Format::Assembly`], and an object is assembled from that.
 pub fn write(context: &Context<'_>, functions: &[Code]) -> Result<Vec<u8>> {
-    if !code::is_blank(context.isa, &context.module.inline_asm) {
-        bail!("module-level assembly is not supported");
+    if !has_assembly(context.module) && !functions.iter().any(Code::needs_whole_text) {
+        return write_directly(context, functions);
     }
+    let text = write_directly(&Context { format: Format::Assembly, ..*context }, functions)?;
+    if context.format == Format::Assembly && !context.checks_assembly {
+        return Ok(text);
+    }
+    let object = assemble(context.isa, context.platform, 0, "<assembly of the module>", &text).map_err(|error| {
+        // Where one statement failed in the same way by itself, it is known which.
+        let is_same = |code: &&Code| code.obstacle.as_ref().is_some_and(|own| own.message() == error.message());
+        let Some(Code { obstacle: Some(own), symbol, .. }) = functions.iter().find(is_same) else { return error };
+        own.clone().with_place(format!("in function `{}`", context.module.symbols[*symbol].name))
+    })?;
+    Ok(if context.format == Format::Object { object } else { text })
+}
+
+pub fn has_assembly(module: &Module) -> bool {
+    !module.inline_asm.trim().is_empty()
+}
+
+fn write_directly(context: &Context<'_>, functions: &[Code]) -> Result<Vec<u8>> {
     let plan = sections::Plan::new(context, functions)?;
     match context.format {
         Format::Assembly => assembly::write(context, &plan),

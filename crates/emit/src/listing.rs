@@ -5,13 +5,14 @@ use tenonc_isa::{Isa, Opcode};
 use tenonc_mir::{Function, Inst, Operand, UnwindOp};
 
 use crate::eh_frame::dwarf_number;
+use crate::inline::Inline;
 use crate::names::{FunctionNames, Local, put};
 use crate::{Context, Printer};
 
 pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -> Result<Vec<u8>> {
     let (isa, symbol) = (context.isa, function.symbol);
     let names = FunctionNames { module: context.module, function: symbol, block_addresses: &function.block_addresses };
-    let printer = Printer { isa, dialect: 0, names: &names };
+    let printer = Printer { isa, dialect: context.dialect, names: &names };
     let mut listing = Vec::new();
     let text = &mut listing;
     let regions = crate::exceptions::regions(isa, function);
@@ -34,6 +35,9 @@ pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -
             match (inst.opcode, function.operands(inst)) {
                 (Opcode::UNWIND, &[Operand::Immediate(index), ..]) if unwinds => {
                     write_unwind(isa, function.unwind_ops[index as usize], text)?;
+                }
+                (Opcode::INLINE_ASM, _) => {
+                    Inline::new(context, function, inst).map_or(Ok(()), |inline| inline.write(text))?;
                 }
                 (opcode, _) if opcode.is_pseudo() => {}
                 (opcode, operands) => {

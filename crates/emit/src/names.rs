@@ -6,7 +6,7 @@ use tenonc_mir::{Anchor, BlockAddressId};
 use crate::print::{Names, write_number, write_offset};
 
 /// Assemblers keep names that start with this out of the symbol table.
-const PRIVATE: &[u8] = b".L";
+pub(crate) const PRIVATE: &[u8] = b".L";
 
 /// Appends pieces of assembly, each a [`Spell`], to a `&mut Vec<u8>`.
 macro_rules! put {

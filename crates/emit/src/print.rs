@@ -53,7 +53,7 @@ impl Printer<'_> {
             (OperandKind::Address(kind), Operand::Address(address)) => self.address(kind, &address, text)?,
             (OperandKind::Symbol(_), Operand::Symbol { anchor, offset, relocation }) => {
                 if !self.isa.relocations[relocation].is_relative {
-                    text.extend(immediate_prefix);
+                    self.symbol_prefix(text);
                 }
                 self.symbol(anchor, offset, relocation, text);
             }
@@ -72,7 +72,14 @@ impl Printer<'_> {
         Some(())
     }
 
-    fn address(&self, kind: AddressKindId, address: &Address, text: &mut Vec<u8>) -> Option<()> {
+    /// What goes before a symbol whose address is an immediate.
+    pub(crate) fn symbol_prefix(&self, text: &mut Vec<u8>) {
+        let dialect = &self.isa.dialects[self.dialect];
+        text.extend(dialect.immediate_prefix.bytes().chain(dialect.symbol_prefix.bytes()));
+        text.extend((!dialect.symbol_prefix.is_empty()).then_some(b' '));
+    }
+
+    pub(crate) fn address(&self, kind: AddressKindId, address: &Address, text: &mut Vec<u8>) -> Option<()> {
         let is_extended = address.extension != tenonc_isa::IndexExtension::None;
         let index_type = if is_extended { Type::I32 } else { self.isa.pointer };
         for piece in resolve(self.isa, kind, address)?.form.syntax.get(self.dialect)?.pieces() {

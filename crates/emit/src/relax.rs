@@ -13,6 +13,11 @@ use crate::encode::{Encoded, Fixup, encode_from, no_encoding};
 
 const EXACT_ROUNDS: u32 = 12;
 
+/// How much further than it must a branch is to reach in a round.
+pub(crate) fn margin(round: u32) -> i64 {
+    round.checked_sub(EXACT_ROUNDS).map_or(0, |late| 16i64 << late.min(32))
+}
+
 /// A place in the code, before sizes are known.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Position {
@@ -79,10 +84,14 @@ impl Relaxer {
         self.offset(self.blocks[block])
     }
 
-    pub fn add_block(&mut self, block: Block, align_log2: u8) {
+    pub fn align(&mut self, align_log2: u8) {
         if align_log2 > 0 {
             self.add_gap(0, Filler::Padding { align_log2 });
         }
+    }
+
+    pub fn add_block(&mut self, block: Block, align_log2: u8) {
+        self.align(align_log2);
         self.blocks[block] = self.position();
     }
 
@@ -112,10 +121,9 @@ impl Relaxer {
     pub fn relax(&mut self, isa: &Isa, function: &mut Function) -> Result<bool> {
         for round in 0u32.. {
             self.place_gaps();
-            let margin = round.checked_sub(EXACT_ROUNDS).map_or(0, |late| 16i64 << late.min(32));
             let mut has_grown = false;
             for index in 0..self.gaps.len() {
-                has_grown |= self.grow(isa, function, index, margin);
+                has_grown |= self.grow(isa, function, index, margin(round));
             }
             if !has_grown {
                 break;

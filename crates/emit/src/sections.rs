@@ -18,6 +18,12 @@ use crate::{Code, Context};
 #[derive(Clone, Copy)]
 struct Kind(&'static str, u32, u32);
 
+impl Kind {
+    fn includes(&self, name: &[u8]) -> bool {
+        matches!(name.strip_prefix(self.0.as_bytes()), Some([] | [b'.', ..]))
+    }
+}
+
 const WRITABLE: u32 = elf::SHF_ALLOC | elf::SHF_WRITE;
 const TEXT: Kind = Kind(".text", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
 const READ_ONLY: Kind = Kind(".rodata", elf::SHT_PROGBITS, elf::SHF_ALLOC);
@@ -420,8 +426,7 @@ impl<'a> Plan<'a> {
 
     /// The section that a symbol asks for. `usual` is where it would go otherwise.
     fn named_section(&mut self, symbol: &Symbol, name: &'a [u8], usual: Kind) -> u32 {
-        let is_named = |kind: &&Kind| matches!(name.strip_prefix(kind.0.as_bytes()), Some([] | [b'.', ..]));
-        let kind = match WELL_KNOWN.iter().find(is_named) {
+        let kind = match WELL_KNOWN.iter().find(|kind| kind.includes(name)) {
             Some(known) => Kind("", known.1, known.2 | usual.2),
             None => Kind("", elf::SHT_PROGBITS, usual.2),
         };
@@ -480,4 +485,10 @@ fn string_width(module: &Module, ty: Type, data: &Data) -> Option<u64> {
     let mut characters = data.bytes.chunks(element.bytes() as usize).map(|unit| unit.iter().any(|&byte| byte != 0));
     let length = characters.by_ref().take_while(|&is_set| is_set).count() as u64;
     (length + 1 == len && !characters.any(|is_set| is_set)).then_some(element.bytes().into())
+}
+
+/// The ELF type and flags that assemblers give a section by its name alone.
+pub(crate) fn usual_type_and_flags(name: &[u8]) -> (u32, u32) {
+    let found = WELL_KNOWN.iter().chain([&READ_ONLY]).find(|kind| kind.includes(name));
+    found.map_or((elf::SHT_PROGBITS, 0), |kind| (kind.1, kind.2))
 }

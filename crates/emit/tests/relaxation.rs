@@ -83,6 +83,8 @@ fn emit(program: &Program) -> Result<Vec<u8>> {
         section_type: 1,
     };
     let context = Context {
+        dialect: 0,
+        checks_assembly: true,
         isa: &isa,
         platform: &Platform { function_align: 1, instruction_align: 1, unwind },
         module: &module,

@@ -1,24 +1,32 @@
 //! Goes between assembly text and object files, with the tables that the options choose.
 
 use tenonc_ir::{Error, Result};
+use tenonc_isa::Isa;
 use tenonc_targets::TARGETS;
 
 use crate::Options;
 use crate::machine::Machine;
 
-pub(crate) fn disassemble(name: &str, object: &[u8], dialect: Option<&str>, options: &Options) -> Result<String> {
+pub(crate) fn disassemble(name: &str, object: &[u8], options: &Options) -> Result<String> {
     let blame = |error: Error| error.with_place(format!("in {name}"));
     let number = tenonc_emit::elf_machine(object).map_err(blame)?;
     let target = TARGETS.into_iter().find(|target| (target.isa)().elf_machine == number);
     let target = target.ok_or_else(|| blame(Error::new(format!("the ELF machine {number} is not supported"))))?;
     let isa = Machine::load(target, options)?.isa;
-    let names: Vec<&str> = isa.dialects.iter().map(|dialect| dialect.name.as_str()).collect();
-    let dialect = dialect.map_or(Ok(0), |wanted| {
-        names.iter().position(|&name| name == wanted).ok_or_else(|| {
-            Error::new(format!("there is no syntax named `{wanted}`"))
-                .with_help(format!("choose {}", names.join(" or ")))
-        })
-    })?;
+    let dialect = find_dialect(&isa, options.syntax.as_deref())?;
     let listing = tenonc_emit::disassemble(&isa, dialect, object).map_err(blame)?;
     Ok(String::from_utf8_lossy(&listing).into_owned())
+}
+
+pub(crate) fn assemble(name: &str, text: &[u8], options: &Options) -> Result<Vec<u8>> {
+    let Machine { target, isa, .. } = Machine::new(options)?;
+    tenonc_emit::assemble(&isa, &target.platform, find_dialect(&isa, options.syntax.as_deref())?, name, text)
+}
+
+pub(crate) fn find_dialect(isa: &Isa, wanted: Option<&str>) -> Result<usize> {
+    let Some(wanted) = wanted else { return Ok(0) };
+    let names: Vec<&str> = isa.dialects.iter().map(|dialect| dialect.name.as_str()).collect();
+    names.iter().position(|&name| name == wanted).ok_or_else(|| {
+        Error::new(format!("there is no syntax named `{wanted}`")).with_help(format!("choose {}", names.join(" or ")))
+    })
 }

@@ -21,7 +21,13 @@ use crate::{FileType, FramePointer, Options, Output, RelocationModel, workers};
 
 pub(crate) fn compile(input: crate::Module, options: &Options, log: &mut dyn Write) -> Result<Output> {
     let ((bytes, codes), remains) = with_job(input, options, log, |job, functions, watch, log| {
-        let codes = job.compile_functions(functions, options, watch, log)?;
+        // Hand-written assembly may tie the whole module together. An object is then assembled from its text.
+        let as_text = emit::Context { format: Format::Assembly, ..job.output };
+        let first = if emit::has_assembly(job.output.module) { &as_text } else { &job.output };
+        let codes = match job.compile_functions(functions, first, watch, log)? {
+            Some(codes) => codes,
+            None => job.compile_functions(functions, &as_text, watch, log)?.unwrap_or_default(),
+        };
         let bytes = emit::write(&job.output, &codes)?;
         watch.lap("write");
         Ok((bytes, codes))
@@ -84,6 +90,8 @@ pub(crate) fn with_job<T>(
             platform: &target.platform,
             module: &module,
             format: if options.file_type == FileType::Object { Format::Object } else { Format::Assembly },
+            dialect: crate::binary::find_dialect(isa, options.syntax.as_deref().filter(|_| isa.dialects.len() > 1))?,
+            checks_assembly: options.checks_assembly,
             relocation_model: model,
             function_sections: options.function_sections,
             data_sections: options.data_sections,
@@ -131,37 +139,48 @@ impl Job<'_> {
         }
     }
 
-    /// Each function comes with its position in `coverages`.
+    /// Each function comes with its position in `coverages`. Gives up if one turns out to need the others as text.
     fn compile_functions(
         &self,
         functions: &[(SymbolId, usize)],
-        options: &Options,
+        output: &emit::Context<'_>,
         watch: &mut Watch,
         log: &mut dyn Write,
-    ) -> Result<Vec<Code>> {
+    ) -> Result<Option<Vec<Code>>> {
+        let needs_text = |code: &Code| output.format == Format::Object && code.needs_whole_text();
         let (results, workers) = workers::run(
             self.threads(),
             functions.len(),
-            || Worker { watch: Watch::new(options.time_passes), ..Worker::default() },
-            |worker, number| (self.compile(worker, functions[number]), std::mem::take(&mut worker.watch.printed)),
-            |(code, _)| code.is_err(),
+            || Worker { watch: Watch::new(self.options.time_passes), ..Worker::default() },
+            |worker, number| {
+                (self.compile(worker, output, functions[number]), std::mem::take(&mut worker.watch.printed))
+            },
+            |(code, _)| code.as_ref().map_or(true, needs_text),
         );
         for &(pass, time) in workers.iter().flat_map(|worker| &worker.watch.times) {
             watch.add_time(pass, time);
         }
         watch.skip();
+        if results.iter().any(|(code, _)| code.as_ref().is_ok_and(needs_text)) {
+            return Ok(None);
+        }
         let logged = |(code, printed): (Result<Code>, String)| {
             log.write_all(printed.as_bytes()).ok();
             code
         };
-        results.into_iter().map(logged).collect()
+        results.into_iter().map(logged).collect::<Result<_>>().map(Some)
     }
 
-    fn compile(&self, worker: &mut Worker, (symbol, subtarget): (SymbolId, usize)) -> Result<Code> {
+    fn compile(
+        &self,
+        worker: &mut Worker,
+        output: &emit::Context<'_>,
+        (symbol, subtarget): (SymbolId, usize),
+    ) -> Result<Code> {
         catch_panic(|| {
             let hooks = &mut self.user_passes(subtarget);
             let function = worker.pipeline.run(&self.passes, hooks.coverage, symbol, &mut worker.watch, hooks)?;
-            let code = worker.emitter.run(&self.output, function);
+            let code = worker.emitter.run(output, function);
             worker.watch.lap("emit");
             code
         })

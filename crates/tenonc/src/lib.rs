@@ -73,7 +73,12 @@ pub fn processors(options: &Options) -> Result<String, Error> {
     blame::catch_panic(|| Ok(features::list(&machine::Machine::new(options)?.isa))).map_err(Error)
 }
 
-/// Lists the code of an ELF file, whose header chooses the target. `syntax` names a dialect, such as `intel`.
+/// Assembles text into an ELF object, for the target that the options name. `name` stands for it in messages.
+pub fn assemble(name: &str, text: &[u8], options: &Options) -> Result<Vec<u8>, Error> {
+    blame::catch_panic(|| binary::assemble(name, text, options)).map_err(Error)
+}
+
+/// Lists the code of an ELF file, whose header chooses the target.
 ///
 /// ```
 /// # let mut options = tenonc::Options::default();
@@ -84,8 +89,8 @@ pub fn processors(options: &Options) -> Result<String, Error> {
 /// assert!(tenonc::disassemble("answer.o", object.bytes(), Some("intel"), &options)?.contains("eax, 42"));
 /// # Ok::<(), tenonc::Error>(())
 /// ```
-pub fn disassemble(name: &str, object: &[u8], syntax: Option<&str>, options: &Options) -> Result<String, Error> {
-    blame::catch_panic(|| binary::disassemble(name, object, syntax, options)).map_err(Error)
+pub fn disassemble(name: &str, object: &[u8], options: &Options) -> Result<String, Error> {
+    blame::catch_panic(|| binary::disassemble(name, object, options)).map_err(Error)
 }
 
 /// A header that declares the intrinsics of [`Options::extensions`] for C and C++.

@@ -43,6 +43,10 @@ pub struct Options {
     pub optimization_level: u8,
     /// Assembly or an object.
     pub file_type: FileType,
+    /// The dialect of assembly to write or read, such as `intel`. By default, the target's first.
+    pub syntax: Option<String>,
+    /// Whether to refuse inline assembly that Tenon cannot assemble, even when the output is text.
+    pub checks_assembly: bool,
     /// Replaces the module's triple. If neither names one, the target is the host.
     pub triple: Option<String>,
     /// Replaces the triple's architecture.
@@ -82,6 +86,8 @@ impl Default for Options {
         Self {
             optimization_level: 2,
             file_type: FileType::default(),
+            syntax: None,
+            checks_assembly: true,
             triple: None,
             architecture: None,
             cpu: None,

@@ -5,8 +5,8 @@
 
 use smallvec::SmallVec;
 use tenonc_ir::{Op, Param, ParamFlags, Result, Type, Value};
-use tenonc_isa::{ClassId, Isa, Opcode, PhysReg, RelocationId, UnitSet};
-use tenonc_mir::{Address, Anchor, Constraint, InlineAsm, Operand, Reg, RegOperand, Role, VReg};
+use tenonc_isa::{ClassId, Condition, Isa, Opcode, OperandKind, PhysReg, RelocationId, Summary, UnitSet};
+use tenonc_mir::{Address, Anchor, Constraint, InlineAsm, Input, Operand, Reg, RegOperand, Role, VReg};
 
 use super::constraints::{self, AsmConstraint, Code, Direction};
 use super::{Letter, moves, result_register};
@@ -27,6 +27,7 @@ enum Source {
     /// In the operands from this index on, one for each of so many parts.
     Registers(usize, usize),
     Memory(Address),
+    Flags,
 }
 
 /// What remains to be done for an output.
@@ -34,6 +35,7 @@ enum Delivery {
     Convert { to: VReg, from: VReg },
     Store { to: Address, from: VReg },
     Load { to: VReg, from: Address },
+    Flag { to: VReg, condition: Condition },
 }
 
 struct Lowering<'s, 'a> {
@@ -223,6 +225,17 @@ impl Lowering<'_, '_> {
     }
 
     fn direct_output(&mut self, constraint: &AsmConstraint<'_>, ty: Type, results: &[Option<VReg>]) -> Result<()> {
+        if let ([Code::Named(name)], &[wanted]) = (&constraint.codes[..], results)
+            && let Some(name) = name.strip_prefix("@cc")
+        {
+            let mut conditions = self.site.context.isa.conditions.iter();
+            let found = conditions.find(|(_, info)| info.names.iter().any(|known| known == name));
+            let (condition, _) = found.ok_or_else(|| self.unmet(constraint))?;
+            self.outputs.push(Source::Flags);
+            // First, while the flags are as the assembly left them.
+            self.deliveries.splice(0..0, wanted.map(|to| Delivery::Flag { to, condition }));
+            return Ok(());
+        }
         if let Place::Registers(class, fixed) = self.choose(constraint, ty, None)? {
             self.outputs.push(Source::Registers(self.operands.len(), results.len()));
             for (part, &wanted) in results.iter().enumerate() {
@@ -342,11 +355,38 @@ impl Lowering<'_, '_> {
         Ok(())
     }
 
+    /// Makes `to` 1 if the condition holds, and otherwise 0.
+    fn read_flags(&mut self, to: VReg, condition: Condition) -> Result<()> {
+        let (isa, ty) = (self.site.context.isa, self.site.mir.vregs[to].ty);
+        let find = |is_wanted: &dyn Fn(Summary, OperandKind, OperandKind) -> bool| {
+            isa.instructions.keys().filter(|opcode| !opcode.is_pseudo()).find(|&opcode| match &isa[opcode].operands[..]
+            {
+                [result, input] if !result.is_read && isa[opcode].writes == 0 => {
+                    is_wanted(isa[opcode].summary, result.kind, input.kind)
+                }
+                _ => false,
+            })
+        };
+        let bits = |kind| if let OperandKind::Register { ty, .. } = kind { ty.bits() } else { 0 };
+        let set = find(&|_, result, input| bits(result) > 0 && input == OperandKind::Condition);
+        let extend = find(&|summary, result, input| {
+            summary == Summary::ZeroExtend && bits(result) >= ty.bits() && bits(input) == 8
+        });
+        let (Some(set), Some(extend)) = (set, extend) else {
+            return Err(self
+                .site
+                .error("no instruction of this target can read the flags that inline assembly leaves"));
+        };
+        let truth = moves::compute(self.site, set, Type::I1, &[Input::Condition(condition)])?;
+        moves::emit(self.site, extend, &[to.into()], &[Input::Reg(truth)])
+    }
+
     fn finish(mut self) -> Result<()> {
         let inst = self.site.mir.create_pseudo(Opcode::INLINE_ASM, &self.operands);
         self.site.push(inst);
         for delivery in std::mem::take(&mut self.deliveries) {
             match delivery {
+                Delivery::Flag { to, condition } => self.read_flags(to, condition)?,
                 Delivery::Convert { to, from } => self.convert(to, from.into(), self.site.mir.vregs[from].ty)?,
                 Delivery::Store { to, from } => moves::store(self.site, to, from.into(), self.site.mir.vregs[from].ty)?,
                 Delivery::Load { to, from } => moves::load(self.site, to, self.site.mir.vregs[to].ty, from)?,

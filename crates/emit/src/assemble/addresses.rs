@@ -61,7 +61,9 @@ impl Matcher<'_> {
         while let Some(piece) = pieces.next() {
             match piece {
                 // A factor of 1 may be left out, with the sign before it.
-                Piece::Text(text) if text.trim().len() == 1 && pieces.peek() == Some(&Piece::Operand(AddressForm::FACTOR)) => {
+                Piece::Text(text)
+                    if text.trim().len() == 1 && pieces.peek() == Some(&Piece::Operand(AddressForm::FACTOR)) =>
+                {
                     if !cursor.eat_phrase(text) {
                         (scale == 0).then(|| pieces.next())?;
                     }

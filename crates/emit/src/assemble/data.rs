@@ -23,7 +23,9 @@ impl Assembler<'_> {
             ".long" | ".4byte" | ".int" | ".inst" => self.integers(4, cursor)?,
             ".quad" | ".8byte" | ".xword" | ".dword" => self.integers(8, cursor)?,
             ".word" => self.integers(style.word_size.unwrap_or(4), cursor)?,
-            ".float" | ".single" | ".double" => self.each(cursor, |this, cursor| this.float(name == ".double", cursor))?,
+            ".float" | ".single" | ".double" => {
+                self.each(cursor, |this, cursor| this.float(name == ".double", cursor))?
+            }
             ".ascii" | ".asciz" | ".string" => self.each(cursor, |this, cursor| {
                 this.bytes().extend(cursor.string()?);
                 while name == ".ascii" && cursor.peek() == b'"' {
@@ -134,7 +136,9 @@ impl Assembler<'_> {
         }
         match (size, byte) {
             // As fixed bytes, they keep the distances across them known.
-            (Expression::Number(size @ 0..=4096), Some(byte)) => self.bytes().extend(std::iter::repeat_n(byte, size as usize)),
+            (Expression::Number(size @ 0..=4096), Some(byte)) => {
+                self.bytes().extend(std::iter::repeat_n(byte, size as usize))
+            }
             (Expression::Number(..0), _) => bail!("the size is negative"),
             (size, _) => self.add_gap(Filler::Space { size, byte }),
         }
@@ -170,7 +174,11 @@ impl Assembler<'_> {
             false => bail!("the power of two must be from 0 to {MOST_ALIGN_LOG2}"),
         };
         let (byte, most) = (self.fill_byte(cursor)?, self.optional_number(cursor)?);
-        self.add_gap(Filler::Padding { align, byte, most: most.filter(|&most| most > 0).map_or(u64::MAX, |most| most as u64) });
+        self.add_gap(Filler::Padding {
+            align,
+            byte,
+            most: most.filter(|&most| most > 0).map_or(u64::MAX, |most| most as u64),
+        });
         Ok(())
     }
 }

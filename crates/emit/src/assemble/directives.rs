@@ -32,7 +32,9 @@ impl Assembler<'_> {
             return Ok(true);
         }
         self.has_wider_effect = true;
-        Ok(self.symbol_directive(name, cursor)? || self.section_directive(name, cursor)? || self.frame_directive(name, cursor)?)
+        Ok(self.symbol_directive(name, cursor)?
+            || self.section_directive(name, cursor)?
+            || self.frame_directive(name, cursor)?)
     }
 
     fn symbol(&mut self, cursor: &mut Cursor<'_>) -> Result<&mut Symbol> {
@@ -127,7 +129,8 @@ impl Assembler<'_> {
             self.symbols.all[id].binding.get_or_insert(elf::STB_GLOBAL);
         }
         self.symbols.define(&name, definition)?;
-        (self.symbols.all[id].size, self.symbols.all[id].elf_type) = (Some(Expression::Number(size as i64)), elf::STT_OBJECT);
+        (self.symbols.all[id].size, self.symbols.all[id].elf_type) =
+            (Some(Expression::Number(size as i64)), elf::STT_OBJECT);
         Ok(())
     }
 
@@ -139,7 +142,9 @@ impl Assembler<'_> {
                 self.pushed.push(self.current);
                 self.section(cursor)?;
             }
-            ".popsection" => self.current = self.pushed.pop().ok_or_else(|| Error::new("no section has been pushed"))?,
+            ".popsection" => {
+                self.current = self.pushed.pop().ok_or_else(|| Error::new("no section has been pushed"))?
+            }
             ".previous" => self.current = (self.current.1, self.current.0),
             _ => return Ok(false),
         }

@@ -140,7 +140,8 @@ impl Assembler<'_> {
         if let Some(minus) = value.minus {
             bail!("the distance from `{}` is not known until the program is linked", self.name_of(minus));
         }
-        let offset = || i32::try_from(value.number).map_err(|_| Error::new(format!("the offset {} is too large", value.number)));
+        let offset =
+            || i32::try_from(value.number).map_err(|_| Error::new(format!("the offset {} is too large", value.number)));
         let mut link = || match argument.may_be_linked && evaluated.linked.replace((index, value)).is_none() {
             true => Ok(()),
             false => self.constant(expression).map(drop),
@@ -148,7 +149,11 @@ impl Assembler<'_> {
         Ok(match (declared.kind, argument.operand, value.plus) {
             (OperandKind::Label, ..) => {
                 (evaluated.label, evaluated.is_movable) = (Some(index), true);
-                Operand::Immediate(self.distance(value, spot.unwrap_or(Spot { section: 0, offset: 0, margin: None }), size)?)
+                Operand::Immediate(self.distance(
+                    value,
+                    spot.unwrap_or(Spot { section: 0, offset: 0, margin: None }),
+                    size,
+                )?)
             }
             (OperandKind::Immediate(range), _, Some(_)) => link().map(|()| Operand::Immediate(range.most))?,
             (OperandKind::Immediate(range), _, None) => match fit(description, range, value.number) {
@@ -188,15 +193,27 @@ impl Assembler<'_> {
     }
 
     /// Makes the linker put `value` in the bytes in which `other` is the complement of `output`.
-    fn link_field(&self, reading: &Reading, index: usize, value: Value, other: &Encoded, output: &mut Encoded) -> Result<()> {
+    fn link_field(
+        &self,
+        reading: &Reading,
+        index: usize,
+        value: Value,
+        other: &Encoded,
+        output: &mut Encoded,
+    ) -> Result<()> {
         let changes = || output.bytes.iter().zip(&other.bytes).map(|(one, other)| one ^ other);
         let start = changes().take_while(|&change| change == 0).count();
         let size = changes().skip(start).take_while(|&change| change == 0xff).count();
-        let is_field = output.bytes.len() == other.bytes.len() && changes().skip(start + size).all(|change| change == 0);
+        let is_field =
+            output.bytes.len() == other.bytes.len() && changes().skip(start + size).all(|change| change == 0);
 
         let is_address = reading.arguments[index].operand.as_address().is_some();
         let is_extended = size == 4 && (is_address || width(&self.isa[reading.opcode]) > 32);
-        let mut plain = self.isa.relocations.iter().filter(|(_, it)| it.prefix.is_empty() && it.suffix.is_empty() && !it.is_relative);
+        let mut plain = self
+            .isa
+            .relocations
+            .iter()
+            .filter(|(_, it)| it.prefix.is_empty() && it.suffix.is_empty() && !it.is_relative);
         let plain = plain.find(|(_, relocation)| match is_extended {
             true => relocation.stands_for.contains(&Reach::Absolute),
             false => relocation.data_size == Some(size as u8),
@@ -206,11 +223,17 @@ impl Assembler<'_> {
             let relocation = &self.isa.relocations[id];
             is_field && !relocation.is_relative && usize::from(relocation.data_size.unwrap_or(4)) == size
         };
-        let (Some(relocation), Some(symbol)) = (specified.or(plain.map(|found| found.0)).filter(fits), value.plus) else {
+        let (Some(relocation), Some(symbol)) = (specified.or(plain.map(|found| found.0)).filter(fits), value.plus)
+        else {
             bail!("no relocation can put an address in this operand");
         };
         output.bytes[start..start + size].fill(0);
-        output.fixups.push(Fixup { offset: start as u32, relocation, anchor: Anchor::Symbol(symbol), addend: value.number });
+        output.fixups.push(Fixup {
+            offset: start as u32,
+            relocation,
+            anchor: Anchor::Symbol(symbol),
+            addend: value.number,
+        });
         output.fixups.sort_by_key(|fixup| fixup.offset);
         Ok(())
     }

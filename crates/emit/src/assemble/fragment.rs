@@ -1,7 +1,7 @@
 //! Assembles one statement of inline assembly by itself, so that its bytes can join those of a compiled function.
 
 use tenonc_ir::{Error, Linkage, Module, Result, SymbolId};
-use tenonc_mir::Anchor;
+use tenonc_mir::{Address, Anchor, Operand};
 
 use super::layout::Filler;
 use super::symbols::Definition;
@@ -13,6 +13,21 @@ use crate::{Context, Encoded, Fixup};
 pub(crate) struct Fragment {
     /// Each run of bytes, and the power of two to which it is aligned.
     pub runs: Vec<(u8, Encoded)>,
+}
+
+impl Fragment {
+    /// Takes as much room as `text` is likely to, and mentions the symbols among its `operands`.
+    pub fn stand_in(text: &[u8], operands: &[Operand]) -> Self {
+        const BYTES_PER_STATEMENT: usize = 16;
+        let statements = text.split(|byte| b";\n".contains(byte)).count();
+        let fixups = operands.iter().filter_map(|operand| match *operand {
+            Operand::Symbol { anchor, relocation, .. } | Operand::Address(Address { anchor, relocation, .. }) => {
+                Some(Fixup { offset: 0, relocation, anchor, addend: 0 })
+            }
+            _ => None,
+        });
+        Self { runs: vec![(0, Encoded { bytes: vec![0; statements * BYTES_PER_STATEMENT], fixups: fixups.collect() })] }
+    }
 }
 
 /// Fails for text that is wrong, and also for text that has a meaning only within the whole module's.
@@ -40,12 +55,14 @@ fn find_symbol(module: &Module, name: &[u8]) -> Option<SymbolId> {
 impl Assembler<'_> {
     fn fragment(&self, module: &Module, mut encoded: Encoded) -> Option<Fragment> {
         let mut defined = self.symbols.all.values().iter().filter(|symbol| symbol.definition != Definition::None);
-        let has_shared_label = defined.any(|it| !it.is_temporary() || !it.is_anonymous && find_symbol(module, &it.name).is_some());
+        let has_shared_label =
+            defined.any(|it| !it.is_temporary() || !it.is_anonymous && find_symbol(module, &it.name).is_some());
         if self.has_wider_effect || has_shared_label {
             return None;
         }
         for fixup in &mut encoded.fixups {
-            let symbol = Some(&self.symbols.all[super::target_of(fixup)]).filter(|it| it.definition == Definition::None)?;
+            let symbol =
+                Some(&self.symbols.all[super::target_of(fixup)]).filter(|it| it.definition == Definition::None)?;
             fixup.anchor = Anchor::Symbol(find_symbol(module, &symbol.name)?);
         }
         encoded.fixups.sort_by_key(|fixup| fixup.offset);

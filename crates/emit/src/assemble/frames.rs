@@ -98,7 +98,9 @@ impl Assembler<'_> {
                 Some(Frame { common, start: self.here(), cfa_offset, place: self.place, ..Frame::default() })
             }
             ("startproc", Some(_)) => bail!("the last `.cfi_startproc` has no `.cfi_endproc`"),
-            (_, Some(frame)) if frame.start.section != self.current.0 => bail!("`.cfi_startproc` is in another section"),
+            (_, Some(frame)) if frame.start.section != self.current.0 => {
+                bail!("`.cfi_startproc` is in another section")
+            }
             ("endproc", Some(frame)) => {
                 self.frames.finished.push(Frame { end: self.here(), ..frame });
                 None
@@ -136,14 +138,18 @@ impl Assembler<'_> {
             "adjust_cfa_offset" => frame.set_cfa(None, frame.cfa_offset.wrapping_add(self.number(cursor)?), factor)?,
             "def_cfa_register" => frame.add(dwarf::DW_CFA_def_cfa_register, &[self.dwarf_register(cursor)?], None),
             "offset" => frame.save(self.dwarf_register(cursor)?, self.number(cursor)?, factor)?,
-            "rel_offset" => frame.save(self.dwarf_register(cursor)?, self.number(cursor)?.wrapping_sub(frame.cfa_offset), factor)?,
+            "rel_offset" => {
+                frame.save(self.dwarf_register(cursor)?, self.number(cursor)?.wrapping_sub(frame.cfa_offset), factor)?
+            }
             "restore" => match self.dwarf_register(cursor)? {
                 register @ ..64 => frame.rules.push(dwarf::DW_CFA_restore.0 | register as u8),
                 register => frame.add(dwarf::DW_CFA_restore_extended, &[register], None),
             },
             "undefined" => frame.add(dwarf::DW_CFA_undefined, &[self.dwarf_register(cursor)?], None),
             "same_value" => frame.add(dwarf::DW_CFA_same_value, &[self.dwarf_register(cursor)?], None),
-            "register" => frame.add(dwarf::DW_CFA_register, &[self.dwarf_register(cursor)?, self.dwarf_register(cursor)?], None),
+            "register" => {
+                frame.add(dwarf::DW_CFA_register, &[self.dwarf_register(cursor)?, self.dwarf_register(cursor)?], None)
+            }
             "remember_state" => {
                 frame.remembered.push(frame.cfa_offset);
                 frame.add(dwarf::DW_CFA_remember_state, &[], None);
@@ -153,7 +159,9 @@ impl Assembler<'_> {
                 frame.add(dwarf::DW_CFA_restore_state, &[], None);
             }
             "window_save" | "negate_ra_state" => frame.add(dwarf::DW_CFA_GNU_window_save, &[], None),
-            "escape" => self.each(cursor, |this, cursor| this.number(cursor).map(|byte| frame.rules.push(byte as u8)))?,
+            "escape" => {
+                self.each(cursor, |this, cursor| this.number(cursor).map(|byte| frame.rules.push(byte as u8)))?
+            }
             "signal_frame" => frame.common.is_signal = true,
             "return_column" => frame.common.return_address = self.dwarf_register(cursor)?,
             "personality" | "lsda" => {
@@ -225,14 +233,22 @@ impl Assembler<'_> {
     fn add_common(&mut self, common: Common) -> Result<()> {
         let (facts, code_align) = (self.platform.unwind, self.platform.instruction_align as i64);
         let Common { personality, table_encoding, is_signal, .. } = common;
-        let letters = [(b'z', true), (b'L', table_encoding.is_some()), (b'P', personality.is_some()), (b'R', true), (b'S', is_signal)];
+        let letters = [
+            (b'z', true),
+            (b'L', table_encoding.is_some()),
+            (b'P', personality.is_some()),
+            (b'R', true),
+            (b'S', is_signal),
+        ];
         self.add_number(4, 0)?;
         self.bytes().extend([1].into_iter().chain(letters.iter().filter(|it| it.1).map(|it| it.0)).chain([0]));
         write_leb(code_align, false, 0, self.bytes());
         write_leb(facts.data_align.into(), true, 0, self.bytes());
         self.add_number(1, common.return_address as u64)?;
-        let personality_size = personality.map_or(Ok(0), |(encoding, _)| self.pointer_size(encoding).map(|size| size + 1))?;
-        self.bytes().extend([1 + u8::from(table_encoding.is_some()) + personality_size].into_iter().chain(table_encoding));
+        let personality_size =
+            personality.map_or(Ok(0), |(encoding, _)| self.pointer_size(encoding).map(|size| size + 1))?;
+        self.bytes()
+            .extend([1 + u8::from(table_encoding.is_some()) + personality_size].into_iter().chain(table_encoding));
         if let Some((encoding, symbol)) = personality {
             self.bytes().push(encoding);
             self.add_pointer(encoding, symbol)?;

@@ -113,7 +113,9 @@ impl<'a> Assembler<'a> {
         let known = self.vocabulary().mnemonics.keys().map(|known| shown(known));
         let near = known.map(|known| (strsim::damerau_levenshtein(word, &known), known)).min();
         match near.filter(|near| near.0 == 1) {
-            Some((_, near)) => error.with_help(format!("did you mean `{near}`? A file given with --ext can add others")),
+            Some((_, near)) => {
+                error.with_help(format!("did you mean `{near}`? A file given with --ext can add others"))
+            }
             None => error.with_help("a file given with --ext can add it"),
         }
     }

@@ -127,16 +127,22 @@ impl Assembler<'_> {
                 return Ok(());
             }
         }
-        Err(self.blame(Error::new("the size of this depends on itself, and does not settle"), grown.unwrap_or_default()))
+        Err(self
+            .blame(Error::new("the size of this depends on itself, and does not settle"), grown.unwrap_or_default()))
     }
 
     fn place_gaps(&mut self) -> Result<()> {
         for Section { header, bytes, gaps, .. } in &mut self.sections {
             let mut shift = 0;
-            let most = if header.elf_type == elf::SHT_NOBITS { 1 << (self.isa.pointer.bits().min(62) - 1) } else { MOST_BYTES };
+            let most = if header.elf_type == elf::SHT_NOBITS {
+                1 << (self.isa.pointer.bits().min(62) - 1)
+            } else {
+                MOST_BYTES
+            };
             for gap in gaps {
                 if let Filler::Padding { align, most, .. } = gap.filler {
-                    gap.size = Some((gap.at + shift).wrapping_neg() & (align - 1)).filter(|&size| size <= most).unwrap_or(0);
+                    gap.size =
+                        Some((gap.at + shift).wrapping_neg() & (align - 1)).filter(|&size| size <= most).unwrap_or(0);
                 }
                 shift = gap.size.saturating_add(shift);
                 gap.shift = shift;
@@ -179,7 +185,10 @@ impl Assembler<'_> {
             let is_zero = |gap: &Gap| {
                 matches!(gap.filler, Filler::Padding { byte: None | Some(0), .. } | Filler::Space { byte: Some(0), .. })
             };
-            if section.bytes.iter().any(|&byte| byte != 0) || !section.gaps.iter().all(is_zero) || !section.fields.is_empty() {
+            if section.bytes.iter().any(|&byte| byte != 0)
+                || !section.gaps.iter().all(is_zero)
+                || !section.fields.is_empty()
+            {
                 bail!("the section `{}` can hold only zeros", shown(&section.header.name));
             }
             return Ok(output);
@@ -209,7 +218,9 @@ impl Assembler<'_> {
             Filler::Padding { byte, .. } | Filler::Space { byte, .. } => {
                 output.bytes.resize(start + gap.size as usize, byte.unwrap_or(0));
             }
-            Filler::Leb { value, is_signed } => write_leb(self.constant(value)?, *is_signed, gap.size, &mut output.bytes),
+            Filler::Leb { value, is_signed } => {
+                write_leb(self.constant(value)?, *is_signed, gap.size, &mut output.bytes)
+            }
             Filler::Instruction(pending) => {
                 output.bytes.extend_from_slice(&pending.encoded.bytes);
                 for fixup in &pending.encoded.fixups {

@@ -111,7 +111,8 @@ impl Assembler<'_> {
                 (self.symbols.all[id].definition != Definition::None) == (name == ".ifdef")
             }
             ".ifc" | ".ifnc" | ".ifeqs" | ".ifnes" => {
-                let mut sides = cursor.remainder().splitn(2, |&byte| byte == b',').map(|side| unquoted(side.trim_ascii()));
+                let mut sides =
+                    cursor.remainder().splitn(2, |&byte| byte == b',').map(|side| unquoted(side.trim_ascii()));
                 (sides.next() == sides.next()) == matches!(name, ".ifc" | ".ifeqs")
             }
             _ => bail!("the directive `{name}` is not supported"),
@@ -147,19 +148,24 @@ impl Assembler<'_> {
             }
             let mut ahead = *cursor;
             let word = ahead.word();
-            let by_name = parameters.iter().position(|it| it.name == word).filter(|_| ahead.eat("=") && ahead.next() != b'=');
+            let by_name =
+                parameters.iter().position(|it| it.name == word).filter(|_| ahead.eat("=") && ahead.next() != b'=');
             if by_name.is_some() {
                 *cursor = ahead;
             }
             let index = by_name.unwrap_or(position);
-            let Some(parameter) = parameters.get(index) else { bail!("the macro takes {} arguments", parameters.len()) };
+            let Some(parameter) = parameters.get(index) else {
+                bail!("the macro takes {} arguments", parameters.len())
+            };
             let value = if parameter.takes_rest { cursor.remainder() } else { argument(cursor) };
             if !value.is_empty() {
                 bindings[index].1 = if parameter.takes_rest { value } else { unquoted(value) };
             }
             cursor.eat(",");
         }
-        if let Some((missing, _)) = parameters.iter().zip(&bindings).find(|(it, given)| it.is_required && given.1.is_empty()) {
+        if let Some((missing, _)) =
+            parameters.iter().zip(&bindings).find(|(it, given)| it.is_required && given.1.is_empty())
+        {
             bail!("the macro needs a value for `{}`", shown(&missing.name));
         }
         let open = self.macros.open_conditions.len();

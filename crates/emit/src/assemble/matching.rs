@@ -142,7 +142,8 @@ impl<'a> Matcher<'a> {
             }
             OperandKind::Symbol(relocation) => {
                 if !self.isa.relocations[relocation].is_relative {
-                    self.immediate_prefix(cursor).filter(|&is_there| is_there || self.style().symbol_prefix.is_empty())?;
+                    self.immediate_prefix(cursor)
+                        .filter(|&is_there| is_there || self.style().symbol_prefix.is_empty())?;
                 }
                 let operand = Operand::Symbol { anchor: Anchor::None, offset: 0, relocation };
                 Some(Argument::new(operand, Some(self.symbol(relocation, cursor)?)))

@@ -210,7 +210,9 @@ impl<'a> Assembler<'a> {
     }
 
     fn blame(&self, mut error: Error, place: Place) -> Error {
-        let Some(source) = self.sources.get(place.source as usize).filter(|_| !error.has_excerpt()) else { return error };
+        let Some(source) = self.sources.get(place.source as usize).filter(|_| !error.has_excerpt()) else {
+            return error;
+        };
         let mut outermost = (source, None);
         while let Some(parent) = outermost.0.parent {
             outermost = (&self.sources[parent.source as usize], Some(parent.start));

@@ -27,7 +27,7 @@ impl Assembler<'_> {
         let table = self.symbol_table(&is_referenced, &contents)?;
         let sections: Vec<_> = self.sections.iter().map(|section| &section.header).collect();
         let groups: Vec<u32> = (0..self.groups.len() as u32).collect();
-        crate::elf::write_file(self.isa, self.platform, self.is_big_endian, &sections, &contents, &table, &groups)
+        crate::elf::write_file(self.isa, self.is_big_endian, &sections, &contents, &table, &groups)
     }
 
     /// A version renames a reference, and gives a definition one more name.
@@ -60,7 +60,9 @@ impl Assembler<'_> {
                 || header.entry_size > 0 && fixup.addend != 0
         };
         let (target, addend) = match self.position_of(id).filter(|position| !needs_name(position.section)) {
-            Some(position) => (Target::Section(position.section), fixup.addend.wrapping_add_unsigned(self.offset(position))),
+            Some(position) => {
+                (Target::Section(position.section), fixup.addend.wrapping_add_unsigned(self.offset(position)))
+            }
             None => {
                 is_referenced[id] = true;
                 (Target::Symbol(id), fixup.addend)
@@ -134,8 +136,12 @@ impl Assembler<'_> {
             }
             (_, Some(number), ..) => (entry.home, entry.value) = (Home::Absolute, number as u64),
             (_, _, &Definition::Common { align, .. }, _) => (entry.home, entry.value) = (Home::Common, align),
-            (_, _, Definition::Equal(_), _) if symbol.is_local() && !is_referenced && group.is_none() => return Ok(None),
-            (_, _, Definition::Equal(_), _) => bail!("`{}` stands for nothing that this file defines", shown(&symbol.name)),
+            (_, _, Definition::Equal(_), _) if symbol.is_local() && !is_referenced && group.is_none() => {
+                return Ok(None);
+            }
+            (_, _, Definition::Equal(_), _) => {
+                bail!("`{}` stands for nothing that this file defines", shown(&symbol.name))
+            }
             (.., Some(group)) if !is_declared && !is_referenced => entry.home = Home::Group(group),
             _ if symbol.is_local() => entry.binding = elf::STB_GLOBAL,
             _ => {}

@@ -94,7 +94,8 @@ impl Vocabulary {
 
         for (id, register) in isa.registers.iter() {
             let narrow = register.narrow_names.iter().enumerate().map(|(index, name)| (&name.1, Some(index)));
-            for (name, index) in register.aliases.iter().chain([&register.name]).map(|name| (name, None)).chain(narrow) {
+            for (name, index) in register.aliases.iter().chain([&register.name]).map(|name| (name, None)).chain(narrow)
+            {
                 vocabulary.longest_register = vocabulary.longest_register.max(name.len());
                 vocabulary.registers.entry(name.to_ascii_lowercase().into_bytes()).or_default().push((id, index));
             }
@@ -125,7 +126,8 @@ impl Vocabulary {
         let suffixes = &isa.dialects[dialect].size_suffixes;
         let suffixes = if suffixes.is_empty() || is_shared() { &[] } else { &suffixes[..] };
         let mut add = |name: String, condition| {
-            let short = suffixes.iter().zip(1..).filter_map(|(suffix, number)| Some((name.strip_suffix(suffix)?, number)));
+            let short =
+                suffixes.iter().zip(1..).filter_map(|(suffix, number)| Some((name.strip_suffix(suffix)?, number)));
             for (name, omitted) in short.chain([(name.as_str(), 0)]) {
                 let spelling = Spelling { opcode, condition, rest: rest.clone(), omitted };
                 self.mnemonics.entry(name.into()).or_default().push(spelling);

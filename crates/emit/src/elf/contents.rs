@@ -12,7 +12,7 @@ use crate::{Code, Context, Encoded};
 
 /// What a relocation names.
 #[derive(Clone, Copy)]
-pub(super) enum Target {
+pub(crate) enum Target {
     Symbol(SymbolId),
     /// An index into [`Plan::constants`].
     Constant(u32),
@@ -21,7 +21,7 @@ pub(super) enum Target {
     Section(u32),
 }
 
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub offset: u64,
     pub elf_type: u32,
     pub target: Target,
@@ -29,7 +29,7 @@ pub(super) struct Entry {
 }
 
 #[derive(Default)]
-pub(super) struct Contents {
+pub(crate) struct Contents {
     /// Empty for a section of zeros.
     pub bytes: Vec<u8>,
     pub relocations: Vec<Entry>,
@@ -133,7 +133,13 @@ impl<'a> Filler<'a> {
                 Anchor::Symbol(symbol) => self.refer(offset, relocation, Location::Symbol(symbol), addend),
                 Anchor::BlockAddress(address) => {
                     let (function, label) = code.block_addresses[address];
-                    self.refer(offset, relocation, Location::Block(function, label), addend);
+                    let block = Location::Block(function, label);
+                    // As the assembler does with a distance to a label.
+                    let size = relocation.data_size.filter(|_| relocation.is_relative);
+                    match self.place(block).filter(|place| place.section == self.section).zip(size) {
+                        Some((to, size)) => self.store(offset, size, to.offset as i64 - offset as i64 + addend)?,
+                        None => self.refer(offset, relocation, block, addend),
+                    }
                 }
                 Anchor::JumpTable(table) => {
                     let place = plan.jump_tables[(own.first_jump_table + table.0) as usize];

@@ -1,12 +1,13 @@
 //! Writes a module as a relocatable ELF object.
 
-mod contents;
-mod symbols;
+pub(crate) mod contents;
+pub(crate) mod symbols;
 
 use object::write::StringId;
 use object::write::elf::{Class, FileHeader, Rel, SectionHeader, SectionIndex, Sym, Writer};
 use object::{Endianness, elf};
 use tenonc_ir::{Error, Result};
+use tenonc_isa::Isa;
 
 pub(crate) use symbols::binding;
 
@@ -74,17 +75,28 @@ pub(crate) fn write(context: &Context<'_>, plan: &Plan<'_>) -> Result<Vec<u8>> {
     comdats.sort_unstable();
     comdats.dedup();
     let table = SymbolTable::new(context.module, plan, &contents, &comdats);
+    write_file(context.isa, context.module.types.layout.big_endian, &sections, &contents, &table, &comdats)
+}
+
+/// `comdats` are the groups that the sections name, sorted.
+pub(crate) fn write_file(
+    isa: &Isa,
+    is_big_endian: bool,
+    sections: &[&Section<'_>],
+    contents: &[Contents],
+    table: &SymbolTable<'_>,
+    comdats: &[u32],
+) -> Result<Vec<u8>> {
     let relocation_names: Vec<Vec<u8>> = sections.iter().map(|section| [RELA, &section.name].concat()).collect();
 
     let mut bytes = Vec::new();
-    let endianness = if context.module.types.layout.big_endian { Endianness::Big } else { Endianness::Little };
-    let class = Class { is_64: pointer_bytes == 8 };
+    let endianness = if is_big_endian { Endianness::Big } else { Endianness::Little };
+    let class = Class { is_64: isa.pointer.bytes() == 8 };
     let writer = Writer::new(endianness, class.is_64, &mut bytes);
-    let mut file =
-        File { writer, class, table: &table, groups: Vec::new(), outputs: Vec::new(), symbol_names: Vec::new() };
-    file.number_sections(&sections, &contents, &relocation_names, &comdats);
+    let mut file = File { writer, class, table, groups: Vec::new(), outputs: Vec::new(), symbol_names: Vec::new() };
+    file.number_sections(sections, contents, &relocation_names, comdats);
     file.reserve();
-    file.write_contents(context.isa.elf_machine)?;
+    file.write_contents(isa.elf_machine)?;
     file.write_section_headers();
     drop(file);
     Ok(bytes)

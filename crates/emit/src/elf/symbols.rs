@@ -10,7 +10,7 @@ use crate::names::{Cell, Spell, prefix};
 use crate::sections::{Place, Plan};
 
 #[derive(Clone, Copy, Default)]
-pub(super) enum Home {
+pub(crate) enum Home {
     #[default]
     Undefined,
     Absolute,
@@ -22,7 +22,7 @@ pub(super) enum Home {
 }
 
 #[derive(Default)]
-pub(super) struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     pub name: Cow<'a, [u8]>,
     pub home: Home,
     pub binding: u8,
@@ -34,15 +34,15 @@ pub(super) struct Entry<'a> {
 
 /// Indices count the null symbol, which `entries` lacks, so 0 means absent.
 #[derive(Default)]
-pub(super) struct SymbolTable<'a> {
+pub(crate) struct SymbolTable<'a> {
     pub entries: Vec<Entry<'a>>,
     pub first_global: u32,
     /// For each of the groups, the symbol that names it.
     pub signatures: Vec<u32>,
-    symbols: Table<SymbolId, u32>,
-    constants: Vec<u32>,
-    cells: Vec<u32>,
-    sections: Vec<u32>,
+    pub symbols: Table<SymbolId, u32>,
+    pub constants: Vec<u32>,
+    pub cells: Vec<u32>,
+    pub sections: Vec<u32>,
 }
 
 impl<'a> SymbolTable<'a> {
@@ -121,7 +121,7 @@ impl<'a> SymbolTable<'a> {
         table
     }
 
-    fn add(&mut self, entry: Entry<'a>) -> u32 {
+    pub fn add(&mut self, entry: Entry<'a>) -> u32 {
         self.entries.push(entry);
         self.entries.len() as u32
     }

@@ -37,7 +37,7 @@ fn check(isa: &Isa, leads: &[Lead], place: Place) -> Checked<bool> {
             if !overlap(isa, [lead, other]) {
                 continue;
             }
-            if sample_text(isa, &isa[lead.opcode]) == sample_text(isa, &isa[other.opcode]) {
+            if is_same_instruction(isa, &isa[lead.opcode], &isa[other.opcode]) {
                 is_known = true;
                 continue;
             }
@@ -73,6 +73,13 @@ fn outside_free_space(isa: &Isa, leads: &[Lead], place: Place) -> Option<Fault> 
     })
 }
 
+/// Whether two are written alike, but perhaps for a size suffix that one leaves out.
+fn is_same_instruction(isa: &Isa, new: &Instruction, old: &Instruction) -> bool {
+    let [new, old] = [new, old].map(|instruction| sample_text(isa, instruction));
+    let mut suffixes = isa.dialects.iter().take(1).flat_map(|dialect| &dialect.size_suffixes);
+    new == old || suffixes.any(|suffix| new.replacen(' ', &format!("{suffix} "), 1) == old)
+}
+
 /// The instruction's text in the first dialect, with all operands of a kind made alike.
 fn sample_text(isa: &Isa, instruction: &Instruction) -> String {
     let pieces = instruction.syntax.iter().take(1).flat_map(|template| template.pieces());
@@ -87,7 +94,9 @@ fn sample_text(isa: &Isa, instruction: &Instruction) -> String {
             _ => "0",
         },
     });
-    texts.flat_map(str::split_whitespace).collect()
+    let text: String = texts.collect();
+    let mut words = text.split_whitespace();
+    format!("{} {}", words.next().unwrap_or_default(), words.collect::<String>())
 }
 
 /// The values that one byte can have: those with `fixed`, and with none of `barred`. Each is a mask and its bits.

@@ -12,8 +12,19 @@ use crate::{
 
 const TARGET_CLAUSES: [&str; 8] =
     ["data_layout", "elf_machine", "relative_to_end", "allows_misalignment", "padding", "free", "prefix", "modifier"];
-const DIALECT_CLAUSES: [&str; 7] =
-    ["directive", "register_prefix", "immediate_prefix", "comment", "size_suffixes", "size_words", "alias"];
+const DIALECT_CLAUSES: [&str; 11] = [
+    "symbol_prefix",
+    "word_size",
+    "aligns_in_bytes",
+    "ignores",
+    "directive",
+    "register_prefix",
+    "immediate_prefix",
+    "comment",
+    "size_suffixes",
+    "size_words",
+    "alias",
+];
 
 /// The two sides of each value of a clause.
 fn pairs<'a>(clause: &'a Clause, example: &str) -> Checked<Vec<(&'a Expr, &'a Expr)>> {
@@ -131,6 +142,10 @@ impl Compiler {
                 "directive" => dialect.directive = this.only_string(clause)?,
                 "register_prefix" => dialect.register_prefix = this.only_string(clause)?,
                 "immediate_prefix" => dialect.immediate_prefix = this.only_string(clause)?,
+                "symbol_prefix" => dialect.symbol_prefix = this.only_string(clause)?,
+                "word_size" => dialect.word_size = Some(this.number(clause.only()?, 1..=8)? as u8),
+                "aligns_in_bytes" => dialect.aligns_in_bytes = true,
+                "ignores" => dialect.ignored.extend(this.strings(clause)?),
                 "comment" => dialect.comment = this.only_string(clause)?,
                 "size_suffixes" => dialect.size_suffixes = this.strings(clause)?,
                 "size_words" => dialect.size_words = this.strings(clause)?,
@@ -199,6 +214,12 @@ impl Compiler {
                 "number" => register.number = this.number(clause.only()?, 0..=0xffff)? as u16,
                 "dwarf" => register.dwarf_number = Some(this.number(clause.only()?, 0..=0xffff)? as u16),
                 "reserved" => register.is_reserved = true,
+                "aliases" => register.aliases.extend(this.strings(clause)?),
+                "modified" => {
+                    for (letter, name) in pairs(clause, "h = ah")? {
+                        register.modified_names.push((this.string(letter)?, this.string(name)?));
+                    }
+                }
                 "parts" => register.parts = this.registers(&clause.values)?,
                 "names" => {
                     for expr in &clause.values {
@@ -209,7 +230,11 @@ impl Compiler {
                     }
                     register.narrow_names.sort();
                 }
-                _ => return Err(clause.unknown(&["number", "dwarf", "reserved", "parts", "names"])),
+                _ => {
+                    return Err(
+                        clause.unknown(&["number", "dwarf", "reserved", "parts", "names", "aliases", "modified"])
+                    );
+                }
             }
             Ok(())
         })?;
@@ -301,6 +326,8 @@ impl Compiler {
             prefix: String::new(),
             suffix: String::new(),
             keeps_symbol: false,
+            is_implied: false,
+            is_thread_local: false,
             data_size: None,
         };
         self.clauses(&declaration.body, |this, clause| {
@@ -309,6 +336,8 @@ impl Compiler {
                 "relative" => relocation.is_relative = true,
                 "addend" => relocation.addend = Some(this.number(clause.only()?, -256..=256)?),
                 "keeps_symbol" => relocation.keeps_symbol = true,
+                "implied" => relocation.is_implied = true,
+                "thread_local" => relocation.is_thread_local = true,
                 "prefix" => relocation.prefix = this.only_string(clause)?,
                 "suffix" => relocation.suffix = this.only_string(clause)?,
                 "data_size" => relocation.data_size = Some(this.number(clause.only()?, 1..=8)? as u8),
@@ -323,6 +352,8 @@ impl Compiler {
                         "relative",
                         "addend",
                         "keeps_symbol",
+                        "implied",
+                        "thread_local",
                         "prefix",
                         "suffix",
                         "data_size",

@@ -114,7 +114,15 @@ pub struct Dialect {
     pub register_prefix: String,
     /// Goes before immediates and absolute symbol operands, but not before displacements or relative operands.
     pub immediate_prefix: String,
+    /// The word that makes a symbol an immediate, where immediates have no prefix.
+    pub symbol_prefix: String,
     pub comment: String,
+    /// The bytes of a `.word`, if not 4.
+    pub word_size: Option<u8>,
+    /// Whether `.align` takes bytes rather than a power of two.
+    pub aligns_in_bytes: bool,
+    /// Directives that the assembler passes over.
+    pub ignored: Vec<String>,
     /// Endings of mnemonics, and words among operands, that only give a size and may be left out where it is clear.
     pub size_suffixes: Vec<String>,
     pub size_words: Vec<String>,

@@ -80,6 +80,9 @@ pub struct Relocation {
     pub suffix: String,
     /// Whether an object must name the symbol itself, rather than its section plus an offset.
     pub keeps_symbol: bool,
+    /// The assembler also takes a symbol that lacks the suffix.
+    pub is_implied: bool,
+    pub is_thread_local: bool,
     /// For one that data may use: its size in bytes.
     pub data_size: Option<u8>,
 }

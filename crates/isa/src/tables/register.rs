@@ -106,6 +106,10 @@ pub struct Register {
     pub name: String,
     /// Its names when it holds fewer bits than it can, narrowest first.
     pub narrow_names: Vec<(u32, String)>,
+    /// Other names for the whole of it, which the assembler accepts.
+    pub aliases: Vec<String>,
+    /// Its name in inline assembly under each modifier that is not a matter of width.
+    pub modified_names: Vec<(String, String)>,
     /// What encodings hold.
     pub number: u16,
     pub dwarf_number: Option<u16>,

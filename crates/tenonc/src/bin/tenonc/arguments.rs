@@ -42,6 +42,14 @@ pub struct Arguments {
     #[arg(long)]
     filetype: Option<Kind>,
 
+    /// The dialect of assembly, such as att or intel [default: the target's first]
+    #[arg(long, global = true, visible_alias = "x86-asm-syntax", value_name = "DIALECT")]
+    syntax: Option<String>,
+
+    /// Copy inline assembly to the text without checking it
+    #[arg(long)]
+    no_integrated_as: bool,
+
     /// A .isa file to lay over the target; may be repeated
     #[arg(long, global = true, value_name = "FILE")]
     ext: Vec<PathBuf>,
@@ -177,6 +185,8 @@ impl Arguments {
         options.optimization_level = self.level;
         options.file_type = if self.kind() == Kind::Asm { FileType::Assembly } else { FileType::Object };
         options.triple = self.mtriple.clone().filter(|triple| !triple.is_empty());
+        options.syntax = self.syntax.clone();
+        options.checks_assembly = !self.no_integrated_as;
         options.architecture = self.march.clone();
         options.cpu = self.mcpu.clone();
         options.features = self.mattr.join(",");

@@ -22,13 +22,19 @@ pub enum Command {
     Runtime(Generated),
     /// Show what each IR instruction and value became, and why
     Explain(crate::explain::Explain),
+    /// Assemble a file into an ELF object
+    As {
+        /// The assembly; `-` is standard input
+        #[arg(default_value = crate::files::STANDARD)]
+        file: PathBuf,
+        /// The output [default: the input's name with .o]
+        #[arg(short, long = "o", value_name = "FILE", allow_hyphen_values = true)]
+        output: Option<PathBuf>,
+    },
     /// List the code of an ELF file
     Dis {
         /// The object file; `-` is standard input
         file: PathBuf,
-        /// The dialect, such as att or intel [default: the target's first]
-        #[arg(long)]
-        syntax: Option<String>,
         /// The output
         #[arg(short, long = "o", value_name = "FILE", allow_hyphen_values = true, default_value = "-")]
         output: PathBuf,
@@ -62,9 +68,15 @@ impl Command {
             Self::Header(file) => file.write(options, tenonc::header),
             Self::Runtime(file) => file.write(options, tenonc::runtime),
             Self::Explain(explain) => explain.run(&options),
-            Self::Dis { file, syntax, output } => {
+            Self::As { file, output } => {
+                let (name, text) = crate::files::read(file)?;
+                let beside = if file == crate::files::STANDARD { file.clone() } else { file.with_extension("o") };
+                let object = tenonc::assemble(&name, &text, &options)?;
+                Ok(crate::files::write(output.as_ref().unwrap_or(&beside), &object)?)
+            }
+            Self::Dis { file, output } => {
                 let (name, object) = crate::files::read(file)?;
-                let listing = tenonc::disassemble(&name, &object, syntax.as_deref(), &options)?;
+                let listing = tenonc::disassemble(&name, &object, &options)?;
                 Ok(crate::files::write(output, listing.as_bytes())?)
             }
             Self::Check { files } => {

@@ -29,7 +29,7 @@ const fn only(names: &'static [&'static str], values: &'static [&'static str], r
 const FLAGS: &[Flag] = &[
     // How LLVM does its work.
     ignored(&["fast-isel", "global-isel", "enable-misched", "enable-post-misched", "enable-shrink-wrap"], false),
-    ignored(&["disable-verify", "opaque-pointers", "no-integrated-as", "asm-verbose", "addrsig"], false),
+    ignored(&["disable-verify", "opaque-pointers", "asm-verbose", "addrsig"], false),
     ignored(&["regalloc", "pre-RA-sched", "debugger-tune", "mtune"], true),
     // Freedoms that need not be taken.
     ignored(&["enable-unsafe-fp-math", "enable-no-infs-fp-math", "enable-no-nans-fp-math"], false),
