@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use tenonc_isa::Compiler;
 
-const TARGETS: [&str; 1] = ["x86_64"];
+const TARGETS: [&str; 2] = ["x86_64", "aarch64"];
 
 fn main() -> std::io::Result<ExitCode> {
     let out = PathBuf::from(std::env::var_os("OUT_DIR").unwrap_or_default());

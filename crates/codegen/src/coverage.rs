@@ -24,7 +24,7 @@ pub struct Coverage<'a> {
     register_types: Vec<Type>,
     /// One for each of `register_types`.
     classes: Vec<ClassId>,
-    /// For each class, the first that has all of its registers.
+    /// For each class, the first that has all of its registers that are not reserved.
     enclosing: Table<ClassId, ClassId>,
     /// The lists for values and for conditions that each operation has.
     lists: FxHashMap<Operation, [Option<ListId>; 2]>,
@@ -49,7 +49,7 @@ pub(crate) struct Candidate {
     /// The largest constant that its steps add to an address.
     pub room: i32,
     /// Whether it does its root's operation whatever the arguments are.
-    is_general: bool,
+    pub is_general: bool,
 }
 
 impl<'a> Coverage<'a> {
@@ -73,7 +73,10 @@ impl<'a> Coverage<'a> {
             classes.push(isa.class_of(isa.pointer).unwrap_or(ClassId::NONE));
         }
         let enclosing = isa.classes.iter().map(|(id, class)| {
-            let includes = |other: ClassId| class.registers.iter().all(|r| isa.classes[other].registers.contains(r));
+            let includes = |other: ClassId| {
+                let is_shared = |&register| isa.classes[other].registers.contains(&register);
+                class.registers.iter().all(|register| is_shared(register) || isa.registers[*register].is_reserved)
+            };
             isa.classes.keys().take(id.index()).find(|&other| includes(other)).unwrap_or(id)
         });
         let candidates = (0..=isa.patterns.len() + isa.condition_patterns.len()).map(|_| OnceLock::new()).collect();
@@ -210,9 +213,12 @@ impl Legality for Coverage<'_> {
             let takes_it = match *constant {
                 PatternNode::Constant { bits, .. } => bits == last && pattern.guard.is_empty(),
                 PatternNode::Immediate { ty, range, .. } => {
-                    let value =
-                        if range.is_signed() { eval::signed(last.into(), ty.bits()) as i64 } else { last as i64 };
-                    range.contains(value) && guard_holds(pattern, |_| value)
+                    let value = if range.is_signed() {
+                        eval::signed(last.into(), ty.element_bits()) as i64
+                    } else {
+                        last as i64
+                    };
+                    self.isa.admits(range, value) && guard_holds(pattern, |_| value)
                 }
                 _ => return candidate.is_general && needs(pattern).is_empty(),
             };

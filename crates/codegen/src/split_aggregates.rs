@@ -357,7 +357,15 @@ impl Shapes {
         let mut flattened = Vec::with_capacity(params.len());
         for param in params {
             let leaves = self.of(types, param.ty)?.leaves.range();
-            flattened.extend(self.leaves[leaves].iter().map(|leaf| Param { ty: leaf.ty, whole: leaf.ty, ..*param }));
+            let (leaves, start) = (&self.leaves[leaves], flattened.len());
+            flattened.extend(leaves.iter().map(|leaf| Param { ty: leaf.ty, whole: leaf.ty, ..*param }));
+            if leaves.len() > 1
+                && matches!(types.aggregate(param.ty), Some(Aggregate::Array { .. }))
+                && leaves.iter().all(|leaf| leaf.ty == leaves[0].ty)
+            {
+                let elements = &mut flattened[start..start + leaves.len() - 1];
+                elements.iter_mut().for_each(|element| element.flags |= tenonc_ir::ParamFlags::ARRAY_CONTINUED);
+            }
         }
         Ok(flattened)
     }

@@ -72,7 +72,10 @@ pub(crate) fn encode_from(
     for (index, (declared, operand)) in description.operands.iter().zip(operands).enumerate() {
         values.push(match (declared.kind, operand) {
             (OperandKind::Register { .. }, Operand::Reg(operand)) => number(isa, operand.reg)?,
-            (OperandKind::Immediate(range), &Operand::Immediate(value)) if range.contains(value) => value as u64,
+            (OperandKind::Immediate(range), &Operand::Immediate(value)) if range.contains(value) => match range.list {
+                Some(list) => isa.code_lists[list].code(value)?.into(),
+                None => value as u64,
+            },
             (OperandKind::Label, &Operand::Immediate(distance)) => distance as u64,
             (OperandKind::Condition, &Operand::Condition(condition)) => isa.conditions[condition].code.into(),
             (OperandKind::Symbol(_), Operand::Symbol { .. }) => {
@@ -87,9 +90,14 @@ pub(crate) fn encode_from(
             _ => return None,
         });
     }
+    let (chosen, encoding) = description.encodings.iter().enumerate().skip(first).find(|(_, encoding)| {
+        values.truncate(operands.len());
+        for sum in &encoding.sums {
+            values.push(sum.of(&values));
+        }
+        hold(&encoding.guards, &values)
+    })?;
     let values = values.as_slice();
-    let (chosen, encoding) =
-        description.encodings.iter().enumerate().skip(first).find(|(_, encoding)| hold(&encoding.guards, values))?;
 
     let (start, first_fixup) = (output.bytes.len(), output.fixups.len());
     let address = |operand: u8| &addresses[values[usize::from(operand)] as usize];

@@ -46,9 +46,14 @@ impl Printer<'_> {
             (OperandKind::Register { ty, .. }, Operand::Reg(operand)) => {
                 self.register(operand.reg, declared.shown_as.unwrap_or(ty), text)?
             }
-            (OperandKind::Immediate(_), Operand::Immediate(value)) => {
+            (OperandKind::Immediate(range), Operand::Immediate(value)) => {
                 text.extend(immediate_prefix);
-                write_number(value, text);
+                match range.list.map(|list| self.isa.code_lists[list].float) {
+                    Some(Some(Type::F32)) => text.extend(format!("{:?}", f32::from_bits(value as u32)).bytes()),
+                    Some(Some(_)) => text.extend(format!("{:?}", f64::from_bits(value as u64)).bytes()),
+                    Some(None) if value > 9 => text.extend(format!("{value:#x}").bytes()),
+                    _ => write_number(value, text),
+                }
             }
             (OperandKind::Address(kind), Operand::Address(address)) => self.address(kind, &address, text)?,
             (OperandKind::Symbol(_), Operand::Symbol { anchor, offset, relocation }) => {

@@ -42,6 +42,8 @@ pub struct Frame {
     pub reserved: UnitSet,
     /// Registers that the function's convention gives back to its caller unchanged.
     pub preserved: UnitSet,
+    /// Preserved registers that calls are taken to clobber, because they keep only a part of them.
+    pub partly_preserved: UnitSet,
     /// Where a variadic function keeps the arguments that came in registers, if it ever looks at them.
     pub register_save_area: Option<SlotId>,
     /// The stack protector's slot, which lies above all other locals.

@@ -98,7 +98,7 @@ impl Function {
                     Operand::Reg(operand)
                 }
                 (OperandKind::Immediate(range), Some(Input::Immediate(value))) => {
-                    if !range.contains(value) {
+                    if !isa.admits(range, value) {
                         return Err(wrong(&format!("cannot take {value} as `{}`, which is {range}", declared.name)));
                     }
                     Operand::Immediate(value)

@@ -1,5 +1,19 @@
 //! Tenon's built-in targets, and how a triple names one.
 
+/// Declares `Opcodes`, the instructions that a target's Rust names, to be looked up once.
+macro_rules! opcodes {
+    ($($field:ident $name:literal,)*) => {
+        pub(super) struct Opcodes { $(pub $field: tenonc_isa::Opcode,)* }
+
+        impl Opcodes {
+            fn find(isa: &tenonc_isa::Isa) -> tenonc_ir::Result<Self> {
+                Ok(Self { $($field: tenonc_codegen::calls::Names(isa).opcode($name)?,)* })
+            }
+        }
+    };
+}
+
+pub mod aarch64;
 pub mod x86_64;
 
 use tenonc_codegen::calls::Abi;
@@ -29,7 +43,7 @@ pub struct Target {
     pub hooks: fn(&Isa) -> Result<Box<dyn Hooks>>,
 }
 
-pub const TARGETS: [&Target; 1] = [&x86_64::TARGET];
+pub const TARGETS: [&Target; 2] = [&x86_64::TARGET, &aarch64::TARGET];
 
 /// Parts of triples that mean another object format than ELF.
 const OTHER_FORMATS: [&str; 12] =

@@ -63,6 +63,9 @@ impl Generator<'_> {
                 let reg = fixed.map_or_else(|| self.register(class, true), Reg::from);
                 Operand::Reg(RegOperand { reg, ty, class, role: Role::Use, constraint: Constraint::Any })
             }
+            OperandKind::Immediate(Range { list: Some(list), .. }) => {
+                Operand::Immediate(self.rng.choice(self.isa.code_lists[list].codes.iter()).unwrap().0)
+            }
             OperandKind::Immediate(range) => Operand::Immediate(self.number(range)),
             OperandKind::Symbol(relocation) => Operand::Symbol { anchor: SYMBOL, offset: 0, relocation },
             OperandKind::Condition => Operand::Condition(Condition((round % self.isa.conditions.len()) as u8)),
@@ -93,11 +96,24 @@ impl Generator<'_> {
                 if let Some(relocation) = shape.relocation {
                     (address.anchor, address.relocation) = (SYMBOL, relocation);
                     address.displacement %= 1 << 20;
+                    address.displacement -= address.displacement % self.isa.relocations[relocation].align as i32;
                 }
                 Operand::Address(address)
             }
         }
     }
+}
+
+/// Whether results have registers of their own, as allocation would see to.
+fn are_apart(description: &Instruction, operands: &[Operand]) -> bool {
+    description.results().all(|result| {
+        let (own, mut is_shared) = (operands[result].as_reg().unwrap().reg, false);
+        for (other, operand) in operands.iter().enumerate().filter(|&(other, _)| other != result) {
+            let matters = description.operands[result].is_early || description.operands[other].is_written;
+            operand.for_each_reg(|reg, _| is_shared |= matters && reg == own);
+        }
+        !is_shared || matches!(description.operands[result].kind, OperandKind::Register { fixed: Some(_), .. })
+    })
 }
 
 fn instances(isa: &Isa) -> Vec<Instance> {
@@ -111,19 +127,19 @@ fn instances(isa: &Isa) -> Vec<Instance> {
             _ => 12 * description.encodings.len(),
         });
         for round in 0..variety.max().unwrap_or(1).max(1) {
-            let indices = 0..description.operands.len();
-            let operands: Vec<_> = indices.map(|index| generator.operand(description, index, round)).collect();
-            let mut encoded = Encoded::default();
-            if let Err(error) = encode(isa, opcode, &operands, &mut encoded) {
-                // An instruction may refuse a register that is never allocated.
-                let mut registers = operands.iter().filter_map(|operand| operand.as_reg()?.reg.as_physical());
-                assert!(registers.any(|register| isa.registers[register].is_reserved), "{error}");
-                continue;
-            }
-            assert!(encoded.bytes.len() < SLOT);
-            instances.push(Instance { opcode, operands, encoded });
+            // Guards may refuse some operands, such as a field that ends beyond its register.
+            let mut attempts = (0..1000).filter_map(|_| {
+                let indices = 0..description.operands.len();
+                let operands: Vec<_> = indices.map(|index| generator.operand(description, index, round)).collect();
+                let mut encoded = Encoded::default();
+                let is_valid =
+                    are_apart(description, &operands) && encode(isa, opcode, &operands, &mut encoded).is_ok();
+                is_valid.then_some(Instance { opcode, operands, encoded })
+            });
+            let instance = attempts.next().unwrap_or_else(|| panic!("no {}", isa.instruction_name(opcode)));
+            assert!(instance.encoded.bytes.len() < SLOT);
+            instances.push(instance);
         }
-        assert!(instances.last().is_some_and(|last| last.opcode == opcode), "{}", isa.instruction_name(opcode));
     }
     instances
 }
@@ -160,7 +176,11 @@ fn assemble(target: &Target, assembly: &[u8]) -> Vec<u8> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(assembly).unwrap();
     let triple = format!("-triple={}-linux-gnu", target.architectures[0]);
-    let output = Command::new("llvm-mc-22").args([&triple, "-filetype=obj", "-o", "-"]).arg(file.path()).output();
+    let isa = (target.isa)();
+    let features: Vec<_> = isa.features.iter().map(|feature| format!("+{}", feature.name)).collect();
+    let features = format!("-mattr={}", features.join(","));
+    let output =
+        Command::new("llvm-mc-22").args([&triple, &features, "-filetype=obj", "-o", "-"]).arg(file.path()).output();
     let output = output.expect("llvm-mc-22 must be installed");
     assert!(output.status.success(), "llvm-mc refuses our text:\n{}", String::from_utf8_lossy(&output.stderr));
     output.stdout

@@ -166,7 +166,9 @@ impl Walk<'_> {
                 _ => {}
             }
         }
-        self.out.written |= operands.clobbers;
+        let is_call = !inst.opcode.is_pseudo() && operands.clobbers.overlaps(!self.function.frame.preserved);
+        let intact = if is_call { self.function.frame.partly_preserved } else { UnitSet::EMPTY };
+        self.out.written |= operands.clobbers & !intact;
         self.commute(operands, inst);
     }
 

@@ -422,7 +422,10 @@ pub fn is_repeatable(isa: &Isa, function: &Function, inst: &Inst) -> bool {
         && function.operands(inst).iter().all(|operand| match operand {
             Operand::Reg(operand) => {
                 results += 1;
-                let fits = |value: VReg| function.vregs[value].class == operand.class;
+                let fits = |value: VReg| {
+                    let class = function.vregs[value].class;
+                    class == operand.class || isa.classes[class].allocatable == isa.classes[operand.class].allocatable
+                };
                 operand.role != Role::Use
                     && operand.constraint == Constraint::Any
                     && operand.reg.as_virtual().is_some_and(fits)

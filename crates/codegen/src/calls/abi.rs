@@ -1,10 +1,11 @@
 //! What a target tells the generic code about its calling convention.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Builder, Convention, Param, ParamFlags, Result, SymbolId, Type, Types, Value};
-use tenonc_isa::{AddressKindId, ClassId, Opcode, PhysReg, UnitSet};
-use tenonc_mir::{Address, Operand, Reg, VReg};
+use tenonc_ir::{Builder, Convention, Error, Param, ParamFlags, Result, SymbolId, Type, Types, Value};
+use tenonc_isa::{AddressKindId, ClassId, Isa, Opcode, OperandKind, PhysReg, UnitSet};
+use tenonc_mir::{Address, Input, Operand, Reg, VReg};
 
+use super::{moves, sequences};
 use crate::select::Site;
 
 /// Where one part of an argument or a result travels.
@@ -28,6 +29,49 @@ pub struct Assignment {
     pub vector_registers: u32,
 }
 
+impl Assignment {
+    /// Takes the next bytes of the stack, in a whole number of `word`s.
+    pub fn take_stack(&mut self, bytes: u64, align: u32, word: u32) -> Result<Location> {
+        let offset = u64::from(self.stack_bytes).next_multiple_of(align.max(word).into());
+        let end = i32::try_from(offset + bytes.next_multiple_of(word.into()));
+        self.stack_bytes = end.map_err(|_| Error::new("more than 2 GiB of arguments are not supported"))? as u32;
+        self.stack_align = self.stack_align.max(align);
+        Ok(Location::Stack(offset as u32))
+    }
+}
+
+/// Finds what a target's Rust names in its description.
+#[derive(Clone, Copy)]
+pub struct Names<'a>(pub &'a Isa);
+
+impl<'a> Names<'a> {
+    fn found<T>(self, found: Option<T>, what: &str, name: &str) -> Result<T> {
+        found.ok_or_else(|| Error::new(format!("the description of {} has no {what} `{name}`", self.0.name)))
+    }
+
+    pub fn opcode(self, name: &str) -> Result<Opcode> {
+        self.found(self.0.find_instruction(name), "instruction", name)
+    }
+
+    pub fn register(self, name: &str) -> Result<PhysReg> {
+        self.found(self.0.find_register(name), "register", name)
+    }
+
+    pub fn class(self, name: &str) -> Result<ClassId> {
+        self.found(self.0.classes.iter().find(|(_, class)| class.name == name).map(|(id, _)| id), "class", name)
+    }
+
+    pub fn list(self, name: &str) -> Result<&'a [PhysReg]> {
+        self.found(self.0.register_list(name).filter(|list| !list.is_empty()), "list", name)
+    }
+
+    /// The units of a list's registers; none if there is no such list.
+    pub fn units(self, name: &str) -> UnitSet {
+        let list = self.0.register_list(name).unwrap_or_default();
+        list.iter().fold(UnitSet::EMPTY, |all, &id| all | self.0.registers[id].units)
+    }
+}
+
 /// The plain facts of a convention.
 #[derive(Clone, Debug)]
 pub struct Conventions {
@@ -39,16 +83,60 @@ pub struct Conventions {
     pub tail_target: PhysReg,
     /// Where a function hands back the address of a result in memory, if it must.
     pub result_address: Option<PhysReg>,
+    /// Where a call leaves the return address. It is both preserved and clobbered, so whatever calls saves it.
+    pub link_register: Option<PhysReg>,
     pub preserved: UnitSet,
+    /// Those of `preserved` that keep only so many bytes.
+    pub partly_preserved: (UnitSet, u32),
     pub clobbered: UnitSet,
     pub stack_align: u32,
     /// The size and the alignment of a variadic function's copy of its argument registers.
     pub register_save_area: (u32, u32),
-    /// The kind of address that plain loads and stores take.
+    /// The size of a `va_list`.
+    pub variadic_list_bytes: u32,
+    /// Computes an address, and may write the stack pointer.
+    pub address_of: Opcode,
+    /// The kind of address that it takes. So do plain loads and stores, if the displacement is small.
     pub address_kind: AddressKindId,
     pub call: Transfer,
     pub tail_call: Transfer,
     pub ret: Opcode,
+}
+
+impl Conventions {
+    /// Takes the registers from the description's `convention c`, and the instructions by their usual names. The
+    /// sizes are those of a convention that has one word for a `va_list`.
+    pub fn described(isa: &Isa, address_of: &str) -> Result<Self> {
+        let names = Names(isa);
+        let role = |name: &str| names.list(name).map(|list| list[0]);
+        let allocatable = isa.classes.values().iter().fold(UnitSet::EMPTY, |all, class| all | class.allocatable);
+        let (preserved, address_of) = (names.units("c.preserved"), names.opcode(address_of)?);
+        let kinds = isa[address_of].operands.iter().map(|operand| operand.kind);
+        let address_kind =
+            kinds.filter_map(|kind| if let OperandKind::Address(kind) = kind { Some(kind) } else { None });
+        let transfer = |direct, indirect| -> Result<_> {
+            Ok(Transfer { direct: names.opcode(direct)?, indirect: names.opcode(indirect)? })
+        };
+        Ok(Self {
+            stack_pointer: role("c.stack_pointer")?,
+            frame_pointer: role("c.frame_pointer")?,
+            base_pointer: role("c.base_pointer")?,
+            tail_target: role("c.tail_target")?,
+            result_address: role("c.returned_address").ok(),
+            link_register: role("c.link_register").ok(),
+            preserved: (preserved | names.units("c.link_register")) & allocatable,
+            partly_preserved: (UnitSet::EMPTY, 0),
+            clobbered: allocatable & !preserved,
+            stack_align: 2 * isa.pointer.bytes(),
+            register_save_area: (0, 1),
+            variadic_list_bytes: isa.pointer.bytes(),
+            address_of,
+            address_kind: names.found(address_kind.last(), "address in", isa.instruction_name(address_of))?,
+            call: transfer("call.direct", "call.r")?,
+            tail_call: transfer("tail.direct", "tail.r")?,
+            ret: names.opcode("ret")?,
+        })
+    }
 }
 
 /// The instructions that go to a function, by its symbol and by a register.
@@ -74,7 +162,9 @@ pub enum Letter {
 pub trait Abi: Sync {
     fn conventions(&self) -> &Conventions;
 
-    fn supports(&self, convention: Convention) -> bool;
+    fn supports(&self, convention: Convention) -> bool {
+        matches!(convention, Convention::C | Convention::Fast | Convention::Cold)
+    }
 
     fn assign_arguments(&self, types: &Types, params: &[Param]) -> Result<Assignment>;
 
@@ -85,15 +175,28 @@ pub trait Abi: Sync {
         self.assign_results(results).is_some()
     }
 
+    /// The type to which narrower integers are extended, if their attributes ask for that.
+    fn extended_type(&self) -> Type {
+        Type::I32
+    }
+
     /// Widens a value as its `ZERO_EXTEND` or `SIGN_EXTEND` asks, and gives the type that it then has.
-    fn extend(&self, site: &mut Site<'_>, value: Value, flags: ParamFlags) -> Result<(Reg, Type)>;
+    fn extend(&self, site: &mut Site<'_>, value: Value, flags: ParamFlags) -> Result<(Reg, Type)> {
+        sequences::extend(site, value, flags, self.extended_type())
+    }
 
-    fn push_on_register_stack(&self, site: &mut Site<'_>, value: Reg) -> Result<()>;
+    fn push_on_register_stack(&self, site: &mut Site<'_>, _value: Reg) -> Result<()> {
+        Err(site.error("this target has no stack of registers"))
+    }
 
-    fn pop_from_register_stack(&self, site: &mut Site<'_>, result: Option<VReg>) -> Result<()>;
+    fn pop_from_register_stack(&self, site: &mut Site<'_>, _result: Option<VReg>) -> Result<()> {
+        Err(site.error("this target has no stack of registers"))
+    }
 
     /// An operand that a call to a variadic function has beyond its arguments.
-    fn variadic_operand(&self, site: &mut Site<'_>, arguments: &Assignment) -> Result<Option<Operand>>;
+    fn variadic_operand(&self, _site: &mut Site<'_>, _arguments: &Assignment) -> Result<Option<Operand>> {
+        Ok(None)
+    }
 
     /// The registers that may hold variadic arguments, each with its type and its offset in the save area.
     fn variadic_registers(&self, named: &Assignment) -> Vec<(PhysReg, Type, i32)>;
@@ -103,19 +206,35 @@ pub trait Abi: Sync {
     /// Advances the list, and gives the address of the argument that it was at.
     fn next_variadic_argument(&self, builder: &mut Builder<'_>, list: Value, ty: Type) -> Result<Value>;
 
-    fn copy_variadic_list(&self, site: &mut Site<'_>, to: Address, from: Address) -> Result<()>;
+    fn copy_variadic_list(&self, site: &mut Site<'_>, to: Address, from: Address) -> Result<()> {
+        let word = site.context.isa.pointer.bytes();
+        sequences::copy_memory(site, to, from, self.conventions().variadic_list_bytes.into(), word)
+    }
 
     /// Copies memory without a call, which would disturb the outgoing arguments.
-    fn copy_memory(&self, site: &mut Site<'_>, to: Address, from: Address, bytes: u64) -> Result<()>;
+    fn copy_memory(&self, site: &mut Site<'_>, to: Address, from: Address, bytes: u64) -> Result<()> {
+        sequences::copy_memory(site, to, from, bytes, 1)
+    }
 
-    fn address_of(&self, site: &mut Site<'_>, result: VReg, address: Address) -> Result<()>;
+    fn address_of(&self, site: &mut Site<'_>, result: VReg, address: Address) -> Result<()> {
+        moves::emit(site, self.conventions().address_of, &[result.into()], &[Input::Address(address)])
+    }
 
     /// Makes room above the outgoing arguments, and moves the stack pointer down to match.
-    fn allocate(&self, site: &mut Site<'_>, result: VReg, bytes: Reg, align: u64) -> Result<()>;
+    fn allocate(&self, site: &mut Site<'_>, result: VReg, bytes: Reg, align: u64) -> Result<()> {
+        sequences::allocate(site, result, bytes, align)
+    }
 
-    fn frame_address(&self, site: &mut Site<'_>, result: VReg, depth: u64) -> Result<()>;
+    fn frame_address(&self, site: &mut Site<'_>, result: VReg, depth: u64) -> Result<()> {
+        let frame = sequences::walk_frames(site, depth)?;
+        self.address_of(site, result, frame)
+    }
 
-    fn return_address(&self, site: &mut Site<'_>, result: VReg, depth: u64) -> Result<()>;
+    /// By default, it is in the word after the one that the frame pointer points at.
+    fn return_address(&self, site: &mut Site<'_>, result: VReg, depth: u64) -> Result<()> {
+        let (frame, pointer) = (sequences::walk_frames(site, depth)?, site.context.isa.pointer);
+        moves::load(site, result, pointer, moves::advance(frame, pointer.bytes() as i32))
+    }
 
     /// Asks the dynamic linker for the address of this thread's copy of `symbol`.
     fn thread_local(&self, site: &mut Site<'_>, symbol: SymbolId, result: VReg) -> Result<()>;

@@ -9,8 +9,10 @@ mod inline_asm;
 pub mod moves;
 mod outgoing;
 mod parameters;
+mod sequences;
 mod unwinding;
 mod variadic;
+mod wide_values;
 
 use tenonc_ir::{
     self as ir, CallFlags, Convention, Error, FramePointer, FunctionFlags, Op, Param, ParamFlags, Result, SymbolId,
@@ -18,7 +20,7 @@ use tenonc_ir::{
 };
 use tenonc_mir::{self as mir, Input, Slot, SlotKind, VReg};
 
-pub use abi::{Abi, Assignment, Conventions, Letter, Location, Transfer};
+pub use abi::{Abi, Assignment, Conventions, Letter, Location, Names, Transfer};
 pub use outgoing::{is_tail_call, pop_results};
 pub use parameters::enter;
 pub use variadic::expand_variadic_arguments;
@@ -40,7 +42,7 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
         match inst.op {
             Op::DynamicAlloca | Op::StackRestore => frame.has_dynamic_allocas = true,
             Op::FrameAddress => walks_frames = true,
-            Op::ReturnAddress => walks_frames |= inst.imm > 0,
+            Op::ReturnAddress => walks_frames |= inst.imm > 0 || conventions.link_register.is_some(),
             Op::VaStart if frame.register_save_area.is_none() => {
                 let (size, align) = conventions.register_save_area;
                 let slot = Slot { size: size.into(), align: align.into(), kind: SlotKind::Local };
@@ -64,9 +66,7 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
     }
 
     let realigns = align > conventions.stack_align.into() || flags.contains(FunctionFlags::REALIGN_STACK);
-    let is_asked_for =
-        policy == FramePointer::All || (policy == FramePointer::NonLeaf && !function.call_sites.is_empty());
-    frame.keeps_frame_pointer = is_asked_for || walks_frames || realigns || frame.has_dynamic_allocas;
+    frame.keeps_frame_pointer = policy == FramePointer::All || walks_frames || realigns || frame.has_dynamic_allocas;
     frame.preserved = conventions.preserved;
     if frame.keeps_frame_pointer {
         frame.reserved |= isa.registers[conventions.frame_pointer].units;
@@ -81,6 +81,16 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
         output.frame.result_address = isa.class_of(isa.pointer).map(|class| output.add_vreg(isa.pointer, class));
     }
     Ok(())
+}
+
+/// Decides what depends on the calls that selection has made.
+pub fn end(context: &Context<'_>, output: &mut mir::Function) {
+    let info = context.module.symbols[output.symbol].function();
+    if output.frame.has_calls && info.is_some_and(|info| info.frame_pointer == FramePointer::NonLeaf) {
+        output.frame.keeps_frame_pointer = true;
+        output.frame.reserved |= context.isa.registers[context.abi.conventions().frame_pointer].units;
+    }
+    wide_values::guard(context, output);
 }
 
 fn may_be_overaligned(param: &Param) -> bool {
@@ -148,7 +158,6 @@ fn result_register(site: &mut Site<'_>, call: Value, part: usize) -> Option<VReg
 pub fn lower(site: &mut Site<'_>, value: Value) -> Result<()> {
     let (function, abi) = (site.ir, site.context.abi);
     let (inst, conventions) = (&function[value], abi.conventions());
-    let pointer = site.context.isa.pointer;
     let lowered = match inst.op {
         Op::Call | Op::Invoke => outgoing::call(site, value),
         Op::LandingPad => unwinding::arrive(site, value),
@@ -168,16 +177,13 @@ pub fn lower(site: &mut Site<'_>, value: Value) -> Result<()> {
             abi.copy_variadic_list(site, to, from)
         }
         Op::StackRestore => {
-            let (saved, copy) = (site.input(function.arg(value, 0))?, moves::moves_for(site, pointer)?.copy);
-            moves::emit(site, copy, &[conventions.stack_pointer.into()], &[Input::Reg(saved)])
+            let saved = site.address(function.arg(value, 0), conventions.address_kind)?;
+            moves::emit(site, conventions.address_of, &[conventions.stack_pointer.into()], &[Input::Address(saved)])
         }
         op => {
             let Some(result) = site.result(value) else { return Ok(()) };
             match op {
-                Op::StackSave => {
-                    let copy = moves::moves_for(site, pointer)?.copy;
-                    moves::emit(site, copy, &[result.into()], &[Input::Reg(conventions.stack_pointer.into())])
-                }
+                Op::StackSave => abi.address_of(site, result, mir::Address::based(conventions.stack_pointer, 0)),
                 Op::DynamicAlloca => {
                     let bytes = site.input(function.arg(value, 0))?;
                     abi.allocate(site, result, bytes, inst.imm)

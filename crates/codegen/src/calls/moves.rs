@@ -1,7 +1,7 @@
 //! Shorthands for the instructions that calling conventions emit.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Access, Result, SlotId, Type};
+use tenonc_ir::{Access, Op, Operation, Result, SlotId, Type};
 use tenonc_isa::{ClassId, Moves, Opcode, OperandKind, PhysReg};
 use tenonc_mir::{
     Address, Anchor, Constraint, Input, Inst, MemoryReference, Object, Operand, Reg, RegOperand, Role, Slot, SlotKind,
@@ -24,7 +24,28 @@ pub fn create(site: &mut Site<'_>, opcode: Opcode, results: &[Reg], inputs: &[In
         access: Access::aligned(access.align.max(1).into()),
         ..MemoryReference::new(object, access.ty.bytes())
     });
-    site.mir.create(isa, opcode, results, inputs, &references.collect::<SmallVec<[_; 2]>>())
+    let mut inputs = SmallVec::<[Input; 4]>::from_slice(inputs);
+    for (input, declared) in inputs.iter_mut().zip(isa[opcode].operands.iter().filter(|declared| declared.is_read)) {
+        if let (Input::Address(address), OperandKind::Address(kind)) = (input, declared.kind)
+            && address.anchor == Anchor::None
+            && !isa.address_kinds[kind].shapes.iter().any(|shape| address.has_shape(shape))
+        {
+            *address = within_reach(site, *address)?;
+        }
+    }
+    site.mir.create(isa, opcode, results, &inputs, &references.collect::<SmallVec<[_; 2]>>())
+}
+
+/// The same address with no displacement.
+fn within_reach(site: &mut Site<'_>, address: Address) -> Result<Address> {
+    let (pointer, mut base) = (site.context.isa.pointer, address.base);
+    if base.as_physical().is_some() {
+        let address_of = site.context.abi.conventions().address_of;
+        base = compute(site, address_of, pointer, &[Input::Address(Address::based(base, 0))])?;
+    }
+    let offset = site.number(pointer, address.displacement.into())?;
+    base = site.apply(Operation::uniform(Op::Add, pointer), &[base, offset])?;
+    Ok(Address { base, displacement: 0, ..address })
 }
 
 pub fn emit(site: &mut Site<'_>, opcode: Opcode, results: &[Reg], inputs: &[Input]) -> Result<()> {

@@ -3,6 +3,7 @@
 //! This pass decides which slots share memory, where each lies among the locals, and which blocks run inside the
 //! frame. The target, through [`Frames`], decides where the locals lie and writes the prologue and the epilogue.
 
+mod far;
 mod postpone;
 mod sharing;
 mod slots;
@@ -62,7 +63,19 @@ pub trait Frames: Sync {
     fn trap(&self) -> Opcode;
 
     /// The types that can be added both in place and by computing an address.
-    fn sums(&self) -> &[Sums];
+    fn sums(&self) -> &[Sums] {
+        &[]
+    }
+
+    /// A reserved register through which to reach the slots that a displacement does not.
+    fn scratch(&self) -> Option<PhysReg> {
+        None
+    }
+
+    /// `to = from + offset`, for any offset. It leaves the flags alone, and may use [`Self::scratch`].
+    fn add_offset(&self, _code: &mut Code<'_>, _to: PhysReg, _from: PhysReg, offset: i32) -> Result<()> {
+        Err(Error::new(format!("an offset of {offset} bytes in the stack frame is not supported")))
+    }
 }
 
 /// A prologue or an epilogue being written.
@@ -151,6 +164,9 @@ impl FrameBuilder {
             start = self.wrapper.choose(isa, function, &self.cfg, &self.loops, frame_units, escapes);
         }
         self.resolve_slots(&plan, function)?;
+        if let Some(scratch) = target.scratch().filter(|_| !self.slots.mentions().is_empty()) {
+            far::reach_slots(isa, target, scratch, function)?;
+        }
         self.insert(isa, &plan, start, function);
         self.plan = Some(plan);
         Ok(())

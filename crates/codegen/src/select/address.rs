@@ -4,7 +4,7 @@
 //! result if some shape still fits it.
 
 use tenonc_ir::{Flags, Op, Reach, Type, Value};
-use tenonc_isa::{AddressKindId, IndexExtension, RelocationId, Shape};
+use tenonc_isa::{AddressKindId, IndexExtension, Relocation, RelocationId, Shape};
 
 use super::cover::{Cover, SIMPLE_COST};
 use super::{Input, serves};
@@ -133,9 +133,13 @@ impl<'a> Shapes<'a> {
     #[inline]
     fn find(&self, sum: Sum, is_slot: bool, reach: Option<Reach>) -> Option<Sum> {
         let displacement = i64::from(sum.displacement);
+        let relocations = &self.input.context.isa.relocations;
         let mut fitting = self.shapes.iter().filter(|shape| {
-            shape.has_base == (is_slot || !sum.base.is_none())
-                && shape.relocation.is_some() == reach.is_some()
+            // The base of a symbol's low bits is the rest of it.
+            let is_low = || shape.relocation.is_some_and(|id| relocations[id].completes.is_some());
+            shape.relocation.is_some() == reach.is_some()
+                && (shape.has_base && !is_low()) == (is_slot || !sum.base.is_none())
+                && !(is_slot && shape.displacement.most == 0)
                 && if sum.index.is_none() {
                     shape.scales == 0
                 } else {
@@ -145,10 +149,25 @@ impl<'a> Shapes<'a> {
                 && (self.room == 0 || shape.displacement.contains(displacement + self.room))
         });
         let Some(reach) = reach else { return fitting.next().map(|_| sum) };
-        let relocations = &self.input.context.isa.relocations;
-        let usable =
-            fitting.filter_map(|shape| shape.relocation).filter(|&id| serves(&relocations[id].stands_for, reach));
+        let usable = fitting
+            .filter_map(|shape| shape.relocation)
+            .filter(|&id| serves(&relocations[id].stands_for, reach) && self.is_reachable_by(&sum, &relocations[id]));
         usable.min_by_key(|&id| !relocations[id].is_relative).map(|relocation| Sum { relocation, ..sum })
+    }
+
+    /// Whether a symbolic address is as aligned as a relocation needs, and takes the further displacement.
+    fn is_reachable_by(&self, sum: &Sum, relocation: &Relocation) -> bool {
+        let (function, module) = (self.input.function, self.input.context.module);
+        let align = || match sum.anchor.get().map(|anchor| &function[anchor]) {
+            Some(inst) if inst.op == Op::Symbol => module.symbols[inst.symbol().0].align,
+            Some(inst) if inst.op == Op::TableAddress => 4,
+            Some(inst) if inst.op == Op::BlockAddress => 1,
+            // The pool aligns a constant to its size.
+            _ => u64::MAX,
+        };
+        (self.room == 0 || relocation.completes.is_none())
+            && (relocation.align == 1
+                || align() >= relocation.align.into() && sum.displacement % relocation.align as i32 == 0)
     }
 }
 

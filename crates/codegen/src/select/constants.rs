@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 use tenonc_ir::{Block, Op, Operation, Reach, Result, TlsModel, Type, Value, eval};
-use tenonc_isa::{Argument, Effects, OperandKind, Outcome, Pattern, PatternNode};
+use tenonc_isa::{Argument, Effects, OperandKind, Outcome, Pattern, PatternNode, PhysReg, RelocationId};
 use tenonc_mir::{Address, Anchor, Constant, Input, JumpTableId, VReg};
 
 use super::address::{self, Sum};
@@ -24,6 +24,16 @@ pub(super) enum Literal {
     Value(Value),
     /// A number that a rule asks for, in every lane.
     Splat(Type, i64),
+    /// The part of an address that this relocation gives.
+    High(Anchor, i32, RelocationId),
+}
+
+/// The register that always holds `value`, if it is 0 and its class has one.
+#[inline]
+pub(super) fn zero_register(input: &super::Input, value: Value) -> Option<PhysReg> {
+    let inst = &input.function[value];
+    let class = (inst.op == Op::Const && inst.imm == 0).then(|| input.context.coverage.class_of(inst.ty))?;
+    input.context.isa.classes[class.get()?].zero_register
 }
 
 impl Site<'_> {
@@ -36,6 +46,23 @@ impl Site<'_> {
         let register = self.literal_register(Literal::Value(value))?;
         self.state.values[value] = Held { register, stretch: self.state.stretch, is_shared: true };
         Ok(register)
+    }
+
+    /// The base for an address that holds only the low bits of its symbol.
+    pub(super) fn complete(&mut self, address: &mut Address) -> Result<()> {
+        let Some(high) = address.relocation.get().and_then(|id| self.context.isa.relocations[id].completes) else {
+            return Ok(());
+        };
+        let literal = Literal::High(address.anchor, address.displacement, high);
+        // The pool is read by constants, which may be made before a loop rather than here.
+        let register = match self.state.high_parts.get(&literal).filter(|_| matches!(address.anchor, Anchor::Symbol(_)))
+        {
+            Some(&(register, stretch)) if stretch == self.state.stretch => register,
+            _ => self.literal_register(literal)?,
+        };
+        self.state.high_parts.insert(literal, (register, self.state.stretch));
+        address.base = register.into();
+        Ok(())
     }
 
     pub(super) fn literal_register(&mut self, literal: Literal) -> Result<VReg> {
@@ -118,10 +145,20 @@ impl Site<'_> {
         self.make_literal(Literal::Value(value))
     }
 
-    fn make_literal(&mut self, literal: Literal) -> Result<VReg> {
-        let (ty, value) = match literal {
-            Literal::Value(value) => (self.ir.ty(value), value),
-            Literal::Splat(ty, _) => (ty, Value::NONE),
+    pub(super) fn make_literal(&mut self, literal: Literal) -> Result<VReg> {
+        let (ty, value, bits) = match literal {
+            Literal::Value(value) => (self.ir.ty(value), value, uniform_bits(self.ir, value)),
+            Literal::Splat(ty, number) => {
+                (ty, Value::NONE, Some(number as u64 & eval::mask(ty.element_bits().min(64)) as u64))
+            }
+            Literal::High(anchor, offset, relocation) => {
+                let (isa, register) = (self.context.isa, self.temporary(self.context.isa.pointer));
+                let relocation = &isa.relocations[relocation];
+                let missing = || self.error(format!("no instruction of {} takes a `{}`", isa.name, relocation.name));
+                let loader = relocation.loader.get().ok_or_else(missing)?;
+                calls::moves::emit(self, loader, &[register.into()], &[Input::Symbol(anchor, offset)])?;
+                return Ok(register);
+            }
         };
         if !value.is_none() && self.is_dynamic_thread_local(value) {
             let register = self.temporary(ty);
@@ -131,15 +168,11 @@ impl Site<'_> {
         let is_address = value.get().is_some_and(|value| (Op::Symbol..=Op::BlockAddress).contains(&self.ir[value].op));
         let coverage = self.context.coverage;
         let list = coverage.value_list(Operation::uniform(if is_address { Op::Symbol } else { Op::Const }, ty));
-        let bits = match literal {
-            Literal::Value(value) => uniform_bits(self.ir, value),
-            Literal::Splat(_, number) => Some(number as u64 & eval::mask(ty.element_bits().min(64)) as u64),
-        };
         for (candidate, pattern) in coverage.allowed(list) {
             let (variable, filled) = match pattern.nodes[..] {
                 [PatternNode::Constant { bits: wanted, .. }] if bits == Some(wanted) => (0, Filled::None),
                 [PatternNode::Immediate { variable, ty, range }] => {
-                    let number = bits.and_then(|bits| immediate(bits, ty, range));
+                    let number = bits.and_then(|bits| immediate(self.context.isa, bits, ty, range));
                     let Some(number) = number.filter(|&number| guard_holds(pattern, |_| number)) else { continue };
                     (variable, Filled::Immediate(number))
                 }
@@ -218,6 +251,7 @@ impl Site<'_> {
                 }
             }
             Literal::Value(value) => append(ir.ty(value), ir.words(value)),
+            Literal::High(..) => {}
         }
         self.pool(bytes)
     }
@@ -236,7 +270,9 @@ impl Site<'_> {
     pub(super) fn refer_to(&mut self, anchor: Anchor, kind: OperandKind) -> Result<Input> {
         let OperandKind::Address(kind) = kind else { return Ok(Input::Symbol(anchor, 0)) };
         if let Some(Sum { relocation, .. }) = address::pooled(self.input, Value::NONE, kind, 0) {
-            return Ok(Input::Address(Address { anchor, relocation, ..Address::default() }));
+            let mut address = Address { anchor, relocation, ..Address::default() };
+            self.complete(&mut address)?;
+            return Ok(Input::Address(address));
         }
         let (coverage, pointer) = (self.context.coverage, self.context.isa.pointer);
         for (_, pattern) in coverage.allowed(coverage.value_list(Operation::uniform(Op::Symbol, pointer))) {

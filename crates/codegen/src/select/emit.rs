@@ -6,7 +6,7 @@ use tenonc_ir::{Block, Flags, Op, Result, Span, Table, Type, Value};
 use tenonc_isa::{Argument, Condition, Effects, Opcode, Outcome, Pattern};
 use tenonc_mir::{self as mir, Constant, ConstantId, Constraint, Inst, Operand, Reg, RegOperand, Role, SlotId, VReg};
 
-use super::constants::Literal;
+use super::constants::{Literal, zero_register};
 use super::cover::{Binding, ChoiceId, Cover};
 use super::steps::{Definition, Filled, Operands};
 use super::{Input, Site, is_conventional};
@@ -35,6 +35,8 @@ pub(super) struct Emission {
     /// Instructions for the ends of blocks that have been emitted, which make constants for the loops after them.
     pub hoisted: Vec<(Block, Inst)>,
     pub hoisted_registers: FxHashMap<(Block, Literal), VReg>,
+    /// The registers that hold the high parts of addresses, each with the stretch in which it is valid.
+    pub high_parts: FxHashMap<Literal, (VReg, u32)>,
     pub pool: FxHashMap<Constant, ConstantId>,
     pub scratch: SlotId,
     edge_args: Vec<VReg>,
@@ -50,6 +52,7 @@ impl Emission {
         self.late_args.clear();
         self.hoisted.clear();
         self.hoisted_registers.clear();
+        self.high_parts.clear();
         self.pool.clear();
         (self.stretch, self.scratch) = (0, SlotId::NONE);
         for &block in input.loops.order() {
@@ -225,7 +228,10 @@ impl Site<'_> {
         for (variable, binding) in bindings.iter().enumerate() {
             operands.variables.push(match *binding {
                 Binding::None => Filled::None,
-                Binding::Register(value) => Filled::Register(self.register(value)?),
+                Binding::Register(value) => Filled::Register(match zero_register(self.input, value) {
+                    Some(zero) if self.takes_zero(pattern, variable as u8) => zero.into(),
+                    _ => self.register(value)?,
+                }),
                 Binding::Immediate(number) => Filled::Immediate(number),
                 Binding::Address(ref sum) => Filled::Address(self.address_of(sum)?),
                 Binding::Constant(value) => self.anchor_of(value),

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use tenonc_ir::{Access, Flags, Function, Op, Type, Value, eval};
-use tenonc_isa::{Outcome, Pattern, PatternNode, Range};
+use tenonc_isa::{Isa, Outcome, Pattern, PatternNode, Range};
 
 use super::cover::SIMPLE_COST;
 use super::facts::Facts;
@@ -155,14 +155,16 @@ impl Matcher {
                 // Even outside its loop, a number that could have been an immediate costs a register.
                 let is_number = ty.is_int() && !ty.is_vector();
                 if inst.block.is_none() && inst.op != Op::Undef && (is_number || !self.hoists_constants(input)) {
-                    self.worth -= SIMPLE_COST + i32::from(is_number);
+                    let is_free = super::constants::zero_register(input, value).is_some();
+                    self.worth -= if is_free { 1 } else { SIMPLE_COST + i32::from(is_number) };
                 }
                 inst.ty == ty && self.bind(variable, value, above, false)
             }
             PatternNode::Address { variable, ty, .. } => inst.ty == ty && self.bind(variable, value, above, false),
             PatternNode::Condition { variable, .. } => inst.ty == Type::I1 && self.bind(variable, value, above, false),
             PatternNode::Immediate { variable, ty, range } => {
-                let number = uniform_bits(function, value).and_then(|bits| immediate(bits, ty, range));
+                let number =
+                    uniform_bits(function, value).and_then(|bits| immediate(input.context.isa, bits, ty, range));
                 inst.ty == ty && number.is_some_and(|number| self.bind_immediate(variable, number))
             }
             PatternNode::Derived { ty, .. } => {
@@ -421,8 +423,8 @@ pub(super) fn uniform_bits(function: &Function, value: Value) -> Option<u64> {
 
 /// A constant as an immediate, if it is in range.
 #[inline]
-pub(super) fn immediate(bits: u64, ty: Type, range: Range) -> Option<i64> {
+pub(super) fn immediate(isa: &Isa, bits: u64, ty: Type, range: Range) -> Option<i64> {
     let width = ty.element_bits();
     let number = if range.is_signed() && width < 64 { eval::signed(bits.into(), width) as i64 } else { bits as i64 };
-    (range.contains(number) && (width <= 64 || number >= 0)).then_some(number)
+    (isa.admits(range, number) && (width <= 64 || number >= 0)).then_some(number)
 }

@@ -75,7 +75,9 @@ impl Selector {
         jump_tables::expand(context, function, loops, output);
         let input = Input { context, function, cfg, loops, frequencies };
         self.cover.compute(&input)?;
-        self.emission.run(&input, &self.cover, output)
+        self.emission.run(&input, &self.cover, output)?;
+        calls::end(context, output);
+        Ok(())
     }
 }
 

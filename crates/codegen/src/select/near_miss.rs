@@ -274,7 +274,9 @@ impl<'a> Walk<'a> {
                 }
             }
             PatternNode::Immediate { ty, range, .. } => match uniform_bits(function, value) {
-                Some(bits) if immediate(bits, ty, range).is_none() => self.object_to(value, &format!("is not {range}")),
+                Some(bits) if immediate(self.inquiry.review.input.context.isa, bits, ty, range).is_none() => {
+                    self.object_to(value, &format!("is not {range}"))
+                }
                 Some(_) => {}
                 None => self.object_to(value, "is not a constant"),
             },

@@ -133,8 +133,9 @@ impl Matcher {
         let scaled =
             (0..=wanted.trailing_zeros().min(63)).flat_map(|shift| [signed >> shift, (wanted >> shift) as i64]);
         let guesses = small.is_none().then(|| near.into_iter().chain(scaled)).into_iter().flatten();
+        let isa = attempt.input.context.isa;
         self.has_immediate |= 1 << variable;
-        for number in guesses.chain(small.into_iter().flatten()).filter(|&number| range.contains(number)) {
+        for number in guesses.chain(small.into_iter().flatten()).filter(|&number| isa.admits(range, number)) {
             self.immediates[usize::from(variable)] = number;
             self.guesses += 1;
             if self.guesses < MAX_TRIES * MAX_ENUMERATED as u32 && self.solve(attempt) {

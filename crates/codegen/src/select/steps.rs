@@ -1,10 +1,10 @@
 //! Turns a pattern's steps into instructions, given what its variables stand for.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Access, Op, Result, Type, Value, eval};
+use tenonc_ir::{Access, Op, Operation, Result, Type, Value, eval};
 use tenonc_isa::{
-    AccessInfo, Argument, Condition, Direction, NodeKind, Opcode, OperandKind, Pattern, RuleId, Statement, Step,
-    Summary, evaluate,
+    AccessInfo, Argument, Condition, Direction, NodeKind, Opcode, OperandInfo, OperandKind, Outcome, Pattern,
+    PatternNode, PhysReg, RuleId, Statement, Step, Summary, evaluate,
 };
 use tenonc_mir::{Address, Anchor, Input, MemoryReference, Object, Reg, Slot, SlotKind, VReg};
 
@@ -80,8 +80,64 @@ impl Site<'_> {
         }
         if let Some(Filled::Anchor(anchor, _)) = sum.anchor.get().map(|anchor| self.anchor_of(anchor)) {
             address.anchor = anchor;
+            self.complete(&mut address)?;
         }
         Ok(address)
+    }
+
+    /// The register that is always 0, if the operand can be that one.
+    fn zero_for(&self, info: &OperandInfo) -> Option<PhysReg> {
+        let OperandKind::Register { class, fixed: None, .. } = info.kind else { return None };
+        self.context.isa.classes[class].zero_register.filter(|_| !info.is_written)
+    }
+
+    /// Whether a variable goes only to operands that can be the register that is always 0.
+    pub(super) fn takes_zero(&self, pattern: &Pattern, variable: u8) -> bool {
+        let allows = |step: &Step| {
+            let inputs = self.context.isa[step.opcode].operands.iter().filter(|info| info.is_read);
+            step.arguments.iter().zip(inputs).all(|(argument, info)| match *argument {
+                Argument::Variable(other) => other != variable || self.zero_for(info).is_some(),
+                Argument::Relocated { .. } => false,
+                _ => true,
+            })
+        };
+        !pattern.outcomes.contains(&Outcome::Value(Argument::Variable(variable))) && pattern.steps.iter().all(allows)
+    }
+
+    /// Emits an operation on registers, as selection would: for the sequences of a calling convention.
+    pub fn apply(&mut self, operation: Operation, args: &[Reg]) -> Result<Reg> {
+        let coverage = self.context.coverage;
+        let is_register = |node: &PatternNode| matches!(node, PatternNode::Register { .. });
+        let mut general = coverage.allowed(coverage.value_list(operation)).filter(|entry| entry.0.is_general);
+        let found = general.find(|(_, pattern)| pattern.nodes[1..].iter().all(is_register));
+        let missing = |site: &Self| {
+            site.error(format!(
+                "no instruction of {} does `{}` on {}",
+                site.context.isa.name, operation.op, operation.ty
+            ))
+        };
+        let (_, pattern) = found.ok_or_else(|| missing(self))?;
+        let mut operands = Operands::new(&[]);
+        operands.variables.resize(Pattern::MAX_VARIABLES, Filled::None);
+        for (node, &arg) in pattern.nodes[1..].iter().zip(args) {
+            if let PatternNode::Register { variable, .. } = *node {
+                operands.variables[usize::from(variable)] = Filled::Register(arg);
+            }
+        }
+        self.prepare_steps(pattern, &mut operands)?;
+        self.emit_steps(pattern, &mut operands)?;
+        let result = match pattern.outcomes[0] {
+            Outcome::Value(Argument::Result { step, result }) => operands.result(step, result).0,
+            Outcome::Value(Argument::Variable(_)) => self.defined(args[0], operation.ty),
+            _ => return Err(missing(self)),
+        };
+        self.widen(result, operation.ty);
+        Ok(result.into())
+    }
+
+    /// A new register that holds a number.
+    pub fn number(&mut self, ty: Type, number: i64) -> Result<Reg> {
+        self.make_literal(Literal::Splat(ty, number)).map(Reg::from)
     }
 
     /// Makes the constants that the steps need, which must not come between them and the flags that they read.
@@ -95,7 +151,10 @@ impl Site<'_> {
                 let kind = self.context.isa[step.opcode].operands.iter().filter(|info| info.is_read).nth(position);
                 let input = match (argument, kind.map(|info| info.kind)) {
                     (&Argument::Constant(number), Some(OperandKind::Register { ty, .. })) => {
-                        Input::Reg(self.literal_register(Literal::Splat(ty, number))?.into())
+                        Input::Reg(match kind.filter(|_| number == 0).and_then(|info| self.zero_for(info)) {
+                            Some(zero) => zero.into(),
+                            None => self.literal_register(Literal::Splat(ty, number))?.into(),
+                        })
                     }
                     (&Argument::Constant(number), _) => Input::Immediate(number),
                     (Argument::PoolBytes(bytes), Some(kind)) => {

@@ -52,7 +52,7 @@ struct Reading<'a> {
 pub(super) fn read(isa: &Isa, lead: &Lead, bytes: &[u8]) -> Option<Decoded> {
     let instruction = &isa[lead.opcode];
     let encoding = &instruction.encodings[usize::from(lead.encoding)];
-    let slots = smallvec![Slot::default(); instruction.operands.len()];
+    let slots = smallvec![Slot::default(); instruction.operands.len() + encoding.sums.len()];
     Reading { isa, lead, instruction, encoding, bytes, length: 0, slots }.chunks(&encoding.chunks)
 }
 
@@ -147,20 +147,36 @@ impl<'a> Reading<'a> {
                 bits.learn(Bits { mask: u64::MAX, value: self.isa.registers[register].number.into() })?;
             }
         }
+        let count = self.instruction.operands.len();
+        for (number, sum) in self.encoding.sums.iter().enumerate() {
+            let Some(&(last, is_negated)) = sum.terms.last() else { continue };
+            let mut others: SmallVec<[u64; 8]> = bits.iter().map(|bits| bits.value).collect();
+            others[usize::from(last)] = 0;
+            let Bits { mask, value } = bits[count + number];
+            let term = value.wrapping_sub(sum.of(&others));
+            bits[usize::from(last)].learn(Bits { mask, value: if is_negated { term.wrapping_neg() } else { term } })?;
+        }
         learn_from_guards(&self.encoding.guards, &mut bits)?;
         let (mut operands, mut values) = (SmallVec::new(), SmallVec::<[u64; 4]>::new());
         for ((declared, slot), bits) in self.instruction.operands.iter().zip(&self.slots).zip(bits) {
             let is_signed = match declared.kind {
-                OperandKind::Immediate(range) => range.is_signed(),
+                OperandKind::Immediate(range) => range.is_signed() && range.list.is_none(),
                 kind => matches!(kind, OperandKind::Label | OperandKind::Symbol(_)),
             };
-            let number = bits.number(is_signed);
+            let number = match (declared.kind, bits.number(is_signed)) {
+                // As a width of 64 is held in six bits.
+                (OperandKind::Immediate(Range { least: 1.., list: None, .. }), 0) => bits.mask.wrapping_add(1) as i64,
+                (_, number) => number,
+            };
             values.push(number as u64);
             operands.push(match declared.kind {
                 OperandKind::Register { class, ty, fixed } => {
                     let reg = fixed.map(Reg::from).or_else(|| self.register(class, number))?;
                     let role = if declared.is_written { Role::Def } else { Role::Use };
                     Operand::Reg(RegOperand { reg, ty, class, role, constraint: Constraint::Any })
+                }
+                OperandKind::Immediate(Range { list: Some(list), .. }) => {
+                    Operand::Immediate(self.isa.code_lists[list].value(number as u64)?)
                 }
                 OperandKind::Immediate(range) => Operand::Immediate(range.contains(number).then_some(number)?),
                 OperandKind::Label => Operand::Immediate(number),
@@ -173,7 +189,10 @@ impl<'a> Reading<'a> {
                 OperandKind::Address(kind) => Operand::Address(self.address(self.isa.address_kinds[kind].class, slot)?),
             });
         }
-        let places = self.slots.iter().map(|slot| slot.place).collect();
+        for sum in &self.encoding.sums {
+            values.push(sum.of(&values));
+        }
+        let places = self.slots[..count].iter().map(|slot| slot.place).collect();
         let decoded = Decoded { opcode: self.lead.opcode, operands, length: self.length, places };
         hold(&self.encoding.guards, &values).then_some(decoded)
     }

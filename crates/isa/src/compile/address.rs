@@ -175,10 +175,8 @@ impl Compiler {
                 _ => {
                     (layout.shape.displacement, layout.shape.relocation) =
                         match self.take(term, AddressForm::DISPLACEMENT, layout)? {
-                            OperandKind::Immediate(range) => (range, None),
-                            OperandKind::Symbol(id) => {
-                                (Range { least: i32::MIN.into(), most: i32::MAX.into(), shift: 0 }, Some(id))
-                            }
+                            OperandKind::Immediate(range @ Range { list: None, .. }) => (range, None),
+                            OperandKind::Symbol(id) => (Range::new(i32::MIN.into(), i32::MAX.into(), 0), Some(id)),
                             _ => return None,
                         };
                     Some(())

@@ -58,8 +58,10 @@ impl Compiler {
     /// The lowest bit and the number of bits that can vary; a width of 0 if the kind does not say.
     fn operand_bits(&self, operand: u8) -> Option<(u8, u8)> {
         let width = |most: u64| (64 - most.leading_zeros()) as u8;
-        let Kind::Operand(kind) = self.operands[usize::from(operand)].kind else { return None };
+        let Some(declared) = self.operands.get(usize::from(operand)) else { return Some((0, 0)) };
+        let Kind::Operand(kind) = declared.kind else { return None };
         Some(match kind {
+            OperandKind::Immediate(Range { list: Some(list), .. }) => (0, self.isa.code_lists[list].code_bits),
             OperandKind::Register { class, .. } => {
                 let numbers = self.isa.classes[class].registers.iter().map(|&id| self.isa.registers[id].number);
                 (0, width(numbers.max()?.into()))
@@ -78,6 +80,9 @@ impl Compiler {
         Ok(match value {
             Value::Int(value, _) => Value::Int(value >> from & eval::mask(width.into()) as i128, Some(width.into())),
             Value::Operand(operand) => Value::Slice { operand, from, width },
+            Value::Untyped(..) if self.reads_bits => {
+                Value::Slice { operand: self.sum_operand(&value, place)?, from, width }
+            }
             Value::Tuple(mut values) | Value::List(mut values) if width == 1 && usize::from(from) < values.len() => {
                 values.swap_remove(from.into())
             }
@@ -176,11 +181,17 @@ impl Compiler {
                 let fault = place.fault(format!("{what}`{name}` is missing from this encoding"));
                 Err(fault.help("every operand needs its bits, unless it is a fixed register or a `when` fixes it"))
             };
+            let is_placed = |number: usize| {
+                let source = Source::Operand((self.operands.len() + number) as u8);
+                words.iter().flat_map(|word| &word.fields).any(|field| field.source == source)
+            };
+            let is_in_sum = (self.sums.iter().enumerate())
+                .any(|(number, sum)| sum.terms.last().is_some_and(|term| term.0 == operand) && is_placed(number));
             let whole = match declared.kind {
                 Kind::Operand(OperandKind::Register { fixed: Some(_), .. } | OperandKind::Address(_)) => continue,
-                _ if pinned == u64::MAX => continue,
+                _ if pinned == u64::MAX || is_in_sum => continue,
                 _ if held | pinned == 0 => return missing(""),
-                Kind::Operand(OperandKind::Immediate(range)) => range,
+                Kind::Operand(OperandKind::Immediate(range @ Range { list: None, .. })) => range,
                 Kind::Operand(OperandKind::Label) => Range::ANY,
                 _ => {
                     let width = self.operand_bits(operand).map_or(0, |bits| bits.1);
@@ -196,7 +207,7 @@ impl Compiler {
             }
             let least = if whole.is_signed() { -(1i128 << (top - 1)) } else { 0 };
             let most = (least + (1 << top) - (1 << shift)).min(i64::MAX.into());
-            let range = Range { least: least as i64, most: most as i64, shift: shift as u8 };
+            let range = Range::new(least as i64, most as i64, shift as u8);
             if whole.least < range.least || whole.most > range.most || whole.shift < range.shift {
                 guards.push(Guard::Fits { operand, range });
             }

@@ -249,12 +249,15 @@ impl Side<'_> {
 
     /// The bits of an operand that can ever be set: a register's number is often given more room than it needs.
     fn possible_bits(&self, operand: u8) -> u64 {
-        match self.instruction.operands[usize::from(operand)].kind {
+        let Some(declared) = self.instruction.operands.get(usize::from(operand)) else { return u64::MAX };
+        match declared.kind {
             OperandKind::Register { class, .. } => {
                 let numbers = self.isa.classes[class].registers.iter().map(|&id| self.isa.registers[id].number);
                 numbers.fold(0, |all, number| all | u64::from(number))
             }
-            OperandKind::Immediate(range) if !range.is_signed() => u64::MAX.unbounded_shr(range.most.leading_zeros()),
+            OperandKind::Immediate(range) if !range.is_signed() && range.list.is_none() => {
+                u64::MAX.unbounded_shr(range.most.leading_zeros())
+            }
             _ => u64::MAX,
         }
     }

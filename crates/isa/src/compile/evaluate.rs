@@ -38,6 +38,7 @@ impl Compiler {
                 ("-", Value::Int(value, _)) => Value::int(value.wrapping_neg()),
                 ("-", Value::Float(value)) => Value::Float(-value),
                 ("~", Value::Int(value, _)) => Value::int(!value),
+                ("~", value) if self.reads_bits => Value::Untyped(tenonc_ir::Op::Sub, vec![Value::int(-1), value]),
                 ("!", Value::Int(value, _)) => Value::int(value == 0),
                 (operator, value) => self.unary_meaning(operator, value, place)?,
             },
@@ -305,6 +306,9 @@ impl Compiler {
 
     /// `gpr<i32>`, `rax<i8>`, `simm<12>`, `constant<f32>`, `symbol<indirect>`.
     fn generic_kind(&self, name: &str, generics: &[Value], place: Place) -> Checked<Kind> {
+        if let Some(kind) = self.declared_kind(&super::family_name(name, generics)) {
+            return Ok(Kind::Operand(kind));
+        }
         match (name, generics) {
             ("simm" | "uimm", [Value::Int(bits, _), scale @ ..]) => {
                 let shift = match scale {
@@ -318,7 +322,7 @@ impl Compiler {
                 let count = 1i128 << bits;
                 let least = if name == "simm" || *bits + i128::from(shift) == 64 { -count / 2 } else { 0 };
                 let (least, most) = ((least << shift) as i64, ((least + count - 1) << shift) as i64);
-                Ok(Kind::Operand(OperandKind::Immediate(Range { least, most, shift: shift as u8 })))
+                Ok(Kind::Operand(OperandKind::Immediate(Range::new(least, most, shift as u8))))
             }
             ("constant", [Value::Type(ty)]) => Ok(Kind::Constant(*ty)),
             ("symbol", _) => {
@@ -349,6 +353,15 @@ impl Compiler {
         }
     }
 
+    /// An address, a symbol or a list of immediates.
+    fn declared_kind(&self, name: &str) -> Option<OperandKind> {
+        let address = self.isa.address_kinds.iter().find(|(_, kind)| kind.name == name);
+        let list = || self.isa.code_lists.values().iter().find(|list| list.name == name);
+        (address.map(|(id, _)| OperandKind::Address(id)))
+            .or_else(|| self.isa.find_relocation(name).map(OperandKind::Symbol))
+            .or_else(|| list().map(|list| OperandKind::Immediate(list.range)))
+    }
+
     fn not_a_kind(&self, place: Place) -> Fault {
         let classes = self.isa.classes.values().iter().map(|class| format!("{}<T>", class.name));
         let addresses = self.isa.address_kinds.values().iter().map(|kind| kind.name.clone());
@@ -363,11 +376,14 @@ impl Compiler {
             Value::Type(ty) => self.isa.class_of(ty).map(|class| OperandKind::Register { class, ty, fixed: None }),
             Value::Name(name) if name == "label" => Some(OperandKind::Label),
             Value::Name(name) if name == "condition" => Some(OperandKind::Condition),
-            Value::Name(name) => {
-                let address = self.isa.address_kinds.iter().find(|(_, kind)| kind.name == name);
-                let symbol = || self.isa.find_relocation(&name).map(OperandKind::Symbol);
-                address.map(|(id, _)| OperandKind::Address(id)).or_else(symbol)
-            }
+            Value::Name(name) => self.declared_kind(&name),
+            Value::List(values) => match values[..] {
+                [Value::Int(least, _), .., Value::Int(most, _)] if most.abs_diff(least) + 1 == values.len() as u128 => {
+                    let ends = i64::try_from(least).ok().zip(i64::try_from(most).ok()).filter(|_| least < most);
+                    ends.map(|(least, most)| OperandKind::Immediate(Range::new(least, most, 0)))
+                }
+                _ => None,
+            },
             _ => None,
         };
         kind.map(Kind::Operand).ok_or_else(|| self.not_a_kind(expr.place))

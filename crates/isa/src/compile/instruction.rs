@@ -119,6 +119,12 @@ impl Compiler {
         if instruction.transfer.as_ref().is_some_and(crate::Transfer::is_compound) {
             self.isa.compound_transfers.push(opcode);
         }
+        if let [result, OperandInfo { kind: OperandKind::Symbol(relocation), .. }] = &instruction.operands[..]
+            && !result.is_read
+            && self.isa.relocations[*relocation].loader.is_none()
+        {
+            self.isa.relocations[*relocation].loader = opcode;
+        }
         self.isa.instructions.push(instruction.into());
         self.isa.semantics.push(semantics.into());
         self.isa.instruction_names.push(name.clone().into());
@@ -272,6 +278,7 @@ impl Compiler {
         self.reads_bits = true;
         let encoding = self.guarded_bits(expr);
         self.reads_bits = false;
+        self.sums.clear();
         encoding
     }
 
@@ -303,7 +310,7 @@ impl Compiler {
                 }
             }
         }
-        Ok(Some(Encoding { guards, chunks }))
+        Ok(Some(Encoding { guards, chunks, sums: self.sums.clone() }))
     }
 
     fn check_operands(&self, instruction: &Instruction) -> Checked<()> {

@@ -259,13 +259,14 @@ impl Compiler {
         self.clauses(&declaration.body, |this, clause| {
             match clause.keyword.text.as_str() {
                 "registers" => class.registers.extend(this.registers(&clause.values)?),
+                "zero" => class.zero_register = this.registers(std::slice::from_ref(clause.only()?))?.pop(),
                 "clears_above" => class.clears_above = Some(this.number(clause.only()?, 1..=4096)? as u32),
                 "types" => {
                     for value in this.list(&clause.values)? {
                         class.types.push(this.as_type(&value, clause.keyword.place)?);
                     }
                 }
-                _ => return Err(clause.unknown(&["registers", "types", "clears_above"])),
+                _ => return Err(clause.unknown(&["registers", "types", "clears_above", "zero"])),
             }
             Ok(())
         })?;
@@ -329,6 +330,9 @@ impl Compiler {
             is_implied: false,
             is_thread_local: false,
             data_size: None,
+            completes: None,
+            loader: crate::Opcode::NONE,
+            align: 1,
         };
         self.clauses(&declaration.body, |this, clause| {
             match clause.keyword.text.as_str() {
@@ -341,6 +345,12 @@ impl Compiler {
                 "prefix" => relocation.prefix = this.only_string(clause)?,
                 "suffix" => relocation.suffix = this.only_string(clause)?,
                 "data_size" => relocation.data_size = Some(this.number(clause.only()?, 1..=8)? as u8),
+                "align" => relocation.align = this.number(clause.only()?, 1..=4096)? as u32,
+                "completes" => {
+                    let high = this.only_string(clause)?;
+                    let unknown = || clause.keyword.place.fault(format!("there is no symbol named `{high}`"));
+                    relocation.completes = Some(this.isa.find_relocation(&high).ok_or_else(unknown)?);
+                }
                 "stands_for" => {
                     for value in this.list(&clause.values)? {
                         relocation.stands_for.push(this.reach(&value, clause.keyword.place)?);
@@ -358,6 +368,8 @@ impl Compiler {
                         "suffix",
                         "data_size",
                         "stands_for",
+                        "completes",
+                        "align",
                     ];
                     return Err(clause.unknown(&known));
                 }

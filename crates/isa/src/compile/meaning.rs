@@ -73,6 +73,7 @@ impl Compiler {
             Value::Node(node) => Some(self.nodes[node.index()].ty),
             Value::Name(name) => self.named_node(name).map(|node| node.1),
             Value::Pair { parts, .. } => self.tuple_type(parts.clone()),
+            Value::Slice { operand, .. } if usize::from(*operand) >= self.operands.len() => None,
             Value::Slice { operand, width, .. } => {
                 self.type_of(&Value::Operand(*operand)).map(|_| Type::int((*width).into()))
             }
@@ -114,6 +115,10 @@ impl Compiler {
         let kind = match *value {
             Value::Node(node) => return Ok(node),
             Value::Pair { ref parts, .. } => return self.join_tuple(parts.clone(), ty, place),
+            Value::Slice { operand, .. } if usize::from(operand) >= self.operands.len() => {
+                return Err(place.fault("bits of a sum can only be placed, or compared with a number"));
+            }
+            Value::Operand(index) if self.float_immediate(index) == Some(ty.element()) => NodeKind::Operand(index),
             Value::Operand(_) if ty.kind() != TypeKind::Int && self.type_of(value).is_none() => {
                 return Err(place.fault(format!("an immediate is an integer, not {ty}")));
             }
@@ -150,6 +155,13 @@ impl Compiler {
             _ => return Err(self.unexpected(value, &format!("a value of type {ty}"), place)),
         };
         self.node(kind, ty, &[])
+    }
+
+    fn float_immediate(&self, operand: u8) -> Option<Type> {
+        let Kind::Operand(OperandKind::Immediate(range)) = self.operands[usize::from(operand)].kind else {
+            return None;
+        };
+        self.isa.code_lists[range.list?].float
     }
 
     fn resize(&mut self, node: NodeId, ty: Type) -> Checked<NodeId> {

@@ -7,6 +7,7 @@ mod derive;
 mod evaluate;
 mod filing;
 mod graph;
+mod immediates;
 mod instruction;
 mod job;
 mod legal;
@@ -93,6 +94,8 @@ pub struct Compiler {
     tuples: Vec<crate::PhysReg>,
     /// Inside an encoding, where a pair stands for its number.
     reads_bits: bool,
+    /// The arithmetic on operands that the encoding has done so far.
+    sums: Vec<crate::OperandSum>,
     /// Set on the right side of a rule.
     steps: Option<Vec<Step>>,
 }
@@ -133,6 +136,7 @@ impl Compiler {
             nodes: Vec::new(),
             tuples: Vec::new(),
             reads_bits: false,
+            sums: Vec::new(),
             steps: None,
             isa,
         }
@@ -290,6 +294,7 @@ impl Compiler {
                 "inst" => this.instructions(name, declaration),
                 "rule" => this.rule(name, declaration),
                 "model" => this.model(name, declaration),
+                "immediate" => this.code_list(name, declaration),
                 "address" => this.address_kind(name, declaration),
                 _ => this.machine_part(name, declaration),
             }?;

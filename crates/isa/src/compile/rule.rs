@@ -147,10 +147,10 @@ impl Compiler {
             }
         };
         let only_variable = if let [only] = arguments { variable(only) } else { None };
-        let address = match (name, generics, only_variable, self.isa.find_relocation(name)) {
+        let address = match (name, generics, only_variable, self.isa.find_relocation(&family_name(name, generics))) {
             ("pool", [], Some((variable, Kind::Constant(_))), _) => Some(Argument::Pool(variable)),
             ("pool", [Value::Type(ty)], ..) => Some(Argument::PoolBytes(self.pool_bytes(*ty, arguments, place)?)),
-            (_, [], Some((variable, Kind::Symbol(_))), Some(relocation)) => {
+            (_, _, Some((variable, Kind::Symbol(_))), Some(relocation)) => {
                 Some(Argument::Relocated { base: None, variable, relocation })
             }
             _ => None,
@@ -228,7 +228,7 @@ impl Compiler {
                 self.register_argument(value, class, self.steps.as_deref().unwrap_or_default(), place)
             }
             (OperandKind::Immediate(range), &Value::Int(number, _), _) => match i64::try_from(number) {
-                Ok(number) if range.contains(number) => Ok(Argument::Constant(number)),
+                Ok(number) if self.isa.admits(range, number) => Ok(Argument::Constant(number)),
                 _ => Err(place.fault(format!("`{}` is {range}, which {number} is not", input.name))),
             },
             (OperandKind::Immediate(_), _, Some((index, Kind::Operand(OperandKind::Immediate(_))))) => {

@@ -168,14 +168,15 @@ impl<'a> Speller<'a> {
             Kind::Symbol(reaches) => PatternNode::Symbol { variable, reaches: reaches.clone() },
             Kind::Operand(kind) => match *kind {
                 OperandKind::Register { .. } => PatternNode::Register { variable, ty },
-                OperandKind::Immediate(range) if ty.is_int() => PatternNode::Immediate { variable, ty, range },
+                OperandKind::Immediate(range) => PatternNode::Immediate { variable, ty, range },
                 OperandKind::Address(kind) => PatternNode::Address { variable, ty, kind },
                 OperandKind::Condition => PatternNode::Condition { variable, required: None },
                 OperandKind::Symbol(relocation) => {
-                    let reaches = self.isa.relocations[relocation].stands_for.clone();
-                    return (!reaches.is_empty()).then_some(PatternNode::Symbol { variable, reaches });
+                    let relocation = &self.isa.relocations[relocation];
+                    let (reaches, is_whole) = (relocation.stands_for.clone(), relocation.completes.is_none());
+                    return (is_whole && !reaches.is_empty()).then_some(PatternNode::Symbol { variable, reaches });
                 }
-                OperandKind::Label | OperandKind::Immediate(_) => return None,
+                OperandKind::Label => return None,
             },
         })
     }

@@ -3,7 +3,7 @@
 use super::lexer::{Kind, Token, tokenize};
 use super::{Binder, Checked, Clause, Declaration, Def, Expr, ExprKind, Fault, Item, Place, Word};
 
-const DECLARATIONS: [&str; 17] = [
+const DECLARATIONS: [&str; 18] = [
     "target",
     "dialect",
     "feature",
@@ -17,6 +17,7 @@ const DECLARATIONS: [&str; 17] = [
     "flag",
     "condition",
     "symbol",
+    "immediate",
     "address",
     "form",
     "inst",

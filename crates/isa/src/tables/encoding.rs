@@ -45,6 +45,26 @@ impl Template {
 pub struct Encoding {
     pub guards: Vec<Guard>,
     pub chunks: Vec<Chunk>,
+    /// Guards and fields number these after the instruction's operands.
+    pub sums: Vec<OperandSum>,
+}
+
+/// A number that an encoding holds in the place of an operand, such as the last bit of a field for its width.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OperandSum {
+    /// Operands, each with whether it is subtracted. Decoding solves for the last.
+    pub terms: Vec<(u8, bool)>,
+    pub constant: i64,
+}
+
+impl OperandSum {
+    #[inline]
+    pub fn of(&self, values: &[u64]) -> u64 {
+        self.terms.iter().fold(self.constant as u64, |sum, &(operand, is_negated)| {
+            let value = values[usize::from(operand)];
+            if is_negated { sum.wrapping_sub(value) } else { sum.wrapping_add(value) }
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -74,6 +74,7 @@ pub struct Isa {
     pub flags: StateSet,
     pub conditions: Table<Condition, ConditionInfo>,
     pub relocations: Table<RelocationId, Relocation>,
+    pub code_lists: Table<CodeListId, CodeList>,
     pub address_kinds: Table<AddressKindId, Lazy<AddressKind>>,
 
     /// The first few are the pseudo-instructions, such as [`Opcode::COPY`].
@@ -163,6 +164,12 @@ impl Isa {
 
     pub fn register_list(&self, name: &str) -> Option<&[PhysReg]> {
         self.register_lists.iter().find(|list| list.0 == name).map(|list| list.1.as_slice())
+    }
+
+    /// Whether an immediate of this range may be `value`.
+    #[inline]
+    pub fn admits(&self, range: Range, value: i64) -> bool {
+        range.contains(value) && range.list.is_none_or(|list| self.code_lists[list].code(value).is_some())
     }
 
     /// The class in which values of a type live.

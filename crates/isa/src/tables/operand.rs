@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 use tenonc_ir::{Reach, Type};
 
-use super::{ClassId, Guard, PhysReg, Template, Word, id};
+use super::{ClassId, Guard, Lazy, Opcode, PhysReg, Template, Word, id};
 
 id!(AddressKindId(u8), "address");
 id!(RelocationId(u8), "relocation");
+id!(CodeListId(u8), "immediate");
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OperandInfo {
@@ -44,11 +45,41 @@ pub struct Range {
     pub least: i64,
     pub most: i64,
     pub shift: u8,
+    /// If set, only the values of this list will do: see [`super::Isa::admits`].
+    pub list: Option<CodeListId>,
+}
+
+/// Immediates that follow no simple rule, such as bit masks, each with the code that encodings hold for it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
+pub struct CodeList {
+    pub name: String,
+    /// The type whose bits the values are, if they are not integers.
+    pub float: Option<Type>,
+    pub code_bits: u8,
+    pub range: Range,
+    /// Sorted by value.
+    pub codes: Lazy<Vec<(i64, u32)>>,
+}
+
+impl CodeList {
+    #[inline]
+    pub fn code(&self, value: i64) -> Option<u32> {
+        self.codes.binary_search_by_key(&value, |entry| entry.0).ok().map(|index| self.codes[index].1)
+    }
+
+    pub fn value(&self, code: u64) -> Option<i64> {
+        self.codes.iter().find(|entry| u64::from(entry.1) == code).map(|entry| entry.0)
+    }
 }
 
 impl Range {
-    pub const ZERO: Self = Self { least: 0, most: 0, shift: 0 };
-    pub const ANY: Self = Self { least: i64::MIN, most: i64::MAX, shift: 0 };
+    pub const ZERO: Self = Self::new(0, 0, 0);
+    pub const ANY: Self = Self::new(i64::MIN, i64::MAX, 0);
+
+    pub const fn new(least: i64, most: i64, shift: u8) -> Self {
+        Self { least, most, shift, list: None }
+    }
 
     #[inline]
     pub fn contains(self, value: i64) -> bool {
@@ -85,6 +116,12 @@ pub struct Relocation {
     pub is_thread_local: bool,
     /// For one that data may use: its size in bytes.
     pub data_size: Option<u8>,
+    /// For the low bits of an address: the relocation for the rest of it.
+    pub completes: Option<RelocationId>,
+    /// For the rest: the instruction that puts it in a register.
+    pub loader: Opcode,
+    /// The address must be a multiple of this.
+    pub align: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -146,6 +183,9 @@ impl AddressForm {
 
 impl std::fmt::Display for Range {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.list.is_some() {
+            f.write_str("one of the listed values ")?;
+        }
         if self.shift > 0 {
             write!(f, "a multiple of {} ", 1u64 << self.shift)?;
         }

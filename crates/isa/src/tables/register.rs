@@ -122,8 +122,10 @@ pub struct Register {
 }
 
 impl Register {
+    /// A vector takes the register's own name.
     pub fn name_for(&self, ty: Type) -> &str {
-        self.narrow_names.iter().find(|name| ty.bits() <= name.0).map_or(&self.name, |name| &name.1)
+        let narrow = self.narrow_names.iter().find(|name| ty.bits() <= name.0 && !ty.is_vector());
+        narrow.map_or(&self.name, |name| &name.1)
     }
 }
 
@@ -144,6 +146,8 @@ pub struct Class {
     pub exchange: Option<Opcode>,
     /// Zeroes a whole register more cheaply than loading a constant does, though it may clobber the flags.
     pub zero: Option<Opcode>,
+    /// The register that always reads as 0.
+    pub zero_register: Option<PhysReg>,
 }
 
 /// The instructions that move values of one size. None of them touches the flags.

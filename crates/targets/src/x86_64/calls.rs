@@ -3,9 +3,7 @@
 use tenonc_codegen::calls::moves::{self, advance};
 use tenonc_codegen::calls::{Abi, Assignment, Conventions, Letter, Location, pointee_layout};
 use tenonc_codegen::select::Site;
-use tenonc_ir::{
-    Access, Builder, Convention, Error, IntPredicate, Op, Param, ParamFlags, Result, SymbolId, Type, Types, Value, bail,
-};
+use tenonc_ir::{Access, Builder, IntPredicate, Op, Param, ParamFlags, Result, SymbolId, Type, Types, Value, bail};
 use tenonc_isa::{Opcode, PhysReg};
 use tenonc_mir::{Address, Anchor, Input, Operand, Reg, Role, VReg};
 
@@ -16,7 +14,6 @@ const LIST_INTEGER_OFFSET: i32 = 0;
 const LIST_VECTOR_OFFSET: i32 = 4;
 const LIST_STACK: i32 = 8;
 const LIST_SAVE_AREA: i32 = 16;
-const LIST_BYTES: u64 = 24;
 
 /// Longer copies are left to `rep movsb`.
 const MAX_UNROLLED_COPY: u64 = 128;
@@ -32,14 +29,6 @@ fn take(list: &[PhysReg], taken: &mut u32) -> Option<Location> {
     Some(Location::Register(register))
 }
 
-fn take_stack(assigned: &mut Assignment, bytes: u64, align: u32) -> Result<Location> {
-    let offset = u64::from(assigned.stack_bytes).next_multiple_of(align.max(WORD).into());
-    let end = i32::try_from(offset + bytes.next_multiple_of(WORD.into()));
-    assigned.stack_bytes = end.map_err(|_| Error::new("more than 2 GiB of arguments are not supported"))? as u32;
-    assigned.stack_align = assigned.stack_align.max(align);
-    Ok(Location::Stack(offset as u32))
-}
-
 /// The offset in the register save area of the vector register with this number.
 fn saved_vector_offset(number: u32) -> i32 {
     (SAVED_INTEGERS * WORD + number * VECTOR_BYTES) as i32
@@ -48,10 +37,6 @@ fn saved_vector_offset(number: u32) -> i32 {
 impl Abi for SystemV {
     fn conventions(&self) -> &Conventions {
         &self.conventions
-    }
-
-    fn supports(&self, convention: Convention) -> bool {
-        matches!(convention, Convention::C | Convention::Fast | Convention::Cold)
     }
 
     fn assign_arguments(&self, types: &Types, params: &[Param]) -> Result<Assignment> {
@@ -72,14 +57,14 @@ impl Abi for SystemV {
                     Some(register) => register,
                     None if part.flags.contains(ParamFlags::BY_VALUE) => {
                         let (bytes, align) = pointee_layout(types, part);
-                        take_stack(&mut assigned, bytes.max(1), align)?
+                        assigned.take_stack(bytes.max(1), align, WORD)?
                     }
                     None => {
                         let bytes = part.ty.bytes().next_power_of_two();
-                        take_stack(
-                            &mut assigned,
+                        assigned.take_stack(
                             bytes.into(),
                             if is_pair && position == 0 { 2 * WORD } else { bytes },
+                            WORD,
                         )?
                     }
                 };
@@ -208,14 +193,6 @@ impl Abi for SystemV {
         Ok(builder.cast(Op::IntToPtr, Type::PTR, address))
     }
 
-    /// Field by field, because a wider load would stall on the stores that have just written them.
-    fn copy_variadic_list(&self, site: &mut Site<'_>, to: Address, from: Address) -> Result<()> {
-        let offsets = (0..LIST_BYTES as i32).step_by(WORD as usize);
-        offsets
-            .into_iter()
-            .try_for_each(|offset| self.copy_piece(site, advance(to, offset), advance(from, offset), WORD))
-    }
-
     fn copy_memory(&self, site: &mut Site<'_>, to: Address, from: Address, bytes: u64) -> Result<()> {
         if bytes > MAX_UNROLLED_COPY {
             let count = moves::compute(site, self.opcodes.constant64, Type::I64, &[Input::Immediate(bytes as i64)])?;
@@ -230,10 +207,6 @@ impl Abi for SystemV {
             offset += piece;
         }
         Ok(())
-    }
-
-    fn address_of(&self, site: &mut Site<'_>, result: VReg, address: Address) -> Result<()> {
-        moves::emit(site, self.opcodes.lea, &[result.into()], &[Input::Address(address)])
     }
 
     fn allocate(&self, site: &mut Site<'_>, result: VReg, bytes: Reg, align: u64) -> Result<()> {

@@ -1,9 +1,9 @@
 //! The registers and instructions that the System V convention is made of, looked up once in the description.
 
-use tenonc_codegen::calls::{Conventions, Letter, Transfer};
+use tenonc_codegen::calls::{Conventions, Letter, Names};
 use tenonc_codegen::peephole::Sums;
-use tenonc_ir::{Error, Result, Type};
-use tenonc_isa::{AddressKindId, Isa, Opcode, PhysReg, UnitSet};
+use tenonc_ir::{Result, Type};
+use tenonc_isa::{Isa, PhysReg, UnitSet};
 
 pub(super) const WORD: u32 = 8;
 pub(super) const STACK_ALIGN: u32 = 16;
@@ -12,26 +12,6 @@ pub(super) const SAVED_INTEGERS: u32 = 6;
 pub(super) const SAVED_VECTORS: u32 = 8;
 pub(super) const VECTOR_BYTES: u32 = 16;
 pub(super) const VECTOR: Type = Type::I64.by(2);
-
-fn missing(what: &str, name: &str) -> Error {
-    Error::new(format!("the description of x86-64 has no {what} `{name}`"))
-}
-
-fn find_opcode(isa: &Isa, name: &str) -> Result<Opcode> {
-    isa.find_instruction(name).ok_or_else(|| missing("instruction", name))
-}
-
-macro_rules! opcodes {
-    ($($field:ident $name:literal,)*) => {
-        pub(super) struct Opcodes { $(pub $field: Opcode,)* }
-
-        impl Opcodes {
-            fn find(isa: &Isa) -> Result<Self> {
-                Ok(Self { $($field: find_opcode(isa, $name)?,)* })
-            }
-        }
-    };
-}
 
 opcodes! {
     copy "mov.rr<i64>",
@@ -80,30 +60,17 @@ pub struct SystemV {
 
 impl SystemV {
     pub fn new(isa: &Isa) -> Result<Self> {
-        let opcode = |name: &str| find_opcode(isa, name);
-        let register = |name: &str| isa.find_register(name).ok_or_else(|| missing("register", name));
-        let list = |name: &str| isa.register_list(name).map(<[_]>::to_vec).ok_or_else(|| missing("list", name));
+        let names = Names(isa);
+        let register = |name: &str| names.register(name);
+        let list = |name: &str| names.list(name).map(<[_]>::to_vec);
         let sums = |ty: Type| -> Result<Sums> {
-            let sized = |name: &str| opcode(&format!("{name}<{ty}>"));
+            let sized = |name: &str| names.opcode(&format!("{name}<{ty}>"));
             Ok(Sums { ty, address_of: sized("lea")?, add_register: sized("add.rr")?, add_immediate: sized("add.ri")? })
         };
-        let allocatable = isa.classes.values().iter().fold(UnitSet::EMPTY, |all, class| all | class.allocatable);
-        let preserved = list("c.preserved")?.iter().fold(UnitSet::EMPTY, |all, &id| all | isa.registers[id].units);
         let conventions = Conventions {
-            stack_pointer: register("rsp")?,
-            frame_pointer: register("rbp")?,
-            // No instruction needs this one for itself, as `cmpxchg16b` and `cpuid` need `rbx`.
-            base_pointer: register("r15")?,
-            tail_target: register("r11")?,
-            result_address: Some(register("rax")?),
-            preserved: preserved & allocatable,
-            clobbered: allocatable & !preserved,
-            stack_align: STACK_ALIGN,
             register_save_area: (SAVED_INTEGERS * WORD + SAVED_VECTORS * VECTOR_BYTES, VECTOR_BYTES),
-            address_kind: AddressKindId(0),
-            call: Transfer { direct: opcode("call.direct")?, indirect: opcode("call.r")? },
-            tail_call: Transfer { direct: opcode("tail.direct")?, indirect: opcode("tail.r")? },
-            ret: opcode("ret")?,
+            variadic_list_bytes: 24,
+            ..Conventions::described(isa, "lea<i64>")?
         };
         Ok(Self {
             base_pointer_units: isa.registers[conventions.base_pointer].units,
@@ -123,12 +90,9 @@ impl SystemV {
 
 /// The letters of inline assembly's constraints that are x86's own.
 fn constraint_letters(isa: &Isa) -> Result<Vec<(&'static str, Letter)>> {
-    let register = |name: &str| isa.find_register(name).ok_or_else(|| missing("register", name));
+    let register = |name: &str| Names(isa).register(name);
     let one = |name: &str| register(name).map(|register| Letter::Registers(register, None));
-    let class = |name: &str| {
-        let found = isa.classes.iter().find(|(_, class)| class.name == name);
-        found.map(|(id, _)| Letter::Class(id)).ok_or_else(|| missing("class", name))
-    };
+    let class = |name: &str| Names(isa).class(name).map(Letter::Class);
     Ok(vec![
         ("a", one("rax")?),
         ("b", one("rbx")?),
