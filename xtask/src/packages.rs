@@ -22,6 +22,7 @@ pub const TOOLS: &[&str] = &[
     "make",
     "cmake",
     "ccache",
+    "gdb",
 ];
 
 /// Only the torture suite needs these, and they are large.

@@ -3,6 +3,7 @@
 pub mod allocate;
 pub mod calls;
 pub mod coverage;
+mod debug;
 mod exceptions;
 pub mod finish;
 pub mod frame;

@@ -91,6 +91,7 @@ pub struct Pipeline {
     scheduler: Scheduler,
     pub(crate) allocator: Allocator,
     pub(crate) finisher: Finisher,
+    pub(crate) debug: Option<crate::debug::Notes>,
 }
 
 impl Pipeline {
@@ -111,6 +112,7 @@ impl Pipeline {
 
         context.bodies.read(module, symbol, input)?;
         watch.after_ir("read", context, input)?;
+        self.debug = crate::debug::Notes::after_reading(module, input);
         hooks.after_reading(input)?;
 
         let exceptions = crate::exceptions::run(module, input)?;
@@ -154,6 +156,7 @@ impl Pipeline {
             after("schedule", machine)?;
         }
 
+        self.debug.iter_mut().for_each(|notes| notes.before_allocation(machine));
         self.allocator.run(isa, machine, allocate::Options { optimize, verify: context.verify_passes })?;
         after("allocate", machine)?;
 

@@ -1,5 +1,6 @@
 //! Writes a module as assembly, in the directives that LLVM's and GNU's assemblers share.
 
+use gimli::write::RelocationTarget;
 use object::elf;
 use tenonc_ir::{Data, Label, Linkage, Location, Module, Reference, Result, Symbol, SymbolId, SymbolKind, Visibility};
 
@@ -147,6 +148,7 @@ impl Writer<'_> {
                     }
                 }
             }
+            Content::Debug(index) => self.debug_section(&self.plan.debug[index].0, text)?,
             Content::Pointer(reference) => self.reference(&reference, text)?,
             Content::Cell(reference) => {
                 put!(text, Cell(crate::sections::owner(reference.target)), ":\n");
@@ -173,6 +175,23 @@ impl Writer<'_> {
                 text.push(b'\n');
             }
         }
+        Ok(())
+    }
+
+    fn debug_section(&self, section: &crate::dwarf::DebugSection, text: &mut Vec<u8>) -> Result<()> {
+        put!(text, ".L", section.id.name(), ":\n");
+        let (bytes, mut written) = (section.bytes.slice(), 0);
+        for entry in &section.relocations {
+            write_bytes(bytes, written, entry.offset as u64, text);
+            put!(text, directive(entry.size)?);
+            match entry.target {
+                RelocationTarget::Section(id) => put!(text, ".L", id.name()),
+                RelocationTarget::Symbol(symbol) => put!(text, self.module.symbols[SymbolId(symbol as u32)]),
+            }
+            put!(text, Offset(entry.addend), "\n");
+            written = entry.offset as u64 + u64::from(entry.size);
+        }
+        write_bytes(bytes, written, bytes.len() as u64, text);
         Ok(())
     }
 

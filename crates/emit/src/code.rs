@@ -30,6 +30,7 @@ pub struct Code {
     pub(crate) faults: Vec<Fault>,
     /// `None` if it needs no unwind table.
     pub(crate) unwind: Option<Vec<(u32, UnwindOp)>>,
+    pub source_map: Option<Box<tenonc_mir::debug::SourceMap>>,
     pub(crate) exceptions: Option<Box<ExceptionTable>>,
     /// Why some of its inline assembly could not be assembled by itself. Its bytes are then only a guess at its size.
     pub(crate) obstacle: Option<Error>,
@@ -58,6 +59,8 @@ impl Code {
 pub struct Emitter {
     relaxer: Relaxer,
     unwind: Vec<(Position, UnwindOp)>,
+    /// Where each instruction starts, if the module has debug information.
+    starts: Option<Vec<Position>>,
     regions: Vec<Region>,
     /// Where each of them begins.
     bounds: Vec<Position>,
@@ -71,6 +74,7 @@ pub struct Emitter {
 impl Emitter {
     /// `function` is changed only where a branch cannot reach its target.
     pub fn run(&mut self, context: &Context<'_>, function: &mut Function) -> Result<Code> {
+        self.starts = context.module.debug.as_ref().map(|_| Vec::new());
         // Assembly is encoded too: not every assembler can rescue a branch, or refuses an operand that is too wide.
         self.encode(context, function)?;
         while !self.relaxer.relax(context.isa, function)? {
@@ -89,7 +93,8 @@ impl Emitter {
         });
         let unwinds = flags.contains(FunctionFlags::UNWIND_TABLE)
             || !call_flags.contains(CallFlags::NO_UNWIND)
-            || exceptions.is_some();
+            || exceptions.is_some()
+            || self.starts.is_some();
         let mut align = symbol.align.max(match flags.contains(FunctionFlags::OPTIMIZE_SIZE) {
             true => context.platform.instruction_align,
             false => context.platform.function_align,
@@ -127,8 +132,15 @@ impl Emitter {
             exceptions,
             obstacle: self.obstacle.take(),
             faults: faults.collect(),
+            source_map: None,
             unwind: unwinds.then(|| self.unwind.iter().map(|&(position, op)| (relaxer.offset(position), op)).collect()),
         })
+    }
+
+    /// For a module with debug information: where each instruction of the last function starts, and then its end.
+    pub fn offsets(&self) -> Option<Vec<u32>> {
+        let positions = self.starts.as_ref()?.iter().copied().chain([self.relaxer.position()]);
+        Some(positions.map(|position| self.relaxer.offset(position)).collect())
     }
 
     fn encode(&mut self, context: &Context<'_>, function: &Function) -> Result<()> {
@@ -136,12 +148,14 @@ impl Emitter {
         (self.align_log2, self.obstacle) = (0, None);
         self.relaxer.start(function);
         self.unwind.clear();
+        self.starts.iter_mut().for_each(Vec::clear);
         self.regions = exceptions::regions(isa, function);
         self.bounds.clear();
         self.faults.clear();
         for &block in &function.layout {
             self.relaxer.add_block(block, function.blocks[block].align_log2);
             for (position, inst) in function.blocks[block].insts.iter().enumerate() {
+                self.starts.iter_mut().for_each(|starts| starts.push(self.relaxer.position()));
                 if self.regions.get(self.bounds.len()).is_some_and(|region| region.start == (block, position)) {
                     self.bounds.push(self.relaxer.position());
                 }

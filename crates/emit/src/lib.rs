@@ -7,6 +7,7 @@ mod assemble;
 mod assembly;
 mod code;
 mod decode;
+mod dwarf;
 mod eh_frame;
 mod elf;
 mod encode;

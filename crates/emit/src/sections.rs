@@ -59,6 +59,8 @@ pub(crate) enum Content<'a> {
     JumpTable(&'a Code, u32),
     /// The address of a constructor or destructor.
     Pointer(Reference),
+    /// An index into [`Plan::debug`].
+    Debug(usize),
     /// An address that tables in read-only memory refer to.
     Cell(Reference),
     ExceptionTable(SymbolId, &'a ExceptionTable),
@@ -128,6 +130,7 @@ pub(crate) struct Plan<'a> {
     /// For each constant of each function, an index into `constants`.
     pub constant_uses: Vec<u32>,
     pub jump_tables: Vec<Place>,
+    pub debug: Vec<(crate::dwarf::DebugSection, Place)>,
     pub cells: Vec<(SymbolId, Place)>,
     /// The section of the fault map, if there is one.
     pub fault_map: Option<u32>,
@@ -146,6 +149,7 @@ impl<'a> Plan<'a> {
             constants: Vec::new(),
             constant_uses: Vec::new(),
             jump_tables: Vec::new(),
+            debug: Vec::new(),
             cells: Vec::new(),
             fault_map: None,
             context: *context,
@@ -170,7 +174,20 @@ impl<'a> Plan<'a> {
             plan.define_alias(id).map_err(blame(id))?;
         }
         plan.add_fault_map()?;
+        plan.add_debug_sections()?;
         Ok(plan)
+    }
+
+    fn add_debug_sections(&mut self) -> Result<()> {
+        for debug in crate::dwarf::sections(&self.context, self.functions)? {
+            // Assembly names a string by its distance from a label, which merging would upset.
+            let merges = debug.id.name().ends_with("_str") && self.context.format == crate::Format::Object;
+            let kind = Kind("", elf::SHT_PROGBITS, if merges { elf::SHF_MERGE | elf::SHF_STRINGS } else { 0 });
+            let section = self.section(debug.id.name().as_bytes().into(), kind, None, merges.into());
+            let place = self.append(section, Content::Debug(self.debug.len()), debug.bytes.slice().len() as u64, 1)?;
+            self.debug.push((debug, place));
+        }
+        Ok(())
     }
 
     fn add_fault_map(&mut self) -> Result<()> {

@@ -134,6 +134,7 @@ pub struct Function {
     pub call_params: Vec<Param>,
     pub inline_asms: Vec<InlineAsm>,
     pub source: SourceInfo,
+    pub debug: Option<Box<crate::debug::FunctionDebug>>,
     pub alias_tags: crate::AliasTags,
     blocks: Table<Block, BlockData>,
     edges: Vec<Edge>,
@@ -196,6 +197,7 @@ impl Function {
         self.call_params.clear();
         self.inline_asms.clear();
         self.alias_tags = crate::AliasTags::default();
+        self.debug = None;
         self.source.lines.clear();
         self.source.names.clear();
         self.source.block_names.clear();

@@ -9,6 +9,7 @@ mod alias;
 mod builder;
 mod call;
 pub mod cfg;
+pub mod debug;
 mod entity;
 mod error;
 pub mod eval;

@@ -280,6 +280,7 @@ pub struct Module {
     pub inline_asm: String,
     /// The entries of `llvm.module.flags`, such as `PIC Level`. A value that is not a number is 0.
     pub flags: Vec<(String, u64)>,
+    pub debug: Option<crate::debug::ModuleDebug>,
     by_name: FxHashMap<Name, SymbolId>,
 }
 

@@ -8,6 +8,7 @@ mod attributes;
 mod bitcode;
 mod constant;
 mod data;
+mod debug;
 mod lower;
 mod symbols;
 mod text;

@@ -5,6 +5,7 @@
 
 mod access;
 mod alias;
+pub mod debug;
 mod exceptions;
 mod faults;
 mod frame;

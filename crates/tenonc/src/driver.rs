@@ -180,9 +180,13 @@ impl Job<'_> {
         catch_panic(|| {
             let hooks = &mut self.user_passes(subtarget);
             let function = worker.pipeline.run(&self.passes, hooks.coverage, symbol, &mut worker.watch, hooks)?;
-            let code = worker.emitter.run(output, function);
+            let mut code = worker.emitter.run(output, function)?;
             worker.watch.lap("emit");
-            code
+            if let Some(offsets) = worker.emitter.offsets() {
+                code.source_map = worker.pipeline.source_map(&self.passes, hooks.coverage, &offsets).map(Box::new);
+                worker.watch.lap("source-map");
+            }
+            Ok(code)
         })
         .map_err(|error| self.source.blame(error, self.passes.module, self.passes.bodies, symbol))
     }

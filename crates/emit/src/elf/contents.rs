@@ -1,5 +1,6 @@
 //! The bytes and the relocations of each section.
 
+use gimli::write::RelocationTarget;
 use object::elf;
 use tenonc_ir::{Error, Linkage, Location, Reference, Result, SymbolId, bail};
 use tenonc_isa::Relocation;
@@ -87,6 +88,7 @@ impl<'a> Filler<'a> {
             Content::Variable(_, data) => &data.bytes,
             Content::Constant(index) => &self.plan.constants[index as usize].0.bytes,
             Content::ExceptionTable(_, table) => &table.bytes,
+            Content::Debug(index) => self.plan.debug[index].0.bytes.slice(),
             Content::JumpTable(..) | Content::Pointer(_) | Content::Cell(_) | Content::FaultMap(_) => &[],
         });
         self.code.bytes.resize((item.offset + item.size) as usize, 0);
@@ -97,6 +99,7 @@ impl<'a> Filler<'a> {
                 data.references.iter().try_for_each(|reference| self.reference(item.offset, reference)).map_err(blame)
             }
             Content::Constant(_) => Ok(()),
+            Content::Debug(index) => self.debug_section(item.offset, &self.plan.debug[index].0),
             Content::JumpTable(code, number) => {
                 let table = &code.jump_tables[number as usize];
                 let relocation = self.data_relocation(item.align as u8, table.is_relative)?;
@@ -122,6 +125,25 @@ impl<'a> Filler<'a> {
                 }
             },
         }
+    }
+
+    fn debug_section(&mut self, start: u64, section: &crate::dwarf::DebugSection) -> Result<()> {
+        for entry in &section.relocations {
+            let (offset, relocation) = (start + entry.offset as u64, self.data_relocation(entry.size, false)?);
+            match entry.target {
+                RelocationTarget::Section(id) => {
+                    let place = self.plan.debug.iter().find(|other| other.0.id == id).map(|other| other.1);
+                    self.refer_to_place(offset, relocation, place.unwrap_or_default(), entry.addend);
+                }
+                RelocationTarget::Symbol(symbol) => match SymbolId(symbol as u32) {
+                    code if self.plan.symbols[code].code.is_some() => {
+                        self.refer_to_place(offset, relocation, self.start(code), entry.addend)
+                    }
+                    variable => self.refer(offset, relocation, Location::Symbol(variable), entry.addend),
+                },
+            }
+        }
+        Ok(())
     }
 
     fn function(&mut self, start: u64, code: &Code) -> Result<()> {

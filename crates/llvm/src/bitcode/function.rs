@@ -80,14 +80,22 @@ fn read_body(
     let constants = Constants { module: &file.constants, function: pool };
     let lower = Lowering { module, constants, function, state };
     instructions.clear();
-    let mut decoder = Decoder { file, lower, first_local, args, instructions, has_bundles: false };
+    let mut decoder = Decoder {
+        file,
+        lower,
+        first_local,
+        args,
+        instructions,
+        has_bundles: false,
+        debug: super::debug::Reader::new(module).map(Box::new),
+    };
     label_blocks(file, &mut decoder.lower)?;
     let mut own_metadata = None;
     loop {
         match body.next(record)? {
             Entry::Record(code) => decoder.record(code, Operands(record))?,
             Entry::Block(extent) => match extent.id {
-                block::METADATA => own_metadata = Some(extent),
+                block::METADATA => decoder.debug_nodes(*own_metadata.insert(extent))?,
                 block::ATTACHMENTS => {
                     let attached = attach(&mut decoder, extent, record, own_metadata, metadata, tagger);
                     decoder.lower.function.alias_tags = metadata::alias_tags(file, own_metadata, tagger.take());
@@ -98,6 +106,9 @@ fn read_body(
                 _ => {}
             },
             Entry::End if decoder.lower.state.block.index() == decoder.lower.function.block_count() => {
+                if let Some(debug) = decoder.debug {
+                    debug.collector.finish(&mut decoder.lower);
+                }
                 return decoder.lower.finish();
             }
             Entry::End => bail!("a block has no terminator"),
@@ -131,7 +142,10 @@ fn attach(
     index.clear();
     while block.next_record(record)?.is_some() {
         // A record of pairs alone is about the function itself.
-        let Some((&instruction, pairs)) = record.split_first().filter(|_| record.len() % 2 == 1) else { continue };
+        let Some((&instruction, pairs)) = record.split_first().filter(|_| record.len() % 2 == 1) else {
+            decoder.find_subprogram(record);
+            continue;
+        };
         let Some(value) = decoder.instructions.get(instruction as usize).and_then(|value| value.get()) else {
             continue;
         };

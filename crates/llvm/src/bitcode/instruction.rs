@@ -63,6 +63,7 @@ pub struct Decoder<'a> {
     pub instructions: &'a mut Vec<Value>,
     /// Operand bundles have come for the next call.
     pub has_bundles: bool,
+    pub debug: Option<Box<super::debug::Reader>>,
 }
 
 impl Decoder<'_> {
@@ -70,7 +71,7 @@ impl Decoder<'_> {
     pub fn record(&mut self, code: u32, mut operands: Operands<'_>) -> Result<()> {
         use code::*;
         match code {
-            LOCATION | SAME_LOCATION | FIRST_DEBUG_RECORD..=LAST_DEBUG_RECORD => {}
+            LOCATION | SAME_LOCATION | FIRST_DEBUG_RECORD..=LAST_DEBUG_RECORD => self.debug_record(code, operands.0),
             OPERAND_BUNDLE => self.has_bundles = true,
             // Other functions take addresses of this one's blocks, and only their bodies say of which.
             BLOCK_ADDRESS_USERS => {
@@ -80,6 +81,9 @@ impl Decoder<'_> {
             _ => {
                 if self.lower.state.block.index() >= self.lower.function.block_count() {
                     bail!("an instruction follows the last block");
+                }
+                if let Some(debug) = &mut self.debug {
+                    debug.position = (self.lower.state.block, Value(self.lower.function.values.len() as u32));
                 }
                 let value = self.instruction(code, &mut operands)?;
                 self.instructions.push(value);
@@ -101,7 +105,7 @@ impl Decoder<'_> {
 
     /// The number that the next result will have.
     #[inline(always)]
-    fn next_id(&self) -> u32 {
+    pub fn next_id(&self) -> u32 {
         self.first_local + self.lower.state.locals.len() as u32
     }
 
@@ -370,7 +374,9 @@ impl Decoder<'_> {
         let callee = self.callee(operands)?;
 
         self.args.clear();
-        if !(callee.is_ignored() && op == Op::Call) {
+        if let (true, Op::Call, &Callee::Direct(symbol, ..)) = (callee.is_ignored(), op, &callee) {
+            self.debug_call(&self.lower.module.symbols[symbol].name.0, operands.0);
+        } else {
             for &param in &ty.params {
                 let arg = if param == METADATA_PARAM {
                     operands.next()?;

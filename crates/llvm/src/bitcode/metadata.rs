@@ -14,19 +14,20 @@ use super::stream::{self, Bits, Block, Extent};
 use crate::alias::{self, Attached, Nodes};
 use crate::constant::{ConstantId, Form};
 
-const VALUE: u32 = 2;
-const NODE: u32 = 3;
-const NAME: u32 = 4;
-const DISTINCT_NODE: u32 = 5;
-const KIND: u32 = 6;
-const NAMED_NODE: u32 = 10;
-const STRINGS: u32 = 35;
-const GLOBAL_ATTACHMENT: u32 = 36;
-const INDEX_OFFSET: u32 = 38;
-const INDEX: u32 = 39;
+pub const VALUE: u32 = 2;
+pub const NODE: u32 = 3;
+pub const NAME: u32 = 4;
+pub const DISTINCT_NODE: u32 = 5;
+pub const KIND: u32 = 6;
+pub const NAMED_NODE: u32 = 10;
+pub const STRINGS: u32 = 35;
+pub const GLOBAL_ATTACHMENT: u32 = 36;
+pub const INDEX_OFFSET: u32 = 38;
+pub const INDEX: u32 = 39;
 
 /// The kinds of attachment whose numbers LLVM fixes.
 pub mod kind {
+    pub const DEBUG: u64 = 0;
     pub const TYPE: u64 = 1;
     pub const PROFILE: u64 = 2;
     pub const INVARIANT_LOAD: u64 = 6;
@@ -39,8 +40,8 @@ pub mod kind {
 /// Where the items of one metadata block are. Its strings are numbered first, then its records.
 #[derive(Default)]
 pub struct Index {
-    extent: Option<Extent>,
-    strings: Vec<Range<usize>>,
+    pub extent: Option<Extent>,
+    pub strings: Vec<Range<usize>>,
     /// In bits.
     records: Vec<usize>,
     module_flags: Vec<u64>,
@@ -79,7 +80,7 @@ impl Index {
     }
 
     /// The blob holds the strings' lengths and then, from `offset`, their bytes.
-    fn add_strings(&mut self, bytes: &[u8], blob: Range<usize>, count: u64, offset: u64) -> Result<()> {
+    pub fn add_strings(&mut self, bytes: &[u8], blob: Range<usize>, count: u64, offset: u64) -> Result<()> {
         if offset > blob.len() as u64 || count > offset * 8 / 6 {
             return Err(stream::truncated());
         }

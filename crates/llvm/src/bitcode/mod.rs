@@ -2,6 +2,7 @@
 
 mod codes;
 mod constants;
+mod debug;
 mod function;
 mod globals;
 mod instruction;
@@ -150,6 +151,7 @@ impl Bitcode {
         self.labels.sort_unstable();
         self.intrinsics = module.symbols.values().iter().map(|symbol| Intrinsic::classify(&symbol.name.0)).collect();
         module.flags = metadata::Metadata::new(self, &metadata::Index::default()).module_flags();
+        debug::read_module(self, &mut module)?;
         Ok(module)
     }
 

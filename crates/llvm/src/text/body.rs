@@ -48,6 +48,7 @@ impl<'s> Parser<'s> {
         self.cursor.seek(definition.start);
         self.cursor.expect(b'{')?;
         self.begin_body(&definition)?;
+        self.begin_debug(definition.symbol);
         loop {
             self.block_statements()?;
             while self.cursor.eat_word("uselistorder") {
@@ -68,6 +69,9 @@ impl<'s> Parser<'s> {
         }
         if let Some(&token) = awaited_blocks.values().iter().flatten().next() {
             return Err(self.cursor.complain(token, "is not defined as a label"));
+        }
+        if let Some(collector) = self.debug.collector.take() {
+            collector.finish(&mut self.lower());
         }
         self.lower().finish().map_err(|error| self.blame_origin(error))?;
         let tags: Vec<_> = self.tagger.take().into_iter().map(|attached| attached.decode(&mut self.nodes)).collect();
@@ -169,7 +173,8 @@ impl<'s> Parser<'s> {
             self.cursor.statement = first.start;
             let name = match first.kind {
                 Kind::Hash if self.cursor.text().starts_with(b"#dbg_") => {
-                    self.cursor.skip_with_arguments();
+                    let kind = &self.cursor.advance().text(self.cursor.source)[b"#dbg_".len()..];
+                    self.debug_statement(kind, false)?;
                     continue;
                 }
                 Kind::Label | Kind::Punctuation(b'}') => {
@@ -218,7 +223,7 @@ impl<'s> Parser<'s> {
     }
 
     #[inline]
-    fn local_named(&mut self, key: Key<'s>) -> (u32, bool) {
+    pub(super) fn local_named(&mut self, key: Key<'s>) -> (u32, bool) {
         let (locals, known) = (&mut self.body.state.locals, self.body.locals.len());
         let local = *self.body.locals.entry(key).or_insert_with(|| {
             locals.push(Value::NONE);

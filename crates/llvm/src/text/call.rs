@@ -29,11 +29,15 @@ impl Parser<'_> {
         let mut attributes = Attributes { result: self.param_attributes()?, ..Attributes::default() };
         let (pointer, result) = (self.address_space()?, self.ty()?);
         let stated = self.cursor.at(b'(').then(|| self.function_type(result, |_, _| Ok(()))).transpose()?;
+        let record_kind = self.cursor.text().strip_prefix(b"@llvm.dbg.");
         let callee = self.callee(pointer)?;
 
         let mut args = Args::new();
         if callee.is_ignored() && op == Op::Call && self.cursor.at(b'(') {
-            self.cursor.skip_group();
+            match record_kind {
+                Some(kind) => self.debug_statement(kind, true)?,
+                None => self.cursor.skip_group(),
+            }
         } else {
             self.arguments(&mut args, &mut attributes)?;
             stated.as_ref().map_or(Ok(()), |ty| self.check_arguments(&args, ty))?;

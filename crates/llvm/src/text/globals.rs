@@ -117,7 +117,7 @@ impl Parser<'_> {
         };
         while self.cursor.eat(b',') {
             if self.cursor.kind() == Kind::Metadata {
-                self.attachment()?;
+                self.global_attachment(id)?;
             } else if !self.placement(&mut symbol, name)? {
                 let is_known = self.cursor.keyword(|word| word.contains("sanitize_").then_some(()));
                 is_known.ok_or_else(|| self.cursor.expected("a property of a global"))?;
@@ -170,7 +170,7 @@ impl Parser<'_> {
         if item.symbol.is_none() {
             tenonc_ir::bail!("a function has no name");
         }
-        self.skip_attachments()?;
+        self.function_attachments(item.symbol)?;
         let (mut symbol, _) = self.symbol_prefix(item.symbol)?;
         let convention = self.convention()?;
         let mut attributes = Attributes { result: self.param_attributes()?, ..Attributes::default() };
@@ -191,7 +191,7 @@ impl Parser<'_> {
             _ => {}
         }
         let personality = self.cursor.eat_word("personality").then(|| self.typed_constant(0)).transpose()?;
-        self.skip_attachments()?;
+        self.function_attachments(item.symbol)?;
         symbol.kind = SymbolKind::Function(symbols::function(&symbol.name, &ty, convention, &attributes, has_body));
         self.define(symbol, personality.filter(|_| has_body))?;
         Ok(has_body.then(|| {

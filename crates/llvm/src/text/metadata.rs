@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use smallvec::SmallVec;
-use tenonc_ir::{Result, Value};
+use tenonc_ir::{Result, SymbolId, Value};
 
 use super::Parser;
 use super::cursor::Cursor;
@@ -23,11 +23,17 @@ impl<'s> Parser<'s> {
         Ok((kind, node))
     }
 
-    pub(super) fn skip_attachments(&mut self) -> Result<()> {
+    pub(super) fn function_attachments(&mut self, function: SymbolId) -> Result<()> {
         // A name that `=` follows starts the next definition.
         while self.cursor.kind() == Kind::Metadata && self.cursor.peek().kind != Kind::Punctuation(b'=') {
-            self.attachment()?;
+            self.global_attachment(function)?;
         }
+        Ok(())
+    }
+
+    pub(super) fn global_attachment(&mut self, global: SymbolId) -> Result<()> {
+        let (kind, node) = self.attachment()?;
+        self.debug.attached.extend((kind == b"!dbg").then_some((global, node)));
         Ok(())
     }
 
@@ -36,6 +42,7 @@ impl<'s> Parser<'s> {
         let mut attached = crate::alias::Attached::default();
         while self.cursor.eat(b',') {
             match self.attachment()? {
+                (b"!dbg", node) => self.locate_statement(node)?,
                 _ if value.is_none() => {}
                 (b"!invariant.load", _) => self.lower().mark_invariant(value),
                 (b"!tbaa", node) => attached.ty = self.node_number(node),

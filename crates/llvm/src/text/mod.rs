@@ -8,6 +8,7 @@ mod body;
 mod call;
 mod constants;
 mod cursor;
+mod debug;
 mod globals;
 mod instruction;
 mod keywords;
@@ -52,6 +53,7 @@ struct Parser<'s> {
     type_depth: u32,
     in_type_definition: bool,
     body: body::Body<'s>,
+    debug: debug::Debug<'s>,
 }
 
 struct Parsed(FxHashMap<SymbolId, Function>);
@@ -85,6 +87,7 @@ pub fn read(path: &str, bytes: &[u8], options: &ReadOptions) -> Result<(Module, 
         type_depth: 0,
         in_type_definition: false,
         body: body::Body::default(),
+        debug: debug::Debug::default(),
     };
     parser.module.source_name = path.to_owned();
     match parser.parse(options) {
@@ -110,6 +113,7 @@ impl Parser<'_> {
             symbols::resolve_alias(&mut self.module, item.symbol)?;
         }
         self.module.flags = self.module_flags();
+        self.module_debug()?;
         self.intrinsics =
             self.module.symbols.values().iter().map(|symbol| Intrinsic::classify(&symbol.name.0)).collect();
 
