@@ -90,7 +90,7 @@ fn a_file_means_the_same_however_it_is_saved() {
 
 #[test]
 fn no_damage_to_a_description_makes_it_panic() {
-    let text = include_str!("selection/idioms.isa");
+    let text = include_str!("extensions/idioms.isa");
     let words: Vec<&str> = text.split_inclusive(|character: char| !character.is_alphanumeric()).collect();
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..std::env::var("TENON_MUTANTS").map_or(150, |count| count.parse().unwrap()) {

@@ -5,6 +5,7 @@
 //! forward and writes the machine instructions, when it knows what is in the registers and the flags already.
 
 mod address;
+mod banks;
 mod constants;
 mod cover;
 mod emit;
@@ -77,6 +78,9 @@ impl Selector {
         self.cover.compute(&input)?;
         self.emission.run(&input, &self.cover, output)?;
         calls::end(context, output);
+        if !context.isa.transfers.is_empty() {
+            banks::connect(context, output);
+        }
         Ok(())
     }
 }

@@ -106,6 +106,12 @@ pub fn instruction_jobs(
 ) -> Vec<Job> {
     let inputs = instruction.inputs().filter(|&index| instruction.operands[index].kind != OperandKind::Label);
     let variables = inputs.fold(0, |variables, index| variables | 1 << index);
+    // A value that is not in the usual file for its type takes a copy to get there, or back.
+    let is_abroad = |operand: &&crate::OperandInfo| match operand.kind {
+        OperandKind::Register { class, ty, .. } => isa.class_of(ty).is_some_and(|home| !isa.classes[home].registers.iter().any(|it| isa.classes[class].registers.contains(it))),
+        _ => false,
+    };
+    let cost = instruction.cost + 10 * instruction.operands.iter().filter(is_abroad).count() as u16;
     let job = |roots: Vec<(Statement, Outcome)>| {
         let (statements, outcomes) = roots.into_iter().unzip();
         let mut part = Semantics { nodes: semantics.nodes.clone(), statements, facts: Vec::new() };
@@ -113,7 +119,7 @@ pub fn instruction_jobs(
         Job {
             semantics: part,
             kinds: instruction.operands.iter().map(|operand| Kind::Operand(operand.kind)).collect(),
-            pattern: Pattern { outcomes, ..one_step(opcode, instruction, rule) },
+            pattern: Pattern { outcomes, cost, ..one_step(opcode, instruction, rule) },
             accesses: instruction.accesses.len(),
             variables,
         }

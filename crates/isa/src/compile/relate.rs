@@ -88,6 +88,7 @@ pub fn relate(isa: &mut Isa, first: usize) {
             find_moves(isa, class, &opcodes);
         }
     }
+    find_transfers(isa, &opcodes);
     if isa.jump.is_none() {
         let is_jump = |opcode: &&Opcode| {
             let instruction = &isa[**opcode];
@@ -198,6 +199,28 @@ fn find_moves(isa: &mut Isa, class: ClassId, opcodes: &[Opcode]) {
     });
     let class = &mut isa.classes[class];
     (class.moves, class.exchange, class.zero) = (moves, exchange, zero);
+}
+
+fn find_transfers(isa: &mut Isa, opcodes: &[Opcode]) {
+    for (from, to) in isa.classes.keys().flat_map(|from| isa.classes.keys().map(move |to| (from, to))).collect::<Vec<_>>() {
+        let (source, target) = (&isa.classes[from], &isa.classes[to]);
+        let shared = source.types.iter().filter(|ty| target.types.contains(ty));
+        let Some(bits) = shared.map(|ty| ty.bits()).max() else { continue };
+        let is_file = |id: ClassId| isa.classes.values().iter().position(|it| it.allocatable.overlaps(isa.classes[id].allocatable)) == Some(id.index());
+        if from == to || !is_file(from) || !is_file(to) || isa.transfers.iter().any(|it| (it.0, it.1) == (from, to)) {
+            continue;
+        }
+        let copies = |opcode: &Opcode| {
+            let instruction = &isa[*opcode];
+            let fits = |operand: &crate::OperandInfo| {
+                let wanted = if operand.is_written { to } else { from };
+                matches!(operand.kind, OperandKind::Register { class, ty, fixed: None } if class == wanted && ty.bits() >= bits)
+            };
+            instruction.summary == Summary::Copy && instruction.writes | instruction.features == 0 && instruction.operands.iter().all(fits)
+        };
+        let opcode = opcodes.iter().copied().find(copies).unwrap_or(Opcode::NONE);
+        isa.transfers.push((from, to, opcode));
+    }
 }
 
 /// Whether all it does is move a register to or from its address operand, perhaps zero-extending.

@@ -67,6 +67,9 @@ pub struct Isa {
 
     pub registers: Table<PhysReg, Register>,
     pub classes: Table<ClassId, Class>,
+    /// For each two register files that hold the same type: from which, to which, and the instruction that copies
+    /// that way, or `NONE` if it takes a store and a load.
+    pub transfers: Vec<(ClassId, ClassId, Opcode)>,
     /// Named lists of registers, for a target's Rust: `c.preserved`, `c.integer_arguments`.
     pub register_lists: Vec<(String, Vec<PhysReg>)>,
     pub states: Table<StateId, State>,

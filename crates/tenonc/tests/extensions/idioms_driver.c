@@ -1,9 +1,11 @@
 // Calls each idiom and its reference on the same seeded arguments, small and large.
 #include <stdio.h>
+#define F(name) reference_##name
+#include "idioms.c"
 #include "declarations.h"
 
 int data[64] = {3, 1, 4, 1, 5, 9, 2, 6};
-volatile unsigned long sink;
+volatile u64 sink;
 
 static long next(void) {
   static unsigned long state = 1;

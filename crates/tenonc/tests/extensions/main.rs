@@ -1,0 +1,8 @@
+//! A user's instructions, from their descriptions to running programs.
+
+mod errors;
+mod operations;
+mod programs;
+mod selection;
+mod support;
+mod tutorial;
