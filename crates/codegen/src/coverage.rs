@@ -237,6 +237,16 @@ impl Legality for Coverage<'_> {
         })
     }
 
+    fn branches_on_both(&self, junction: Op, halves: [Operation; 2]) -> bool {
+        self.allowed(self.value_list(Operation::uniform(Op::Branch, Type::VOID))).any(|(_, pattern)| {
+            let has = |half: &Operation| {
+                let is_same = |node: &PatternNode| matches!(*node, PatternNode::Op { op, detail, .. } if (op, detail) == (half.op, half.detail));
+                pattern.nodes.iter().any(is_same)
+            };
+            matches!(pattern.nodes[1], PatternNode::Op { op, .. } | PatternNode::Chain { op, .. } if op == junction) && halves.iter().all(has)
+        })
+    }
+
     fn shuffle_cost(&self, ty: Type, mask: &[u32]) -> Option<u32> {
         let is_unary = is_unary(mask);
         let fitting = self.allowed(self.value_list(Operation::uniform(Op::Shuffle, ty))).filter(|(_, pattern)| {
@@ -318,7 +328,7 @@ fn summarize(pattern: &Pattern, position: u16) -> Candidate {
         _ => None,
     };
     let mut args = [None; 2];
-    if !matches!(root, PatternNode::Shuffle { .. } | PatternNode::Chain { .. }) {
+    if !matches!(root, PatternNode::Shuffle { .. } | PatternNode::Chain { .. } | PatternNode::Logic { .. }) {
         let mut node = 1;
         for arg in args.iter_mut().take(arity(root)) {
             *arg = required_op(&pattern.nodes[node]);
@@ -365,7 +375,7 @@ fn needs(pattern: &Pattern) -> Flags {
 
 fn arity(node: &PatternNode) -> usize {
     match *node {
-        PatternNode::Op { arity, .. } | PatternNode::Memory { arity, .. } | PatternNode::Chain { arity, .. } => {
+        PatternNode::Op { arity, .. } | PatternNode::Memory { arity, .. } | PatternNode::Chain { arity, .. } | PatternNode::Logic { arity, .. } => {
             arity.into()
         }
         PatternNode::Shuffle { .. } => 2,

@@ -94,6 +94,11 @@ pub trait Legality: Sync {
     /// Whether one does a `Load`, `Store`, `AtomicRmw`, `CmpXchg` or `Fence` at least this strongly ordered.
     fn covers_atomic(&self, operation: Operation, ordering: Ordering) -> bool;
 
+    /// Whether one instruction branches on the `And` or `Or` of two such comparisons.
+    fn branches_on_both(&self, _junction: Op, _halves: [Operation; 2]) -> bool {
+        false
+    }
+
     /// The cost of the cheapest `Shuffle` of two `ty` vectors with this mask, if there is one. A mask that names
     /// lanes of the first argument alone also finds instructions that take the same vector twice.
     fn shuffle_cost(&self, ty: Type, mask: &[u32]) -> Option<u32>;

@@ -246,6 +246,10 @@ impl Checker<'_> {
                 return Ok(());
             }
         }
+        if self.isa.transfers.iter().any(|transfer| transfer.2 == inst.opcode) {
+            let to = usize::from(self.isa[inst.opcode].operands[1].is_written);
+            return self.write(regs[to], read(regs[1 - to], u32::MAX, state), state);
+        }
         let value = self.constants.get(&meaning(self.after, inst)).ok_or("an unknown instruction was inserted")?;
         self.write(regs[0], Contents::from_elem((*value, u32::MAX), 1), state)
     }

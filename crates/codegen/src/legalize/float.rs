@@ -46,9 +46,26 @@ impl Format {
 }
 
 impl Rebuilder<'_> {
+    /// Clang writes `c - a * b` and `a * b - c` with a negation, which a subtraction saves.
+    fn multiply_then_add(&mut self, Node { flags, args, .. }: Node) -> Value {
+        let negated = args.map(|arg| (self.output[arg].op == Op::FNeg).then(|| self.output.arg(arg, 0)));
+        let [a, b, c] = args;
+        let (a, b, c, op) = match negated {
+            [Some(a), ..] => (a, b, c, None),
+            [_, Some(b), _] => (a, b, c, None),
+            [.., Some(c)] => (a, b, c, Some(Op::FSub)),
+            _ => (a, b, c, Some(Op::FAdd)),
+        };
+        let product = self.binary_with(Op::FMul, flags, a, b);
+        match op {
+            Some(op) => self.binary_with(op, flags, product, c),
+            None => self.binary_with(Op::FSub, flags, c, product),
+        }
+    }
+
     pub(super) fn expand_float(&mut self, node: Node) -> Value {
         use Op::*;
-        let Node { op, flags, args: [a, b, c], .. } = node;
+        let Node { op, args: [a, b, _], .. } = node;
         let ty = self.operand_type(&node);
         match op {
             Select => self.select_float(node),
@@ -57,10 +74,7 @@ impl Rebuilder<'_> {
             FCmp => self.compare_floats(node),
             FMinNum | FMaxNum | FMinimum | FMaximum => self.float_extreme(node),
             FMulAdd if self.covers_uniform(Fma, ty) => self.build(Node { op: Fma, ..node }),
-            FMulAdd => {
-                let product = self.binary_with(FMul, flags, a, b);
-                self.binary_with(FAdd, flags, product, c)
-            }
+            FMulAdd => self.multiply_then_add(node),
             _ if ty.bits() == 16 => self.with_wider_floats(node),
             FAdd | FSub | FMul | FDiv => self.libcall(&format!("__{}{}3", &op.name()[1..], mode(ty)), ty, &[a, b]),
             FRem => self.libm_call("fmod", ty, &[a, b]),

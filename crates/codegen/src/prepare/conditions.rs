@@ -7,7 +7,7 @@
 //! ```
 
 use smallvec::SmallVec;
-use tenonc_ir::{Block, Builder, Function, Inst, Op, Table, Type, Value};
+use tenonc_ir::{Block, Builder, Function, Inst, Legality, Op, Operation, Table, Type, Value};
 
 use super::{copy_edge, set_weights, terminator};
 
@@ -48,9 +48,9 @@ impl Junction {
     }
 }
 
-pub fn split_branches(function: &mut Function, uses: &mut Table<Value, u32>) {
+pub fn split_branches(legality: &dyn Legality, function: &mut Function, uses: &mut Table<Value, u32>) {
     for block in function.blocks() {
-        split_branch(function, uses, block);
+        split_branch(legality, function, uses, block);
     }
 }
 
@@ -64,7 +64,7 @@ fn absorb(function: &mut Function, uses: &mut Table<Value, u32>, condition: Valu
     }
 }
 
-fn split_branch(function: &mut Function, uses: &mut Table<Value, u32>, home: Block) {
+fn split_branch(legality: &dyn Legality, function: &mut Function, uses: &mut Table<Value, u32>, home: Block) {
     let mut pending: SmallVec<[Block; 8]> = SmallVec::from_slice(&[home]);
     for _ in 0..2 * MOST_SPLITS {
         let Some(block) = pending.pop() else { return };
@@ -81,6 +81,13 @@ fn split_branch(function: &mut Function, uses: &mut Table<Value, u32>, home: Blo
             continue;
         }
         let Some(junction) = junction(function, condition) else { continue };
+        let operation = |half: Value| {
+            let Inst { op, ty, imm, .. } = function[half];
+            Operation::new(op, ty, imm, |index| function.ty(function.arg(half, index)))
+        };
+        if legality.branches_on_both(function[condition].op, [junction.first, junction.second].map(operation)) {
+            continue;
+        }
         let is_private = uses[condition] == 1 && function[condition].block == home;
         let is_stored = |half: Value| matches!(function[half].op, Op::Param | Op::Load | Op::Result);
         if is_private && !(is_stored(junction.first) && is_stored(junction.second)) || junction.compares_once(function)

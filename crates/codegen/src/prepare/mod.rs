@@ -64,7 +64,7 @@ impl Prepare {
                     }
                 }
             }
-            conditions::split_branches(function, uses);
+            conditions::split_branches(legality, function, uses);
         }
         self.analyze(function);
         if optimize && self.preheaders.insert(function, &self.cfg, &self.loops) {

@@ -40,6 +40,8 @@ pub(super) struct Choice {
     position: u16,
     /// The pattern is for the opposite comparison.
     pub is_negated: bool,
+    /// It is emitted at its other root.
+    is_hosted: bool,
     /// In [`Cover::bindings`], by variable.
     bindings: Span,
     /// In [`Cover::matched`]: the accesses by number, and the roots after the first.
@@ -92,12 +94,18 @@ impl Cover {
         self.last_condition = None;
         for &block in input.loops.order().iter().rev() {
             for value in function.insts_backward(block) {
-                if self.facts[value].is_live() && !self.is_absorbed(value) && needs_pattern(input, value) {
+                if self.facts[value].is_host {
+                    self.release_args(input, value);
+                } else if self.facts[value].is_live() && !self.is_absorbed(value) && needs_pattern(input, value) {
                     let choice = self.choose(input, value).get().ok_or_else(|| input.no_pattern(value))?;
-                    self.chosen[value] = choice;
                     self.retain_leaves(choice);
                     self.release_args(input, value);
-                    self.absorb(input, choice);
+                    if self.choices[choice].is_hosted {
+                        self.move_to_host(choice);
+                    } else {
+                        self.chosen[value] = choice;
+                        self.absorb(input, choice);
+                    }
                 }
             }
         }
@@ -260,7 +268,7 @@ impl Cover {
                     Binding::Address(address::pooled(input, leaf.value, kind, room)?)
                 }
                 PatternNode::Address { kind, .. } => {
-                    let (sum, worth) = Folder::new(input, self, goal.place, kind, room).fold(leaf.value)?;
+                    let (sum, worth) = Folder::new(input, self, matcher.host.get().unwrap_or(goal.place), kind, room).fold(leaf.value)?;
                     // In a tie, plain arithmetic is shorter, and its flags may be of use.
                     gain += if leaf.value == goal.root { worth - 1 } else { 0 };
                     Binding::Address(sum)
@@ -282,6 +290,7 @@ impl Cover {
             list,
             position,
             is_negated: goal.is_negated,
+            is_hosted: !matcher.host.is_none(),
             bindings: Span::since(&self.bindings, start),
             accesses: Span::append(&mut self.matched, matcher.accesses[..access_count].iter().copied()),
             other_roots: Span::append(&mut self.matched, matcher.other_roots.iter().copied()),
@@ -323,6 +332,15 @@ impl Cover {
             }
             next = self.dying.pop();
         }
+    }
+
+    /// The host gets a use, so that it is emitted whatever its own users fold.
+    fn move_to_host(&mut self, id: ChoiceId) {
+        let host = self.other_roots(&self.choices[id])[0];
+        self.chosen[host] = id;
+        self.facts[host].is_host = true;
+        self.facts[host].uses += 1;
+        self.facts[self.choices[id].root].is_absorbed = true;
     }
 
     /// Retires the instructions that a pattern does although they would stay live: further roots, volatile loads.

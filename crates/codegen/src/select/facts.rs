@@ -22,6 +22,8 @@ pub(super) struct Fact {
     pub is_kept: bool,
     /// A later instruction's pattern does its work too.
     pub is_absorbed: bool,
+    /// A later instruction's pattern does its work too, and is emitted here.
+    pub is_host: bool,
 }
 
 impl Fact {

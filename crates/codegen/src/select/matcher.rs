@@ -6,7 +6,7 @@ use tenonc_isa::{Isa, Outcome, Pattern, PatternNode, Range};
 
 use super::cover::SIMPLE_COST;
 use super::facts::Facts;
-use super::memory::{self, WINDOW};
+use super::memory;
 use super::search::Choices;
 use super::{Input, address, serves};
 use crate::coverage::{guard_holds, is_unary, is_within, solve_lanes, tree_end};
@@ -46,10 +46,14 @@ pub(super) struct Matcher {
     pub accesses: [Value; Pattern::MAX_ACCESSES],
     /// After the first.
     pub other_roots: SmallVec<[Value; 2]>,
+    /// The other root, if it is needed before the place. The steps are then emitted there instead.
+    pub host: Value,
+    /// Addresses that must be so far from those of variables.
+    pub neighbors: SmallVec<[(Value, u8, i64); 1]>,
     /// Of the operations that disappear, less the constants that must be put in registers.
     pub worth: i32,
     /// Interior nodes with several uses, once for each time that the pattern meets them, with their worth.
-    shared: SmallVec<[(Value, u8); 4]>,
+    pub shared: SmallVec<[(Value, u8); 4]>,
     pub node: usize,
     pub choices: Choices,
     /// Derived nodes, each with the constant that it must give, and how many values have been tried for them.
@@ -79,6 +83,8 @@ impl Matcher {
             immediates: [0; Pattern::MAX_VARIABLES],
             accesses: [Value(0); Pattern::MAX_ACCESSES],
             other_roots: SmallVec::new(),
+            host: Value::NONE,
+            neighbors: SmallVec::new(),
             worth: 0,
             shared: SmallVec::new(),
             node: 0,
@@ -111,6 +117,8 @@ impl Matcher {
     fn run_once(&mut self, attempt: &Attempt, root: Value, fate: Fate) -> bool {
         let (function, pattern) = (attempt.input.function, attempt.pattern);
         (self.has_leaf, self.has_immediate, self.has_access, self.worth, self.node) = (0, 0, 0, 0, 0);
+        self.host = Value::NONE;
+        self.neighbors.clear();
         self.other_roots.clear();
         self.shared.clear();
         self.equations.clear();
@@ -122,6 +130,7 @@ impl Matcher {
                 && pattern.outcomes[1..].iter().all(|outcome| self.find_other_root(attempt, root, outcome))
         };
         matches
+            && self.are_neighbors_in_place(function)
             && (self.equations.is_empty() || self.solve(attempt))
             && guard_holds(pattern, |variable| self.immediates[usize::from(variable)])
             && (self.shared.is_empty() || self.weigh_shared(attempt))
@@ -173,6 +182,11 @@ impl Matcher {
                 bits.is_some()
             }
             PatternNode::Chain { .. } => self.chain(attempt, value, above, is_root).is_some(),
+            PatternNode::Logic { .. } => self.logic(attempt, value, above, is_root).is_some(),
+            PatternNode::Beside { variable, offset } => {
+                self.neighbors.push((value, variable, offset));
+                true
+            }
             PatternNode::Constant { ty, bits } => inst.ty == ty && uniform_bits(function, value) == Some(bits),
             PatternNode::AnyConstant { variable, ty } => {
                 inst.ty == ty && is_literal(function, value) && self.bind(variable, value, above, false)
@@ -255,6 +269,7 @@ impl Matcher {
 
     /// Credits the nodes whose several uses are all in the pattern, and rejects it if it would repeat a load.
     fn weigh_shared(&mut self, attempt: &Attempt) -> bool {
+        self.shared.retain(|entry| !self.other_roots.contains(&entry.0));
         let meetings = |value: Value| self.shared.iter().filter(|other| other.0 == value).count() as u32;
         let all_die = self.shared.iter().all(|&(value, _)| meetings(value) >= attempt.facts[value].uses);
         for (index, &(value, worth)) in self.shared.iter().enumerate() {
@@ -268,6 +283,15 @@ impl Matcher {
             }
         }
         true
+    }
+
+    /// As far as their variables are bound yet.
+    #[inline]
+    pub(super) fn are_neighbors_in_place(&self, function: &Function) -> bool {
+        self.neighbors.iter().all(|&(address, variable, offset)| {
+            let from = self.leaves[usize::from(variable)].value;
+            self.has_leaf & 1 << variable == 0 || memory::distance(function, from, address) == Some(offset)
+        })
     }
 
     /// Whether one pattern may do all of these accesses: none is volatile or atomic.
@@ -296,63 +320,6 @@ impl Matcher {
     #[inline]
     fn hoists_constants(&self, input: &Input) -> bool {
         input.context.optimize && input.loops.innermost(input.function[self.place].block).is_some()
-    }
-
-    /// Looks among the instructions before the place for the next tree's root.
-    fn find_other_root(&mut self, attempt: &Attempt, first: Value, outcome: &Outcome) -> bool {
-        let function = attempt.input.function;
-        let (PatternNode::Op { op, .. } | PatternNode::Memory { op, .. } | PatternNode::Chain { op, .. }) =
-            attempt.pattern.nodes[self.node]
-        else {
-            return false;
-        };
-        let before = (self.has_leaf, self.has_immediate, self.has_access, self.worth, self.node);
-        let (shared, equations) = (self.shared.len(), self.equations.len());
-        for root in std::iter::successors(function.prev(self.place), |&value| function.prev(value)).take(WINDOW) {
-            if (function[root].op == op || op == Op::Add && matches!(function[root].op, Op::Sub | Op::Or))
-                && root != first
-                && attempt.facts[root].is_live()
-                && !attempt.facts[root].is_absorbed
-                && !matches!(outcome, Outcome::Condition(_))
-                && !self.other_roots.contains(&root)
-                && keeps_result(attempt, root, outcome)
-                && self.can_postpone(attempt, root, first)
-            {
-                if self.tree(attempt, root, Fate::Dies, true) {
-                    self.other_roots.push(root);
-                    return true;
-                }
-                (self.has_leaf, self.has_immediate, self.has_access, self.worth, self.node) = before;
-                self.shared.truncate(shared);
-                self.equations.truncate(equations);
-            }
-        }
-        false
-    }
-
-    /// Whether nothing needs `root` before the pattern at `first` has run.
-    fn can_postpone(&self, attempt: &Attempt, root: Value, first: Value) -> bool {
-        let (input, function) = (attempt.input, attempt.input.function);
-        let is_memory = |value: Value| function[value].op.has_access();
-        if is_memory(root) && is_memory(self.place) && memory::conflict(input, root, self.place) {
-            return false;
-        }
-        let first_vanishes = first == self.place || attempt.facts[first].uses == 1;
-        // A branch's condition vanishes with it, unless the pattern wants that in a register or the flags.
-        let is_own_condition = |user: Value| {
-            function[first].op == Op::Branch
-                && function.arg(first, 0) == user
-                && attempt.facts[user].uses == 1
-                && matches!(attempt.pattern.nodes[1], PatternNode::Op { .. })
-        };
-        let later = std::iter::successors(function.next(root), |&value| function.next(value));
-        let mut users = later.take_while(|&value| value != self.place).chain([self.place]);
-        users.all(|user| {
-            !function.args(user).contains(&root)
-                || !attempt.facts[user].is_live()
-                || user == first && first_vanishes
-                || is_own_condition(user)
-        })
     }
 
     #[inline]
@@ -389,7 +356,7 @@ impl Matcher {
 
 /// A pattern that gives no value will do only for an instruction whose value is unused.
 #[inline]
-fn keeps_result(attempt: &Attempt, root: Value, outcome: &Outcome) -> bool {
+pub(super) fn keeps_result(attempt: &Attempt, root: Value, outcome: &Outcome) -> bool {
     !matches!(outcome, Outcome::Effect) || attempt.facts[root].uses == 0
 }
 

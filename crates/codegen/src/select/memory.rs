@@ -43,22 +43,31 @@ enum Base {
     Symbol(SymbolId),
 }
 
-fn footprint(module: &Module, function: &Function, access: Value) -> Footprint<Base> {
-    let ty = function.ty(if function[access].op == Op::Store { function.arg(access, 1) } else { access });
-    let (mut base, mut offset) = (function.arg(access, 0), 0);
+fn start(function: &Function, address: Value) -> (Base, i64) {
+    let (mut base, mut offset) = (address, 0);
     if matches!(function[base].op, Op::Add | Op::PtrAdd)
         && let Some(constant) = function.as_signed(function.arg(base, 1))
     {
         (base, offset) = (function.arg(base, 0), constant);
     }
-    let start = match function[base].symbol() {
+    match function[base].symbol() {
         (symbol, within) if function[base].op == Op::Symbol => {
             (Base::Symbol(symbol), offset.wrapping_add(within.into()))
         }
         _ => (Base::Value(base), offset),
-    };
+    }
+}
+
+/// How far one address is after another, if that is a constant.
+pub(super) fn distance(function: &Function, from: Value, to: Value) -> Option<i64> {
+    let (from, to) = (start(function, from), start(function, to));
+    (from.0 == to.0).then(|| to.1.wrapping_sub(from.1))
+}
+
+fn footprint(module: &Module, function: &Function, access: Value) -> Footprint<Base> {
+    let ty = function.ty(if function[access].op == Op::Store { function.arg(access, 1) } else { access });
     Footprint {
-        start: Some(start),
+        start: Some(start(function, function.arg(access, 0))),
         bytes: module.types.store_size(ty).try_into().unwrap_or(u32::MAX),
         object: object(function, function.arg(access, 0)),
         access: function[access].access(),

@@ -16,6 +16,7 @@ mod matcher;
 mod memory;
 mod near_miss;
 mod review;
+mod roots;
 mod search;
 mod site;
 mod steps;

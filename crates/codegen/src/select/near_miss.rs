@@ -265,6 +265,9 @@ impl<'a> Walk<'a> {
             }
             PatternNode::Shuffle { ty, .. } => _ = self.operation(node, value, Op::Shuffle, ty, 2),
             PatternNode::Chain { op, ty, arity, negated, .. } => self.chain(node, value, op, ty, arity, negated),
+            PatternNode::Logic { .. } if node > 0 || !self.matches() => {
+                self.miss(1, format!("{} would have to be its bitwise function", self.inquiry.phrase(value)));
+            }
             PatternNode::Register { variable, ty } | PatternNode::Address { variable, ty, .. } => {
                 self.check_type(value, ty);
                 let first = std::mem::replace(&mut self.variables[usize::from(variable)], value);

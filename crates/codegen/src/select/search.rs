@@ -1,14 +1,16 @@
-//! The parts of matching that have to search: the terms of a chain in any order and grouping, and the immediates
-//! that make an expression equal a constant.
+//! The parts of matching that have to search: the terms of a chain in any order and grouping, a bitwise function
+//! in any spelling, and the immediates that make an expression equal a constant.
 
 use smallvec::{SmallVec, smallvec};
 use tenonc_ir::{Flags, Op, Value, eval};
-use tenonc_isa::{PatternNode, Range, evaluate};
+use tenonc_isa::{Pattern, PatternNode, Range, evaluate};
 
 use super::matcher::{Attempt, Fate, Matcher};
 
 /// After this many tries, a pattern is taken not to match.
 const MAX_TRIES: u32 = 400;
+/// The most operations that a spelling of a bitwise function may have.
+const MAX_LOGIC: u32 = 10;
 /// Smaller ranges of an immediate are searched whole.
 const MAX_ENUMERATED: u64 = 256;
 
@@ -61,7 +63,54 @@ struct Term {
     above: Fate,
 }
 
+/// The part of the IR that is taken for a bitwise function.
+struct Region {
+    values: SmallVec<[(Value, Fate); 4]>,
+    size: u32,
+    worth: u8,
+}
+
 impl Matcher {
+    /// Matches the bitwise function before the current node.
+    #[inline(never)]
+    pub(super) fn logic(&mut self, attempt: &Attempt, value: Value, above: Fate, is_root: bool) -> Option<()> {
+        let PatternNode::Logic { ty, arity, table, worth, .. } = attempt.pattern.nodes[self.node - 1] else { return None };
+        (attempt.input.function.ty(value) == ty).then_some(())?;
+        let (mut region, arity) = (Region { values: SmallVec::new(), size: 0, worth }, usize::from(arity));
+        let found = self.truth_table(attempt, &mut region, value, above, is_root).filter(|_| region.values.len() == arity)?;
+        // Two bits for each of the pattern's values say which of the region's it is.
+        let source = |order: usize, index: usize| order >> (2 * index) & 3;
+        let agrees = |&order: &usize| {
+            let row = |bits: usize| (0..arity).map(|index| (bits >> source(order, index) & 1) << index).sum::<usize>();
+            (0..arity).fold(0, |seen, index| seen | 1 << source(order, index)) == (1 << arity) - 1
+                && (0..1 << arity).all(|bits| found >> bits & 1 == table >> row(bits) & 1)
+        };
+        let orders: SmallVec<[usize; 6]> = (0..1 << (2 * arity)).filter(agrees).collect();
+        let order = orders[self.choices.choose(Some(orders.len()).filter(|&count| count > 0)?)];
+        let mut values = (0..arity).map(|index| region.values[source(order, index)]);
+        values.all(|(value, above)| self.tree(attempt, value, above, false)).then_some(())
+    }
+
+    fn truth_table(&mut self, attempt: &Attempt, region: &mut Region, value: Value, above: Fate, is_root: bool) -> Option<u16> {
+        let (function, op) = (attempt.input.function, attempt.input.function[value].op);
+        if let Some(position) = region.values.iter().position(|entry| entry.0 == value) {
+            return Some(Pattern::TABLES[position]);
+        }
+        if function.as_signed(value) == Some(-1) {
+            return Some(u16::MAX);
+        }
+        let is_bitwise = matches!(op, Op::And | Op::Or | Op::Xor) && region.size < MAX_LOGIC;
+        if !is_bitwise || region.size > 0 && self.choices.choose(2) == 1 {
+            region.values.push((value, above));
+            return Pattern::TABLES.get(region.values.len() - 1).copied();
+        }
+        region.size += 1;
+        let fate = self.enter(attempt, value, region.worth, above, is_root)?;
+        let first = self.truth_table(attempt, region, function.arg(value, 0), fate, false)?;
+        let second = self.truth_table(attempt, region, function.arg(value, 1), fate, false)?;
+        eval::binary(op, 16, first.into(), second.into()).map(|table| table as u16)
+    }
+
     /// Matches the chain before the current node.
     #[inline(never)]
     pub(super) fn chain(&mut self, attempt: &Attempt, value: Value, above: Fate, is_root: bool) -> Option<()> {

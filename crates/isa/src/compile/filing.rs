@@ -81,6 +81,7 @@ fn roots(isa: &Isa, pattern: &Pattern) -> Vec<Operation> {
             let sums = [Op::Add, Op::Or, Op::Shl].map(|op| Operation::uniform(op, ty));
             sums.into_iter().chain((ty == isa.pointer).then_some(symbol)).collect()
         }
+        PatternNode::Logic { ty, .. } => [Op::And, Op::Or, Op::Xor].map(|op| Operation::uniform(op, ty)).into(),
         PatternNode::Chain { ty, negated: 1.., .. } => [Op::Add, Op::Sub].map(|op| Operation::uniform(op, ty)).into(),
         _ => operations(&pattern.nodes)[0].into_iter().collect(),
     }
@@ -96,6 +97,7 @@ fn operations(nodes: &[PatternNode]) -> Vec<Option<Operation>> {
             PatternNode::Op { op, ty, detail, arity, .. } => (Some((op, detail.into())), ty, arity),
             PatternNode::Memory { op, ty, access, arity, .. } => (Some((op, access.0)), ty, arity),
             PatternNode::Chain { op, ty, arity, .. } => (Some((op, 0)), ty, arity),
+            PatternNode::Logic { ty, arity, .. } => (Some((Op::And, 0)), ty, arity),
             PatternNode::Shuffle { ty, .. } => (Some((Op::Shuffle, 0)), ty, 2),
             PatternNode::Register { ty, .. }
             | PatternNode::Immediate { ty, .. }
@@ -104,7 +106,7 @@ fn operations(nodes: &[PatternNode]) -> Vec<Option<Operation>> {
             | PatternNode::AnyConstant { ty, .. }
             | PatternNode::Address { ty, .. } => (None, ty, 0),
             PatternNode::Condition { .. } => (None, Type::I1, 0),
-            PatternNode::Symbol { .. } => (None, Type::VOID, 0),
+            PatternNode::Symbol { .. } | PatternNode::Beside { .. } => (None, Type::VOID, 0),
         };
         operations[index] = head.map(|(op, imm)| Operation::new(op, ty, imm, |arg| types[types.len() - 1 - arg]));
         types.truncate(types.len() - usize::from(arity));
@@ -151,6 +153,7 @@ fn weigh(pattern: &mut Pattern, worth_of: impl Fn(Operation) -> u16) {
                 (worth, 1)
             }
             PatternNode::Chain { worth, arity, .. } => (worth, i32::from(*arity) - 1),
+            PatternNode::Logic { worth, size, .. } => (worth, i32::from(*size)),
             _ => continue,
         };
         *worth = operation.map_or(0, &worth_of).min(u8::MAX.into()) as u8;

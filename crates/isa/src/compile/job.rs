@@ -1,7 +1,7 @@
 //! The jobs that an instruction or a rule can do. Each is some semantics and the steps that perform them, and
 //! becomes one pattern for every spelling.
 
-use tenonc_ir::Type;
+use tenonc_ir::{Op, Type};
 
 use super::derive::main_statements;
 use super::graph;
@@ -9,7 +9,7 @@ use super::tree::{Speller, bound_variables};
 use super::value::Kind;
 use crate::{
     Argument, Effects, Instruction, Intrinsic, Isa, NodeKind, Opcode, OperandKind, Outcome, Pattern, PatternNode,
-    RuleId, Semantics, Statement, Step,
+    Range, RuleId, Semantics, Statement, Step,
 };
 
 #[derive(Clone)]
@@ -31,12 +31,34 @@ impl Job {
         if matches!(self.pattern.outcomes[0], Outcome::Condition(_)) {
             return vec![self];
         }
-        let respelled = |(semantics, swaps_edges)| Self {
-            semantics,
-            pattern: Pattern { swaps_edges, ..self.pattern.clone() },
-            ..self.clone()
-        };
-        super::respell::spellings(&self.semantics, &self.kinds).into_iter().map(respelled).collect()
+        let mut all: Vec<Self> = Vec::new();
+        for kinds in [self.kinds.clone()].into_iter().chain(self.narrower_kinds()) {
+            for (semantics, swaps_edges) in super::respell::spellings(&self.semantics, &kinds) {
+                if all.iter().all(|other| !graph::is_same_text(&other.semantics, &semantics)) {
+                    let pattern = Pattern { swaps_edges, ..self.pattern.clone() };
+                    all.push(Self { semantics, pattern, kinds: kinds.clone(), ..self });
+                }
+            }
+        }
+        all
+    }
+
+    /// IR has `x > n - 1` for `x >= n`, which holds for all but the least `n`. So an immediate that is compared is
+    /// also tried without each end of its range.
+    fn narrower_kinds(&self) -> Vec<Vec<Kind>> {
+        let comparisons = self.semantics.nodes.iter().filter(|node| matches!(node.kind, NodeKind::Op(Op::ICmp, _)));
+        let mut narrower = Vec::new();
+        for &arg in comparisons.flat_map(|node| &node.args) {
+            let NodeKind::Operand(index) = self.semantics.node(arg).kind else { continue };
+            let Kind::Operand(OperandKind::Immediate(range)) = self.kinds[usize::from(index)] else { continue };
+            let step = 1 << range.shift;
+            for range in [Range { least: range.least + step, ..range }, Range { most: range.most - step, ..range }] {
+                let mut kinds = self.kinds.clone();
+                kinds[usize::from(index)] = Kind::Operand(OperandKind::Immediate(range));
+                narrower.extend((range.least <= range.most).then_some(kinds));
+            }
+        }
+        narrower
     }
 
     /// One for each way of commuting it, and for each choice of the root that comes last in the program.

@@ -127,6 +127,10 @@ impl<'a> Rewriter<'a> {
                 let negated = FloatPredicate::ALL[predicate as usize].negated();
                 Some(self.new.add(NodeKind::Op(Op::FCmp, negated as u64), node.ty, &args))
             }
+            NodeKind::Op(op @ (Op::And | Op::Or), _) if node.ty == Type::I1 => {
+                let halves = [self.negated(node.args[0])?, self.negated(node.args[1])?];
+                Some(self.new.op(if op == Op::And { Op::Or } else { Op::And }, Type::I1, &halves))
+            }
             _ => None,
         }
     }
@@ -275,11 +279,57 @@ impl<'a> Rewriter<'a> {
         self.new.op(op, ty, &[a, b])
     }
 
+    /// Something simpler than `wide` that has the same lowest `width` bits.
+    fn low_bits(&mut self, wide: NodeId, width: i128) -> Option<NodeId> {
+        if let Some([value, count]) = self.new.args(wide, Op::AShr) {
+            let (ty, (_, most)) = (self.new.ty(wide), self.bounds(count, false)?);
+            return (most <= i128::from(ty.bits()) - width).then(|| self.new.op(Op::LShr, ty, &[value, count]));
+        }
+        let [value, mask] = self.new.args(wide, Op::And)?;
+        (i128::from(self.new.constant(mask)?.trailing_ones()) >= width).then_some(value)
+    }
+
+    /// The saturating operation, if any, that `wide` is: a sum or difference of two `ty`s, clamped to that type.
+    fn saturated(&mut self, ty: Type, wide: NodeId) -> Option<NodeId> {
+        let limited = |id: NodeId, op: Op, limit: i128| {
+            self.new.args(id, op).filter(|&[_, own]| self.new.constant(own) == Some(limit)).map(|[value, _]| value)
+        };
+        let most = i128::try_from(eval::mask(ty.bits())).ok()?;
+        let (high, low) = (most >> 1, !(most >> 1));
+        let signed = limited(wide, Op::SMin, high).and_then(|inner| limited(inner, Op::SMax, low));
+        let signed = signed.or_else(|| limited(limited(wide, Op::SMax, low)?, Op::SMin, high));
+        let forms = [
+            (signed, Op::Add, Op::SExt, Op::SAddSat),
+            (signed, Op::Sub, Op::SExt, Op::SSubSat),
+            (limited(wide, Op::UMin, most), Op::Add, Op::ZExt, Op::UAddSat),
+            (limited(wide, Op::SMax, 0), Op::Sub, Op::ZExt, Op::USubSat),
+        ];
+        let (op, args) = forms.into_iter().find_map(|(exact, op, extension, saturating)| {
+            let narrow = |id: NodeId| self.new.args(id, extension).map(|[it]| it).filter(|&it| self.new.ty(it) == ty);
+            let [a, b] = self.new.args(exact?, op)?;
+            Some((saturating, [narrow(a)?, narrow(b)?]))
+        })?;
+        Some(self.new.op(op, ty, &args))
+    }
+
     fn integer(&mut self, op: Op, ty: Type, args: &[NodeId]) -> Option<NodeId> {
         let width = i128::from(ty.bits());
         match (op, args) {
             (Op::SMin | Op::SMax | Op::UMin | Op::UMax, &[a, b]) => Some(self.extreme(op, ty, a, b)),
             (Op::Add, &[a, b]) if a == b => Some(self.new.with_number(Op::Shl, a, 1)),
+            (Op::RotateRight, &[a, count]) if self.bounds(count, false).is_some() && ty.bits().is_power_of_two() => {
+                let inverted = self.new.with_number(Op::Xor, count, -1);
+                let negated = self.new.with_number(Op::Add, inverted, 1);
+                let count = self.new.with_number(Op::And, negated, width - 1);
+                Some(self.new.op(Op::RotateLeft, ty, &[a, count]))
+            }
+            // A mask goes after a shift.
+            (Op::Shl | Op::LShr, &[masked, count]) => {
+                let [value, mask] = self.new.args(masked, Op::And)?;
+                let count = self.new.constant(mask).and(self.new.constant(count)).filter(|count| (1..width).contains(count))?;
+                let [value, mask] = [value, mask].map(|half| self.new.with_number(op, half, count));
+                Some(self.integer(Op::And, ty, &[value, mask]).unwrap_or_else(|| self.new.op(Op::And, ty, &[value, mask])))
+            }
             (Op::ZExt | Op::SExt, &[narrow]) => {
                 let [wide] = self.new.args(narrow, Op::Trunc).filter(|&[wide]| self.new.ty(wide) == ty)?;
                 let bits = i128::from(self.new.ty(narrow).bits());
@@ -294,17 +344,14 @@ impl<'a> Rewriter<'a> {
                     }
                 })
             }
-            // A mask that keeps all the bits that are looked at, as widening an odd type leaves.
-            (Op::Trunc, &[wide]) => {
-                let (masked, from) = self.new.shifted(wide, Op::LShr)?;
-                let [value, mask] = self.new.args(masked, Op::And)?;
-                (i128::from(self.new.constant(mask)?.trailing_ones()) >= from + width).then_some(())?;
-                let shifted = self.new.with_number(Op::LShr, value, from);
-                Some(self.new.op(Op::Trunc, ty, &[shifted]))
-            }
+            (Op::Trunc, &[wide]) => self.saturated(ty, wide).or_else(|| {
+                let kept = self.low_bits(wide, width)?;
+                Some(self.new.op(Op::Trunc, ty, &[kept]))
+            }),
             (Op::And, &[a, mask]) if self.new.constant(mask).is_some() => {
-                let (_, count) = self.new.shifted(a, Op::LShr)?;
-                (self.new.constant(mask)? as u128 == eval::mask((width - count) as u32)).then_some(a)
+                let (_, count) = self.new.shifted(a, Op::LShr).or(self.new.shifted(a, Op::Shl))?;
+                let all = if self.new.shifted(a, Op::Shl).is_some() { -1 << count } else { eval::mask((width - count) as u32) as i128 };
+                (self.new.constant(mask)? == all).then_some(a)
             }
             (Op::And | Op::Or | Op::Xor | Op::Add, &[a, b]) => {
                 let inverted =

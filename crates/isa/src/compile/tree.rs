@@ -155,6 +155,42 @@ impl<'a> Speller<'a> {
         Some(product(vec![head], terms.iter().map(spell)))
     }
 
+    /// A bitwise function, which optimizers are free to spell in any way, unless it is too small to have many.
+    fn logic(&self, id: NodeId, needs: Flags) -> Option<Vec<Tree>> {
+        let ty = Some(self.semantics.node(id).ty).filter(|&ty| ty.is_int() && ty != Type::I1)?;
+        let (mut values, mut ops) = (Vec::new(), Vec::new());
+        let table = self.truth_table(id, &mut values, &mut ops)?;
+        let is_chain = ops.iter().all(|&op| op == ops[0]);
+        let head = PatternNode::Logic { ty, arity: values.len() as u8, table, size: ops.len() as u8, worth: 0 };
+        (ops.len() > 2 && !is_chain).then(|| product(vec![head], values.iter().map(|&value| self.spell(value, needs))))
+    }
+
+    fn truth_table(&self, id: NodeId, values: &mut Vec<NodeId>, ops: &mut Vec<Op>) -> Option<u16> {
+        let node = self.semantics.node(id);
+        if self.is_constant(id) {
+            return (self.constant(id)? == eval::mask(node.ty.bits().min(128))).then_some(u16::MAX);
+        }
+        if let NodeKind::Op(op @ (Op::And | Op::Or | Op::Xor), _) = node.kind {
+            ops.push(op);
+            let (a, b) = (self.truth_table(node.args[0], values, ops)?, self.truth_table(node.args[1], values, ops)?);
+            return eval::binary(op, 16, a.into(), b.into()).map(|table| table as u16);
+        }
+        if !values.contains(&id) {
+            values.push(id);
+        }
+        Pattern::TABLES.get(values.iter().position(|&value| value == id)?).copied()
+    }
+
+    /// The leaf for an address that is a constant away from another access's.
+    fn beside(&self, address: NodeId) -> Option<PatternNode> {
+        let node = self.semantics.node(address);
+        let NodeKind::Op(op @ (Op::Add | Op::Sub), _) = node.kind else { return None };
+        let offset = eval::signed(self.constant(node.args[1])?, node.ty.bits()) as i64;
+        let (variable, _) = self.operand(node.args[0]).filter(|_| !self.is_constant(node.args[0]))?;
+        let is_accessed = memory_nodes(self.semantics).any(|other| self.semantics.node(other).args.first() == node.args.first());
+        is_accessed.then_some(PatternNode::Beside { variable, offset: if op == Op::Sub { offset.wrapping_neg() } else { offset } })
+    }
+
     /// A register does not know the type of its lanes.
     fn without_bitcast(&self, id: NodeId) -> NodeId {
         let node = self.semantics.node(id);
@@ -204,11 +240,14 @@ impl<'a> Speller<'a> {
                 let index = memory_nodes(self.semantics).position(|other| other == id).unwrap_or(0) as u8;
                 let head =
                     PatternNode::Memory { op, ty, access: Access(imm), arity: node.args.len() as u8, worth: 0, index };
-                let args = node.args.iter().map(|&arg| self.spell(self.without_bitcast(arg), needs));
+                let mut args: Vec<_> = node.args.iter().map(|&arg| self.spell(self.without_bitcast(arg), needs)).collect();
+                if let Some(leaf) = node.args.first().and_then(|&address| self.beside(address)) {
+                    args[0] = vec![vec![leaf]];
+                }
                 if usize::from(index) < Pattern::MAX_ACCESSES { product(vec![head], args) } else { Vec::new() }
             }
             NodeKind::Op(..) if self.is_constant(id) => self.derived(id, false),
-            NodeKind::Op(op, imm) => self.chain(id, op, needs).unwrap_or_else(|| self.spell_op(op, imm, node, needs)),
+            NodeKind::Op(op, imm) => self.logic(id, needs).or_else(|| self.chain(id, op, needs)).unwrap_or_else(|| self.spell_op(op, imm, node, needs)),
             _ => Vec::new(),
         }
     }

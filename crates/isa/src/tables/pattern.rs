@@ -44,6 +44,8 @@ pub struct Pattern {
 impl Pattern {
     pub const MAX_VARIABLES: usize = 16;
     pub const MAX_ACCESSES: usize = 16;
+    /// For [`PatternNode::Logic`], the table of each value alone.
+    pub const TABLES: [u16; 4] = [0xaaaa, 0xcccc, 0xf0f0, 0xff00];
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +66,12 @@ pub enum PatternNode {
     /// terms. They match in any order and grouping. In a sum, the terms whose bits are set in `negated` are
     /// subtracted. `worth` is that of each operation.
     Chain { op: Op, ty: Type, arity: u8, negated: u16, worth: u8 },
+    /// Any tree of `And`, `Or` and `Xor` that computes a function of `arity` values, followed by their trees. Bit `n`
+    /// of `table` is its result where each value `i` has bit `i` of `n`. The semantics took `size` operations, and
+    /// `worth` is that of each.
+    Logic { ty: Type, arity: u8, table: u16, size: u8, worth: u8 },
+    /// The address that `variable`, which another access has for its own, stands for, plus `offset`.
+    Beside { variable: u8, offset: i64 },
     /// A `Shuffle` whose mask fits `lanes`, followed by the trees of its two arguments.
     /// If the IR's mask names only its first argument, that stands for the second one too, unless the pattern has
     /// a constant there.

@@ -64,3 +64,20 @@ INTS(loadinc__walk) {
   sink = (u64)(p + 1);
   return value;
 }
+WORDS(majority__or) { return (a & b) | (a & c) | (b & c); }
+WORDS(majority__xor) { return (a & b) ^ (c & a) ^ (b & c); }
+WORDS(majority__of_sums) { return ((a + d) & (b | c)) | (b & c); }
+WORDS(no_majority__one_inverted) { return (~a & b) | (~a & c) | (b & d); }
+WORDS(blend__xor) { return c ^ (b & (a ^ c)); }
+WORDS(sigma__shifts) { return (a >> 7 | a << 25) ^ b >> 3 ^ (a >> 18 | a << 14); }
+INTS(fixmul__plain) { return (i64)a * b >> 15; }
+WORDS(insert__plain) { return (a & 0xffff00ff) | (b & 0xff) << 8; }
+INTS(satadd__widened) { i64 sum = (i64)a + b; return sum > INT32_MAX ? INT32_MAX : sum < INT32_MIN ? INT32_MIN : sum; }
+WORDS(halves__first_stored_early) { u64 product = (u64)a * b; data[40] = product; return product >> 32; }
+INTS(fetchadd__plain) { data[41] = a; __asm__("" ::: "memory"); int old = data[41]; data[41] += b; return old; }
+INTS(loadtwo__at_an_offset) { int *p = data + (a & 3); return p[2] / p[1]; }
+INTS(no_loadtwo__apart) { int *p = data + (a & 3); return p[3] / p[1]; }
+LONGS(outside__or) { if (a < b || a > c) sink = 1; return d; }
+LONGS(outside__and) { if (a >= b && a <= c) sink = 1; return d; }
+LONGS(atleast__made_strict) { if ((u64)a >= 5) sink = 1; return d; }
+LONGS(fmsub__contracted) { double x = (short)a, y = (short)b, z = (short)c; return (i64)(z - x * y); }

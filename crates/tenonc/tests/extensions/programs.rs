@@ -26,7 +26,7 @@ fn the_examples_are_selected_and_run() {
     let names = ["cache_add", "minmax", "tally", "lerp", "bounds", "coprocessor", "accumulator"];
     let (assembly, counts) = run_every_way(&names.map(|name| format!("--ext $EXAMPLES/{name}.isa ")).concat(), "examples.c");
     assert_eq!(check_names(&assembly, ""), 10);
-    for line in ["bounds: 400", "tally: 400", "lerp<f32>: 200", "lerp<f64>: 200", "command: 3", "acc.mac: 7"] {
+    for line in ["minmax: 400", "bounds: 400", "tally: 400", "lerp<f32>: 200", "lerp<f64>: 200", "command: 3", "acc.mac: 7"] {
         assert!(counts.lines().any(|count| count == line), "{line} is not among\n{counts}");
     }
 }
