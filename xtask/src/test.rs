@@ -9,6 +9,14 @@ pub fn run() -> Result<()> {
     packages::install(packages::TOOLS)?;
     process::show(workspace::cargo().args(["test", "--workspace"]))?;
     conformance::run(&conformance::Options {
+        suites: vec![Suite::Corpus],
+        programs: vec!["sqlite".to_owned()],
+        ext: Some(workspace::root().join("examples/cache_add.isa")),
+        levels: vec![2],
+        ir_levels: vec![2],
+        ..conformance::Options::default()
+    })?;
+    conformance::run(&conformance::Options {
         suites: vec![Suite::Programs, Suite::Shapes, Suite::Corpus, Suite::Csmith, Suite::Sweeps],
         programs: vec!["zlib".to_owned(), "bzip2".to_owned()],
         count: 10,

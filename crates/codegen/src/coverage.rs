@@ -375,9 +375,10 @@ fn needs(pattern: &Pattern) -> Flags {
 
 fn arity(node: &PatternNode) -> usize {
     match *node {
-        PatternNode::Op { arity, .. } | PatternNode::Memory { arity, .. } | PatternNode::Chain { arity, .. } | PatternNode::Logic { arity, .. } => {
-            arity.into()
-        }
+        PatternNode::Op { arity, .. }
+        | PatternNode::Memory { arity, .. }
+        | PatternNode::Chain { arity, .. }
+        | PatternNode::Logic { arity, .. } => arity.into(),
         PatternNode::Shuffle { .. } => 2,
         _ => 0,
     }

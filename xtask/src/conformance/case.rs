@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::extension::Extension;
 use crate::cache;
 use crate::process::{Finished, observe};
 use crate::toolchain::{Build, LLC, Launch, Toolchain};
@@ -93,8 +94,13 @@ impl Case {
     }
 
     /// Tries `tenonc`. An `Err` is a fault of the harness or the machine, not of the compiler.
-    pub fn check(&self, toolchain: &Toolchain, tenonc: &Path) -> Result<Option<Failure>> {
-        Ok(match (self.execute(toolchain, tenonc, &["-verify-machineinstrs"])?, &self.expect) {
+    pub fn check(
+        &self,
+        toolchain: &Toolchain,
+        tenonc: &Path,
+        extension: Option<&Extension>,
+    ) -> Result<Option<Failure>> {
+        Ok(match (self.execute(toolchain, tenonc, &["-verify-machineinstrs"], extension)?, &self.expect) {
             (Err(Failure { fault: Fault::ClearError, .. }), Expect::ClearError) => None,
             (Err(failure), _) => Some(failure),
             (Ok(_), Expect::ClearError) => Some(Failure::wrong_code("compiled, but should be refused".to_owned())),
@@ -108,23 +114,31 @@ impl Case {
         let modified = fs::metadata(&self.module)?.modified()?;
         let inputs = (&toolchain.identity, &self.module, modified, self.build, &self.launch, self.seconds);
         cache::value(&format!("llc/{}.json", cache::fingerprint(inputs)), || {
-            Ok(self.execute(toolchain, Path::new(LLC), &[])?.map_err(|failure| failure.message))
+            Ok(self.execute(toolchain, Path::new(LLC), &[], None)?.map_err(|failure| failure.message))
         })
     }
 
     /// Builds and runs the program, and returns what it prints.
-    fn execute(&self, toolchain: &Toolchain, generator: &Path, flags: &[&str]) -> Result<Result<String, Failure>> {
+    fn execute(
+        &self,
+        toolchain: &Toolchain,
+        generator: &Path,
+        flags: &[&str],
+        extension: Option<&Extension>,
+    ) -> Result<Result<String, Failure>> {
         let scratch = tempfile::tempdir()?;
         let [text, object, executable] = ["test.s", "test.o", "test"].map(|name| scratch.path().join(name));
         let output = if self.build.assembler.is_some() { &text } else { &object };
         let mut generate = toolchain.generate(generator, self.build, &self.module, output);
+        generate.args(extension.iter().flat_map(|it| [Path::new("--ext"), &it.description]));
         let compiled = observe(generate.args(flags), TOOL_SECONDS)?;
         if !compiled.succeeded() {
             return Ok(Err(Failure::of_compiler(&compiled, output.exists())));
         }
 
         let assemble = self.build.assembler.map(|assembler| toolchain.assemble(assembler, &text, &object));
-        let link = toolchain.link(&self.launch, self.build.relocation, &object, &executable)?;
+        let mut link = toolchain.link(&self.launch, self.build.relocation, &object, &executable)?;
+        link.args(extension.map(Extension::runtime));
         for (step, mut command) in
             assemble.map(|command| ("assembling", command)).into_iter().chain([("linking", link)])
         {
@@ -133,7 +147,8 @@ impl Case {
                 return Ok(Err(Failure::of_step(step, &finished)));
             }
         }
-        let ran = observe(&mut toolchain.start(&self.launch, &executable), self.seconds)?;
+        let ran = observe(toolchain.start(&self.launch, &executable).env("TENON_COUNTS", "1"), self.seconds)?;
+        extension.inspect(|extension| extension.count(&ran.stderr));
         Ok(if ran.succeeded() { Ok(ran.stdout) } else { Err(Failure::of_step("running", &ran)) })
     }
 }

@@ -6,6 +6,7 @@
 mod case;
 mod corpus;
 mod csmith;
+mod extension;
 mod programs;
 mod report;
 mod shapes;
@@ -20,6 +21,7 @@ use clap::{Parser, ValueEnum};
 use rayon::prelude::*;
 
 use self::case::Case;
+use self::extension::Extension;
 use self::report::Report;
 use crate::corpus::DEFAULT_PROGRAMS;
 use crate::toolchain::{Language, Toolchain};
@@ -34,6 +36,9 @@ pub struct Options {
     /// The compiler to test [default: a fresh build with the `quick` profile]
     #[arg(long, value_name = "PATH")]
     pub tenonc: Option<PathBuf>,
+    /// Compile with this extension, and link in its trap runtime
+    #[arg(long, value_name = "FILE")]
+    pub ext: Option<PathBuf>,
     /// Run only the tests whose name contains this text; may be repeated
     #[arg(long, value_name = "TEXT")]
     pub filter: Vec<String>,
@@ -124,6 +129,7 @@ impl Test {
 struct Harness<'a> {
     options: &'a Options,
     toolchain: Toolchain,
+    extension: Option<Extension>,
 }
 
 impl Harness<'_> {
@@ -153,7 +159,7 @@ impl Harness<'_> {
         report.prepared(cases.len());
         if let Some(tenonc) = tenonc {
             for case in &cases {
-                report.record(&test.name, case, case.check(&self.toolchain, tenonc)?);
+                report.record(&test.name, case, case.check(&self.toolchain, tenonc, self.extension.as_ref())?);
             }
         }
         Ok(())
@@ -161,8 +167,11 @@ impl Harness<'_> {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let harness = Harness { options, toolchain: Toolchain::new(options.target.target())? };
+    let toolchain = Toolchain::new(options.target.target())?;
     let tenonc = (!options.prepare).then(|| workspace::tenonc(options.tenonc.as_deref(), "quick")).transpose()?;
+    let extension =
+        options.ext.as_ref().zip(tenonc.as_ref()).map(|(file, tenonc)| Extension::new(file, &toolchain, tenonc));
+    let harness = Harness { options, extension: extension.transpose()?, toolchain };
     let pool = rayon::ThreadPoolBuilder::new().num_threads(options.jobs.unwrap_or(0)).build()?;
 
     let mut reports = Vec::new();
@@ -189,5 +198,5 @@ pub fn run(options: &Options) -> Result<()> {
     println!();
     reports.iter().for_each(Report::print_totals);
     ensure!(reports.iter().all(Report::is_acceptable), "conformance failed");
-    Ok(())
+    harness.extension.map_or(Ok(()), Extension::finish)
 }

@@ -119,12 +119,20 @@ impl Emitter<'_> {
         };
         let common = if own.contains(from) && own.contains(to) { Some(class) } else { class_with(&[from, to]) };
         let across = || {
-            let fits = |class: ClassId, register| classes[class].registers.contains(&register) && classes[class].types.contains(&ty);
+            let fits = |class: ClassId, register| {
+                classes[class].registers.contains(&register) && classes[class].types.contains(&ty)
+            };
             self.facts.isa.transfers.iter().find(|it| fits(it.0, from) && fits(it.1, to))?.2.get()
         };
         let within = common.map(|class| self.moves(class, ty)).transpose()?;
         if let Some(opcode) = within.map(|moves| moves.copy).or_else(across) {
-            self.code.push(self.function.create(self.facts.isa, opcode, &[to.into()], &[Input::Reg(from.into())], &[])?);
+            self.code.push(self.function.create(
+                self.facts.isa,
+                opcode,
+                &[to.into()],
+                &[Input::Reg(from.into())],
+                &[],
+            )?);
             return Ok(());
         }
         let store = self.moves(class_with(&[from]).unwrap_or(class), ty)?;

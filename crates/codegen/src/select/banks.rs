@@ -39,7 +39,8 @@ pub(super) fn connect(context: &Context, function: &mut Function) {
             for (argument, param) in edge.args.range().zip(function.blocks[edge.target].params.range()) {
                 if let Some(value) = function.block_regs[argument].get() {
                     let param = function.vregs[function.block_regs[param]];
-                    function.block_regs[argument] = move_to(context, function, value, param.ty, param.class, &mut insts);
+                    function.block_regs[argument] =
+                        move_to(context, function, value, param.ty, param.class, &mut insts);
                 }
             }
         }
@@ -49,7 +50,14 @@ pub(super) fn connect(context: &Context, function: &mut Function) {
 }
 
 /// `value`, or a copy of it in the file that `class` belongs to.
-fn move_to(context: &Context, function: &mut Function, value: VReg, ty: Type, class: ClassId, insts: &mut Vec<Inst>) -> VReg {
+fn move_to(
+    context: &Context,
+    function: &mut Function,
+    value: VReg,
+    ty: Type,
+    class: ClassId,
+    insts: &mut Vec<Inst>,
+) -> VReg {
     let (own, classes) = (function.vregs[value], &context.isa.classes);
     if classes[own.class].allocatable.overlaps(classes[class].allocatable) {
         return value;
@@ -57,8 +65,9 @@ fn move_to(context: &Context, function: &mut Function, value: VReg, ty: Type, cl
     let class = context.coverage.enclosing_class(class);
     let copy = function.add_vreg(ty, class);
     function.vregs[copy].origin = own.origin;
-    let operands = [(copy, class, Role::Def), (value, own.class, Role::Use)]
-        .map(|(reg, class, role)| Operand::Reg(RegOperand { reg: reg.into(), ty, class, role, constraint: Constraint::Any }));
+    let operands = [(copy, class, Role::Def), (value, own.class, Role::Use)].map(|(reg, class, role)| {
+        Operand::Reg(RegOperand { reg: reg.into(), ty, class, role, constraint: Constraint::Any })
+    });
     insts.push(Inst { origin: own.origin, ..function.create_pseudo(Opcode::COPY, &operands) });
     copy
 }

@@ -268,7 +268,8 @@ impl Cover {
                     Binding::Address(address::pooled(input, leaf.value, kind, room)?)
                 }
                 PatternNode::Address { kind, .. } => {
-                    let (sum, worth) = Folder::new(input, self, matcher.host.get().unwrap_or(goal.place), kind, room).fold(leaf.value)?;
+                    let (sum, worth) = Folder::new(input, self, matcher.host.get().unwrap_or(goal.place), kind, room)
+                        .fold(leaf.value)?;
                     // In a tie, plain arithmetic is shorter, and its flags may be of use.
                     gain += if leaf.value == goal.root { worth - 1 } else { 0 };
                     Binding::Address(sum)

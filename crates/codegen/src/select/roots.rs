@@ -56,7 +56,11 @@ impl Matcher {
         let (input, function) = (attempt.input, attempt.input.function);
         // A load comes before the pattern's stores anyway.
         let is_memory = |value: Value| function[value].op.has_access();
-        if is_memory(root) && function[root].op != Op::Load && is_memory(self.place) && memory::conflict(input, root, self.place) {
+        if is_memory(root)
+            && function[root].op != Op::Load
+            && is_memory(self.place)
+            && memory::conflict(input, root, self.place)
+        {
             return false;
         }
         let first_vanishes = first == self.place || attempt.facts[first].uses == 1;
@@ -100,6 +104,7 @@ impl Matcher {
     /// The instructions between `value` and the place.
     fn up_to_place<'a>(&self, attempt: &Attempt<'a>, value: Value) -> impl Iterator<Item = Value> + use<'a> {
         let (function, place) = (attempt.input.function, self.place);
-        std::iter::successors(function.next(value), |&value| function.next(value)).take_while(move |&value| value != place)
+        std::iter::successors(function.next(value), |&value| function.next(value))
+            .take_while(move |&value| value != place)
     }
 }

@@ -74,10 +74,13 @@ impl Matcher {
     /// Matches the bitwise function before the current node.
     #[inline(never)]
     pub(super) fn logic(&mut self, attempt: &Attempt, value: Value, above: Fate, is_root: bool) -> Option<()> {
-        let PatternNode::Logic { ty, arity, table, worth, .. } = attempt.pattern.nodes[self.node - 1] else { return None };
+        let PatternNode::Logic { ty, arity, table, worth, .. } = attempt.pattern.nodes[self.node - 1] else {
+            return None;
+        };
         (attempt.input.function.ty(value) == ty).then_some(())?;
         let (mut region, arity) = (Region { values: SmallVec::new(), size: 0, worth }, usize::from(arity));
-        let found = self.truth_table(attempt, &mut region, value, above, is_root).filter(|_| region.values.len() == arity)?;
+        let found =
+            self.truth_table(attempt, &mut region, value, above, is_root).filter(|_| region.values.len() == arity)?;
         // Two bits for each of the pattern's values say which of the region's it is.
         let source = |order: usize, index: usize| order >> (2 * index) & 3;
         let agrees = |&order: &usize| {
@@ -91,7 +94,14 @@ impl Matcher {
         values.all(|(value, above)| self.tree(attempt, value, above, false)).then_some(())
     }
 
-    fn truth_table(&mut self, attempt: &Attempt, region: &mut Region, value: Value, above: Fate, is_root: bool) -> Option<u16> {
+    fn truth_table(
+        &mut self,
+        attempt: &Attempt,
+        region: &mut Region,
+        value: Value,
+        above: Fate,
+        is_root: bool,
+    ) -> Option<u16> {
         let (function, op) = (attempt.input.function, attempt.input.function[value].op);
         if let Some(position) = region.values.iter().position(|entry| entry.0 == value) {
             return Some(Pattern::TABLES[position]);

@@ -130,7 +130,9 @@ pub fn instruction_jobs(
     let variables = inputs.fold(0, |variables, index| variables | 1 << index);
     // A value that is not in the usual file for its type takes a copy to get there, or back.
     let is_abroad = |operand: &&crate::OperandInfo| match operand.kind {
-        OperandKind::Register { class, ty, .. } => isa.class_of(ty).is_some_and(|home| !isa.classes[home].registers.iter().any(|it| isa.classes[class].registers.contains(it))),
+        OperandKind::Register { class, ty, .. } => isa.class_of(ty).is_some_and(|home| {
+            !isa.classes[home].registers.iter().any(|it| isa.classes[class].registers.contains(it))
+        }),
         _ => false,
     };
     let cost = instruction.cost + 10 * instruction.operands.iter().filter(is_abroad).count() as u16;

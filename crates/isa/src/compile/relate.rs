@@ -202,11 +202,16 @@ fn find_moves(isa: &mut Isa, class: ClassId, opcodes: &[Opcode]) {
 }
 
 fn find_transfers(isa: &mut Isa, opcodes: &[Opcode]) {
-    for (from, to) in isa.classes.keys().flat_map(|from| isa.classes.keys().map(move |to| (from, to))).collect::<Vec<_>>() {
+    for (from, to) in
+        isa.classes.keys().flat_map(|from| isa.classes.keys().map(move |to| (from, to))).collect::<Vec<_>>()
+    {
         let (source, target) = (&isa.classes[from], &isa.classes[to]);
         let shared = source.types.iter().filter(|ty| target.types.contains(ty));
         let Some(bits) = shared.map(|ty| ty.bits()).max() else { continue };
-        let is_file = |id: ClassId| isa.classes.values().iter().position(|it| it.allocatable.overlaps(isa.classes[id].allocatable)) == Some(id.index());
+        let is_file = |id: ClassId| {
+            isa.classes.values().iter().position(|it| it.allocatable.overlaps(isa.classes[id].allocatable))
+                == Some(id.index())
+        };
         if from == to || !is_file(from) || !is_file(to) || isa.transfers.iter().any(|it| (it.0, it.1) == (from, to)) {
             continue;
         }
@@ -216,7 +221,9 @@ fn find_transfers(isa: &mut Isa, opcodes: &[Opcode]) {
                 let wanted = if operand.is_written { to } else { from };
                 matches!(operand.kind, OperandKind::Register { class, ty, fixed: None } if class == wanted && ty.bits() >= bits)
             };
-            instruction.summary == Summary::Copy && instruction.writes | instruction.features == 0 && instruction.operands.iter().all(fits)
+            instruction.summary == Summary::Copy
+                && instruction.writes | instruction.features == 0
+                && instruction.operands.iter().all(fits)
         };
         let opcode = opcodes.iter().copied().find(copies).unwrap_or(Opcode::NONE);
         isa.transfers.push((from, to, opcode));

@@ -143,6 +143,8 @@ impl<'a> Rewriter<'a> {
             return self.compare(predicate.swapped(), b, a);
         }
         let ty = self.new.ty(a);
+        let tests_zero = predicate.is_equality() && self.new.constant(b) == Some(0);
+        let a = if tests_zero { self.bit_in_place(a).unwrap_or(a) } else { a };
         let width = ty.bits().clamp(1, 126);
         let (least, most) = if is_signed { (-1 << (width - 1), (1 << (width - 1)) - 1) } else { (0, (1 << width) - 1) };
         let (predicate, step) = match (predicate, self.bounds(b, is_signed)) {
@@ -152,6 +154,14 @@ impl<'a> Rewriter<'a> {
         };
         let b = if step == 0 { b } else { self.new.with_number(Op::Add, b, step) };
         self.new.add(NodeKind::Op(Op::ICmp, predicate as u64), Type::I1, &[a, b])
+    }
+
+    /// `x & 1 << n` for `lshr(x, n) & 1`, which is zero just as often.
+    fn bit_in_place(&mut self, bit: NodeId) -> Option<NodeId> {
+        let [shifted, one] = self.new.args(bit, Op::And).filter(|&[_, mask]| self.new.constant(mask) == Some(1))?;
+        let ([value, count], ty) = (self.new.args(shifted, Op::LShr)?, self.new.ty(bit));
+        let mask = self.new.op(Op::Shl, ty, &[one, count]);
+        Some(self.new.op(Op::And, ty, &[value, mask]))
     }
 
     /// The least and the most that a node can be, if it depends on nothing but one immediate.
@@ -326,9 +336,13 @@ impl<'a> Rewriter<'a> {
             // A mask goes after a shift.
             (Op::Shl | Op::LShr, &[masked, count]) => {
                 let [value, mask] = self.new.args(masked, Op::And)?;
-                let count = self.new.constant(mask).and(self.new.constant(count)).filter(|count| (1..width).contains(count))?;
+                let count =
+                    self.new.constant(mask).and(self.new.constant(count)).filter(|count| (1..width).contains(count))?;
                 let [value, mask] = [value, mask].map(|half| self.new.with_number(op, half, count));
-                Some(self.integer(Op::And, ty, &[value, mask]).unwrap_or_else(|| self.new.op(Op::And, ty, &[value, mask])))
+                Some(
+                    self.integer(Op::And, ty, &[value, mask])
+                        .unwrap_or_else(|| self.new.op(Op::And, ty, &[value, mask])),
+                )
             }
             (Op::ZExt | Op::SExt, &[narrow]) => {
                 let [wide] = self.new.args(narrow, Op::Trunc).filter(|&[wide]| self.new.ty(wide) == ty)?;
@@ -350,7 +364,11 @@ impl<'a> Rewriter<'a> {
             }),
             (Op::And, &[a, mask]) if self.new.constant(mask).is_some() => {
                 let (_, count) = self.new.shifted(a, Op::LShr).or(self.new.shifted(a, Op::Shl))?;
-                let all = if self.new.shifted(a, Op::Shl).is_some() { -1 << count } else { eval::mask((width - count) as u32) as i128 };
+                let all = if self.new.shifted(a, Op::Shl).is_some() {
+                    -1 << count
+                } else {
+                    eval::mask((width - count) as u32) as i128
+                };
                 (self.new.constant(mask)? == all).then_some(a)
             }
             (Op::And | Op::Or | Op::Xor | Op::Add, &[a, b]) => {

@@ -187,8 +187,12 @@ impl<'a> Speller<'a> {
         let NodeKind::Op(op @ (Op::Add | Op::Sub), _) = node.kind else { return None };
         let offset = eval::signed(self.constant(node.args[1])?, node.ty.bits()) as i64;
         let (variable, _) = self.operand(node.args[0]).filter(|_| !self.is_constant(node.args[0]))?;
-        let is_accessed = memory_nodes(self.semantics).any(|other| self.semantics.node(other).args.first() == node.args.first());
-        is_accessed.then_some(PatternNode::Beside { variable, offset: if op == Op::Sub { offset.wrapping_neg() } else { offset } })
+        let is_accessed =
+            memory_nodes(self.semantics).any(|other| self.semantics.node(other).args.first() == node.args.first());
+        is_accessed.then_some(PatternNode::Beside {
+            variable,
+            offset: if op == Op::Sub { offset.wrapping_neg() } else { offset },
+        })
     }
 
     /// A register does not know the type of its lanes.
@@ -240,14 +244,18 @@ impl<'a> Speller<'a> {
                 let index = memory_nodes(self.semantics).position(|other| other == id).unwrap_or(0) as u8;
                 let head =
                     PatternNode::Memory { op, ty, access: Access(imm), arity: node.args.len() as u8, worth: 0, index };
-                let mut args: Vec<_> = node.args.iter().map(|&arg| self.spell(self.without_bitcast(arg), needs)).collect();
+                let mut args: Vec<_> =
+                    node.args.iter().map(|&arg| self.spell(self.without_bitcast(arg), needs)).collect();
                 if let Some(leaf) = node.args.first().and_then(|&address| self.beside(address)) {
                     args[0] = vec![vec![leaf]];
                 }
                 if usize::from(index) < Pattern::MAX_ACCESSES { product(vec![head], args) } else { Vec::new() }
             }
             NodeKind::Op(..) if self.is_constant(id) => self.derived(id, false),
-            NodeKind::Op(op, imm) => self.logic(id, needs).or_else(|| self.chain(id, op, needs)).unwrap_or_else(|| self.spell_op(op, imm, node, needs)),
+            NodeKind::Op(op, imm) => self
+                .logic(id, needs)
+                .or_else(|| self.chain(id, op, needs))
+                .unwrap_or_else(|| self.spell_op(op, imm, node, needs)),
             _ => Vec::new(),
         }
     }

@@ -16,9 +16,13 @@ fn a_wrong_call_is_an_error_that_says_what_is_right() {
         ("i64 @llvm.scaled(i64 %x, i64 %x, i32 0)", "(i64, i64, i32)", "must be a constant"),
     ] {
         let head = call.split_once('(').unwrap().0;
-        folder.write("in.ll", &format!("declare {head}{declaration}\ndefine void @f(ptr %p, i64 %x) {{\n call {call}\n ret void\n}}"));
+        folder.write(
+            "in.ll",
+            &format!("declare {head}{declaration}\ndefine void @f(ptr %p, i64 %x) {{\n call {call}\n ret void\n}}"),
+        );
         for (flag, _) in BOTH_WAYS {
-            let message = folder.refuse(&format!("tenonc --ext $EXAMPLES/cache_add.isa --ext $TESTS/odd.isa {flag} in.ll"));
+            let message =
+                folder.refuse(&format!("tenonc --ext $EXAMPLES/cache_add.isa --ext $TESTS/odd.isa {flag} in.ll"));
             let names_it = message.lines().next().unwrap().contains(head.split_once('@').unwrap().1);
             assert!(names_it && message.contains(words) && message.contains("in.ll:3:"), "{message}");
         }
@@ -32,7 +36,10 @@ fn an_opaque_instruction_asks_for_its_function() {
     folder.prepare(extension);
     folder.write("main.c", "#include \"intrinsics.h\"\nint main(void) { return digest(\"\", 0); }");
     let warning = folder.run(&format!("clang-22 -c -emit-llvm main.c; tenonc {extension} --expand main.bc"));
-    assert!(warning.starts_with("warning: `digest` is opaque, so its expansion calls `tenon_opaque_digest`"), "{warning}");
+    assert!(
+        warning.starts_with("warning: `digest` is opaque, so its expansion calls `tenon_opaque_digest`"),
+        "{warning}"
+    );
     let message = folder.run(&format!("tenonc {extension} main.bc -o main.o; gcc main.o trap.o; ! ./a.out"));
     assert!(message.contains("int32_t tenon_opaque_digest(void *, int64_t)"), "{message}");
 }

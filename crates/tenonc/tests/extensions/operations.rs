@@ -41,7 +41,9 @@ pub fn cases() -> Vec<(&'static str, String)> {
 pub fn write_program(folder: &Folder) {
     let (mut description, mut calls) = ("extends x86_64\n".to_owned(), String::new());
     for (number, (ty, value)) in cases().into_iter().enumerate() {
-        let clauses = format!("does d = {value}; intrinsic \"llvm.op{number}\"; manual; syntax \"op{number} {{d}}, {{a}}, {{b}}\"");
+        let clauses = format!(
+            "does d = {value}; intrinsic \"llvm.op{number}\"; manual; syntax \"op{number} {{d}}, {{a}}, {{b}}\""
+        );
         writeln!(description, "inst op{number}(d: {ty}, a: {ty}, b: {ty}) {{ {clauses}; encoding 0x0f 0x0c {number:#04x} d a register(b) }}").unwrap();
         writeln!(calls, "TRY(op{number}, {ty}, \"{value}\")").unwrap();
     }
@@ -56,7 +58,9 @@ fn the_stand_ins_agree_on_every_operation() {
     let folder = Folder::new();
     write_program(&folder);
     let [trapped, expanded] = BOTH_WAYS.map(|(flag, runtime)| {
-        folder.run(&format!("tenonc --ext all.isa {flag} -verify-machineinstrs all.bc -o all.o; gcc all.o {runtime} -lm; ./a.out"))
+        folder.run(&format!(
+            "tenonc --ext all.isa {flag} -verify-machineinstrs all.bc -o all.o; gcc all.o {runtime} -lm; ./a.out"
+        ))
     });
     let differences: Vec<_> = trapped.lines().zip(expanded.lines()).filter(|(a, b)| a != b).collect();
     assert!(differences.is_empty() && trapped.lines().count() == cases().len(), "{differences:#?}");

@@ -24,9 +24,12 @@ fn run_every_way(extensions: &str, source: &str) -> (String, String) {
 #[test]
 fn the_examples_are_selected_and_run() {
     let names = ["cache_add", "minmax", "tally", "lerp", "bounds", "coprocessor", "accumulator"];
-    let (assembly, counts) = run_every_way(&names.map(|name| format!("--ext $EXAMPLES/{name}.isa ")).concat(), "examples.c");
+    let (assembly, counts) =
+        run_every_way(&names.map(|name| format!("--ext $EXAMPLES/{name}.isa ")).concat(), "examples.c");
     assert_eq!(check_names(&assembly, ""), 10);
-    for line in ["minmax: 400", "bounds: 400", "tally: 400", "lerp<f32>: 200", "lerp<f64>: 200", "command: 3", "acc.mac: 7"] {
+    for line in
+        ["minmax: 400", "bounds: 400", "tally: 400", "lerp<f32>: 200", "lerp<f64>: 200", "command: 3", "acc.mac: 7"]
+    {
         assert!(counts.lines().any(|count| count == line), "{line} is not among\n{counts}");
     }
 }
@@ -39,7 +42,7 @@ fn unusual_operands_get_their_registers_and_bits() {
 
 #[test]
 fn cache_add_is_used_where_it_is_safe_with_whole_addresses() {
-    let script = format!("for name in cache_add cache_add_call; do tenonc {CACHE_ADD} $TESTS/$name.ll -o -; done");
+    let script = format!("for name in cache_add cache_add_call; do tenonc {CACHE_ADD} $CASES/$name.ll -o -; done");
     let assembly = Folder::new().run(&script);
     assert_eq!(functions(&assembly).count(), 19);
     for (name, body) in functions(&assembly) {
@@ -53,11 +56,13 @@ fn cache_add_runs_with_overlapping_pointers_at_any_address() {
     let folder = Folder::new();
     folder.prepare(CACHE_ADD);
     folder.run("gcc -fwrapv -c $TESTS/cache_add.c -o driver.o");
-    for (flags, link) in [("-relocation-model=static", "-no-pie"), ("-relocation-model=pic", "-pie"), ("-O0", "-no-pie")] {
+    for (flags, link) in
+        [("-relocation-model=static", "-no-pie"), ("-relocation-model=pic", "-pie"), ("-O0", "-no-pie")]
+    {
         for (flag, runtime) in BOTH_WAYS {
             folder.run(&format!(
                 "for name in cache_add cache_add_call; do
-                   tenonc {CACHE_ADD} {flag} {flags} -verify-machineinstrs $TESTS/$name.ll -o $name.o
+                   tenonc {CACHE_ADD} {flag} {flags} -verify-machineinstrs $CASES/$name.ll -o $name.o
                  done
                  gcc {link} driver.o cache_add.o cache_add_call.o {runtime}; ./a.out"
             ));

@@ -15,5 +15,6 @@ fn each_idiom_uses_its_instruction_and_gives_what_clang_gives() {
     folder.write("declarations.h", &each(|name| format!("__typeof__(F({name})) {name};\n")));
     folder.write("comparisons.h", &each(|name| format!("COMPARE({name})\n")));
     folder.prepare("--ext $TESTS/idioms.isa");
-    folder.run(&format!("{tenonc} -o idioms.o; clang-22 -w -fwrapv -I. $TESTS/idioms_driver.c idioms.o trap.o; ./a.out"));
+    folder
+        .run(&format!("{tenonc} -o idioms.o; clang-22 -w -fwrapv -I. $TESTS/idioms_driver.c idioms.o trap.o; ./a.out"));
 }

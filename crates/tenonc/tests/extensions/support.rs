@@ -7,7 +7,8 @@ use std::process::{Command, Output};
 /// The flags that compile for each stand-in for the hardware, and what is then linked in.
 pub const BOTH_WAYS: [(&str, &str); 2] = [("", "trap.o"), ("--expand", "")];
 
-/// In its scripts `tenonc` is this build, `$EXAMPLES` is `examples/`, and `$TESTS` is the folder of this file.
+/// In its scripts `tenonc` is this build, `$EXAMPLES` is `examples/`, `$CASES` is `tests/cases/`, and `$TESTS` is
+/// the folder of this file.
 pub struct Folder(tempfile::TempDir);
 
 impl Folder {
@@ -25,6 +26,7 @@ impl Folder {
         shell.args(["-ec", script]).current_dir(&self.0);
         shell.env("PATH", format!("{}:{}", tools.display(), env!("PATH")));
         shell.env("EXAMPLES", concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"));
+        shell.env("CASES", concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/cases"));
         shell.env("TESTS", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/extensions"));
         shell.output().unwrap()
     }

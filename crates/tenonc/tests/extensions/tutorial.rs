@@ -19,7 +19,10 @@ fn follow(page: &str) -> usize {
                 let is_same = |other: &str| other.split_whitespace().eq(line.split_whitespace());
                 assert!(lines.any(is_same), "`{command}` does not print `{line}`, but\n{printed}");
             }
-            assert!(expected.contains("...") || printed.lines().count() == expected.lines().count(), "{command}\n{printed}");
+            assert!(
+                expected.contains("...") || printed.lines().count() == expected.lines().count(),
+                "{command}\n{printed}"
+            );
             commands += 1;
         }
     }
