@@ -5,7 +5,7 @@ use tenonc_isa::Opcode;
 use tenonc_mir::{BlockAddressId, Constant, Function, Inst, Operand, UnwindOp};
 
 use crate::assemble::{Fragment, Vocabularies, assemble_fragment};
-use crate::encode::{Encoded, Fixup, encode};
+use crate::encode::{Encoded, Fixup};
 use crate::exceptions::{self, ExceptionTable, Region};
 use crate::fault_map::{self, Fault};
 use crate::inline::Inline;
@@ -159,19 +159,14 @@ impl Emitter {
                 if self.regions.get(self.bounds.len()).is_some_and(|region| region.start == (block, position)) {
                     self.bounds.push(self.relaxer.position());
                 }
-                let operands = function.operands(inst);
-                let label = operands.iter().enumerate().find_map(|(index, operand)| match *operand {
-                    Operand::Block(target) => Some((index, target)),
-                    _ => None,
-                });
-                match label {
-                    _ if inst.opcode.is_pseudo() => self.pseudo(context, function, inst),
-                    Some((_, handler)) if function.fault_target(isa, inst).is_some() => {
-                        self.faults.push((fault_map::Kind::of(&isa[inst.opcode]), self.relaxer.position(), handler));
-                        encode(isa, inst.opcode, operands, &mut self.relaxer.fixed)
-                    }
-                    Some(label) => self.relaxer.add_branch(isa, function, (block, position), label),
-                    None => encode(isa, inst.opcode, operands, &mut self.relaxer.fixed),
+                if let Some(&Operand::Block(handler)) = function.operands(inst).last()
+                    && function.fault_target(isa, inst).is_some()
+                {
+                    self.faults.push((fault_map::Kind::of(&isa[inst.opcode]), self.relaxer.position(), handler));
+                }
+                match inst.opcode.is_pseudo() {
+                    true => self.pseudo(context, function, inst),
+                    false => self.relaxer.add(isa, function, (block, position), inst),
                 }
                 .map_err(|error| error.at(inst.origin))?;
             }

@@ -15,6 +15,7 @@ mod exceptions;
 mod fault_map;
 mod inline;
 mod listing;
+mod memo;
 mod names;
 mod print;
 mod relax;

@@ -4,12 +4,15 @@
 //! first encoding and only grow. One growing can push the next out of range, round after round, so late rounds
 //! demand a margin that doubles, which bounds their number.
 
+use std::cell::RefCell;
+
 use smallvec::SmallVec;
 use tenonc_ir::{Block, Result, Table, bail};
 use tenonc_isa::{Effects, Guard, Isa, Range};
 use tenonc_mir::{Function, Input, Inst, Operand};
 
-use crate::encode::{Encoded, Fixup, encode_from, no_encoding};
+use crate::encode::{Encoded, Fixup, no_encoding};
+use crate::memo::Memo;
 
 const EXACT_ROUNDS: u32 = 12;
 
@@ -62,6 +65,7 @@ pub(crate) struct Relaxer {
     gaps: Vec<Gap>,
     blocks: Table<Block, Position>,
     scratch: Encoded,
+    memo: RefCell<Memo>,
 }
 
 impl Relaxer {
@@ -95,8 +99,23 @@ impl Relaxer {
         self.blocks[block] = self.position();
     }
 
-    /// Adds the instruction at a position of a block, whose operand number `label` is `target`.
-    pub fn add_branch(
+    /// Adds the instruction at a position of a block.
+    #[inline]
+    pub fn add(&mut self, isa: &Isa, function: &Function, place: (Block, usize), inst: &Inst) -> Result<()> {
+        let operands = function.operands(inst);
+        // Only an instruction with a label has no encoding as it stands.
+        if self.memo.get_mut().encode(isa, inst.opcode, operands, 0, &mut self.fixed).is_some() {
+            return Ok(());
+        }
+        let label = operands.iter().enumerate().find_map(|(index, operand)| match *operand {
+            Operand::Block(target) => Some((index, target)),
+            _ => None,
+        });
+        self.add_branch(isa, function, place, label.ok_or_else(|| no_encoding(isa, inst.opcode, operands))?)
+    }
+
+    /// The instruction's operand number `label` is `target`.
+    fn add_branch(
         &mut self,
         isa: &Isa,
         function: &Function,
@@ -105,7 +124,7 @@ impl Relaxer {
     ) -> Result<()> {
         let (inst, label) = (inst as u32, label as u8);
         let mut branch = Branch { block, inst, label, target, encoding: 0, reach: Range::ANY, is_far: false };
-        let Some(size) = branch.choose(isa, function, 0, 0, &mut self.scratch) else {
+        let Some(size) = branch.choose(isa, function, 0, 0, self.memo.get_mut(), &mut self.scratch) else {
             let inst = branch.inst(function);
             return Err(no_encoding(isa, inst.opcode, function.operands(inst)));
         };
@@ -164,7 +183,14 @@ impl Relaxer {
         if branch.is_far || branch.reach.contains(padded) {
             return false;
         }
-        let size = match branch.choose(isa, function, padded, usize::from(branch.encoding) + 1, &mut self.scratch) {
+        let size = match branch.choose(
+            isa,
+            function,
+            padded,
+            usize::from(branch.encoding) + 1,
+            self.memo.get_mut(),
+            &mut self.scratch,
+        ) {
             Some(size) => size,
             None => {
                 branch.is_far = true;
@@ -197,7 +223,14 @@ impl Relaxer {
                 Filler::Padding { .. } => output.pad(isa, gap.size as usize),
                 Filler::Branch(branch) => {
                     let distance = self.distance(isa, gap, branch.target);
-                    branch.encode(isa, function, distance, branch.encoding.into(), &mut output);
+                    branch.encode(
+                        isa,
+                        function,
+                        distance,
+                        branch.encoding.into(),
+                        &mut self.memo.borrow_mut(),
+                        &mut output,
+                    );
                 }
             }
             if output.bytes.len() != (gap.at + gap.shift) as usize {
@@ -218,11 +251,19 @@ impl Branch {
         &function.blocks[self.block].insts[self.inst as usize]
     }
 
-    fn encode(&self, isa: &Isa, function: &Function, distance: i64, first: usize, to: &mut Encoded) -> Option<usize> {
+    fn encode(
+        &self,
+        isa: &Isa,
+        function: &Function,
+        distance: i64,
+        first: usize,
+        memo: &mut Memo,
+        to: &mut Encoded,
+    ) -> Option<usize> {
         let inst = self.inst(function);
         let mut operands = SmallVec::<[Operand; 4]>::from_slice(function.operands(inst));
         operands[usize::from(self.label)] = Operand::Immediate(distance);
-        encode_from(isa, inst.opcode, &operands, first, to)
+        memo.encode(isa, inst.opcode, &operands, first, to)
     }
 
     /// Takes the first encoding from `first` on that spans `distance`, and returns its size.
@@ -232,10 +273,11 @@ impl Branch {
         function: &Function,
         distance: i64,
         first: usize,
+        memo: &mut Memo,
         scratch: &mut Encoded,
     ) -> Option<u32> {
         scratch.clear();
-        let chosen = self.encode(isa, function, distance, first, scratch)?;
+        let chosen = self.encode(isa, function, distance, first, memo, scratch)?;
         let reach = isa[self.inst(function).opcode].encodings[chosen].guards.iter().find_map(|guard| match *guard {
             Guard::Fits { operand, range } if operand == self.label => Some(range),
             _ => None,

@@ -95,7 +95,7 @@ impl Access {
     /// Neither volatile nor atomic, so it may be moved, merged or dropped.
     #[inline]
     pub fn is_plain(self) -> bool {
-        !self.is_volatile() && self.ordering() == Ordering::NotAtomic
+        self.with_volatile(false).with_ordering(Ordering::NotAtomic) == self
     }
 }
 

@@ -150,6 +150,13 @@ impl<K, V> FromIterator<V> for Table<K, V> {
     }
 }
 
+impl<K, V> Extend<V> for Table<K, V> {
+    #[inline]
+    fn extend<I: IntoIterator<Item = V>>(&mut self, items: I) {
+        self.items.extend(items);
+    }
+}
+
 impl<K: Entity, V> Index<K> for Table<K, V> {
     type Output = V;
 
@@ -182,6 +189,14 @@ impl Span {
         Self::since(pool, start)
     }
 
+    /// Like [`Self::append`], for too few items for a call of `memcpy` to pay.
+    #[inline(always)]
+    pub fn append_few<T: Copy>(pool: &mut Vec<T>, items: &[T]) -> Self {
+        let start = pool.len() as u32;
+        items.iter().for_each(|&item| pool.push(item));
+        Self { start, len: items.len() as u32 }
+    }
+
     /// The items that `pool` has gained since it had `start`.
     #[inline]
     pub fn since<T>(pool: &[T], start: usize) -> Self {
@@ -189,8 +204,11 @@ impl Span {
     }
 
     /// Adds an item, moving the run to the pool's end unless it is there already.
+    #[inline]
     pub fn push<T: Clone>(&mut self, pool: &mut Vec<T>, item: T) {
-        if self.range().end != pool.len() {
+        if self.len == 0 {
+            self.start = pool.len() as u32;
+        } else if self.range().end != pool.len() {
             let start = pool.len() as u32;
             pool.extend_from_within(self.range());
             self.start = start;

@@ -211,7 +211,7 @@ impl Function {
     /// Makes a value that is in no block yet.
     #[inline]
     pub fn create(&mut self, op: Op, ty: Type, args: &[Value], imm: u64) -> Value {
-        let args = Span::append(&mut self.operands, args.iter().copied());
+        let args = Span::append_few(&mut self.operands, args);
         let origin = Value(self.values.len() as u32);
         let (flags, none) = (Flags::empty(), Value::NONE);
         self.values.push(Inst { op, flags, ty, imm, args, block: Block::NONE, origin, prev: none, next: none })
@@ -278,7 +278,7 @@ impl Function {
     }
 
     pub fn set_args(&mut self, value: Value, args: &[Value]) {
-        self.values[value].args = Span::append(&mut self.operands, args.iter().copied());
+        self.values[value].args = Span::append_few(&mut self.operands, args);
     }
 
     /// Stores a shuffle mask or a jump table, and returns the immediate that stands for it.
@@ -389,16 +389,13 @@ impl Function {
     }
 
     /// [`Self::create`] and [`Self::append`] in one step, for passes that build whole functions.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, block: Block, op: Op, ty: Type, args: &[Value], imm: u64, origin: Value) -> Value {
         let value = Value(self.values.len() as u32);
         let data = &mut self.blocks[block];
         let prev = std::mem::replace(&mut data.last, value);
         *if prev.is_none() { &mut data.first } else { &mut self.values[prev].next } = value;
-        let start = self.operands.len() as u32;
-        // There are too few for a call of `memcpy` to pay.
-        args.iter().for_each(|&arg| self.operands.push(arg));
-        let args = Span { start, len: args.len() as u32 };
+        let args = Span::append_few(&mut self.operands, args);
         self.values.push(Inst { op, flags: Flags::empty(), ty, imm, args, block, origin, prev, next: Value::NONE })
     }
 
@@ -460,8 +457,9 @@ impl Function {
     }
 
     /// Adds an edge after the block's others. Unless those were the last to be added, their ids change.
+    #[inline]
     pub fn add_edge(&mut self, from: Block, target: Block, args: &[Value], weight: u32) -> EdgeId {
-        let args = Span::append(&mut self.operands, args.iter().copied());
+        let args = Span::append_few(&mut self.operands, args);
         self.blocks[from].edges.push(&mut self.edges, Edge { target, args, weight });
         EdgeId(self.edges.len() as u32 - 1)
     }

@@ -162,7 +162,7 @@ impl Type {
 
     #[inline]
     pub const fn bits(self) -> u32 {
-        self.element_bits() * self.lanes()
+        if self.is_int() { self.0 & PAYLOAD_MASK } else { self.element_bits() * self.lanes() }
     }
 
     #[inline]

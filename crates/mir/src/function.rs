@@ -149,8 +149,9 @@ impl Function {
     }
 
     /// Adds an edge after the block's others.
+    #[inline]
     pub fn add_edge(&mut self, from: Block, target: Block, args: &[VReg], probability: f32) {
-        let args = Span::append(&mut self.block_regs, args.iter().copied());
+        let args = Span::append_few(&mut self.block_regs, args);
         self.blocks[from].edges.push(&mut self.edges, Edge { target, args, probability });
     }
 

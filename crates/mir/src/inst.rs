@@ -1,7 +1,7 @@
 //! Instructions, and the one way to make them, which checks their operands against the description.
 
 use tenonc_ir::{Access, Error, Result, SlotId, Span, SymbolId, Value};
-use tenonc_isa::{Condition, Isa, Opcode, OperandKind, RuleId};
+use tenonc_isa::{Condition, Instruction, Isa, Opcode, OperandInfo, OperandKind, RuleId};
 
 use crate::{Address, Anchor, Block, Constraint, Function, Operand, Reg, RegOperand, Role};
 
@@ -77,63 +77,75 @@ impl Function {
         inputs: &[Input],
         references: &[MemoryReference],
     ) -> Result<Inst> {
-        let description = &isa[opcode];
-        let wrong = |what: &str| Error::new(format!("`{}` {what}", isa.instruction_name(opcode)));
-        let start = self.operands.len();
-        let (mut results, mut inputs) = (results.iter(), inputs.iter());
-        let mut tied = smallvec::SmallVec::<[RegOperand; 2]>::new();
-        for (index, declared) in description.operands.iter().enumerate() {
-            let input = if declared.is_read { inputs.next().copied() } else { Some(Input::Reg(Reg::NONE)) };
-            self.operands.push(match (declared.kind, input) {
-                (OperandKind::Register { class, ty, fixed }, Some(Input::Reg(reg))) => {
-                    let constraint = fixed.map_or(Constraint::Any, Constraint::Fixed);
-                    let mut operand = RegOperand { reg, ty, class, role: Role::Use, constraint };
+        let (description, start) = (&isa[opcode], self.operands.len());
+        let (mut unplaced, mut inputs, mut has_ties) = (results.iter(), inputs.iter(), false);
+        for declared in &description.operands {
+            let input = if declared.is_read { inputs.next() } else { Some(&Input::Reg(Reg::NONE)) };
+            let operand = match (&declared.kind, input) {
+                (&OperandKind::Register { class, ty, fixed }, Some(&Input::Reg(mut reg))) => {
+                    let mut role = Role::Use;
                     if declared.is_written {
-                        if declared.is_read {
-                            tied.push(RegOperand { constraint: Constraint::Tied(index as u8), ..operand });
+                        let &result = unplaced.next().ok_or_else(|| miscounted(isa, opcode))?;
+                        has_ties |= declared.is_read;
+                        if !declared.is_read {
+                            (reg, role) = (result, if declared.is_early { Role::EarlyDef } else { Role::Def });
                         }
-                        operand.reg = *results.next().ok_or_else(|| wrong("has more results than it was given"))?;
-                        operand.role = if declared.is_early { Role::EarlyDef } else { Role::Def };
                     }
-                    Operand::Reg(operand)
+                    let constraint = fixed.map_or(Constraint::Any, Constraint::Fixed);
+                    Operand::Reg(RegOperand { reg, ty, class, role, constraint })
                 }
-                (OperandKind::Immediate(range), Some(Input::Immediate(value))) => {
-                    if !isa.admits(range, value) {
-                        return Err(wrong(&format!("cannot take {value} as `{}`, which is {range}", declared.name)));
-                    }
+                (OperandKind::Address(_), Some(&Input::Address(address))) => Operand::Address(address),
+                (&OperandKind::Immediate(range), Some(&Input::Immediate(value))) if isa.admits(range, value) => {
                     Operand::Immediate(value)
                 }
-                (OperandKind::Address(_), Some(Input::Address(address))) => Operand::Address(address),
-                (OperandKind::Symbol(relocation), Some(Input::Symbol(anchor, offset))) => {
+                (&OperandKind::Symbol(relocation), Some(&Input::Symbol(anchor, offset))) => {
                     Operand::Symbol { anchor, offset, relocation }
                 }
-                (OperandKind::Condition, Some(Input::Condition(condition))) => Operand::Condition(condition),
-                (OperandKind::Label, Some(Input::Edge(edge))) => Operand::Edge(edge),
-                (OperandKind::Label, Some(Input::Block(block))) => Operand::Block(block),
-                _ => return Err(wrong(&format!("was given the wrong kind of operand for `{}`", declared.name))),
-            });
+                (OperandKind::Condition, Some(&Input::Condition(condition))) => Operand::Condition(condition),
+                (OperandKind::Label, Some(&Input::Edge(edge))) => Operand::Edge(edge),
+                (OperandKind::Label, Some(&Input::Block(block))) => Operand::Block(block),
+                _ => return Err(unsuitable(isa, opcode, declared, input)),
+            };
+            self.operands.push(operand);
         }
-        if results.len() + inputs.len() != 0 || references.len() != description.accesses.len() {
-            return Err(wrong("was given the wrong number of operands or memory references"));
+        if unplaced.len() + inputs.len() != 0 || references.len() != description.accesses.len() {
+            return Err(miscounted(isa, opcode));
         }
-        self.operands.extend(tied.into_iter().map(Operand::Reg));
+        if has_ties {
+            self.add_tied_uses(description, start, results);
+        }
         Ok(Inst {
             opcode,
             rule: RuleId::NONE,
             origin: Value::NONE,
             operands: Span::since(&self.operands, start),
-            references: Span::append(&mut self.references, references.iter().copied()),
+            references: Span::append_few(&mut self.references, references),
         })
+    }
+
+    /// Moves the input of each operand that is both read and written to the end, and puts its result in its place.
+    fn add_tied_uses(&mut self, description: &Instruction, start: usize, results: &[Reg]) {
+        let written = description.operands.iter().enumerate().filter(|(_, declared)| declared.is_written);
+        for ((index, declared), &result) in written.zip(results) {
+            if declared.is_read
+                && let Operand::Reg(operand) = &mut self.operands[start + index]
+            {
+                let input = RegOperand { constraint: Constraint::Tied(index as u8), ..*operand };
+                (operand.reg, operand.role) = (result, if declared.is_early { Role::EarlyDef } else { Role::Def });
+                self.operands.push(Operand::Reg(input));
+            }
+        }
     }
 
     /// Makes a pseudo-instruction, with the operands that its [`Opcode`] documents.
     pub fn create_pseudo(&mut self, opcode: Opcode, operands: &[Operand]) -> Inst {
         debug_assert!(opcode.is_pseudo());
-        let operands = Span::append(&mut self.operands, operands.iter().copied());
+        let operands = Span::append_few(&mut self.operands, operands);
         Inst { opcode, rule: RuleId::NONE, origin: Value::NONE, operands, references: Span::default() }
     }
 
     /// Adds an argument, a result or clobbers to a call, a return or a pseudo-instruction.
+    #[inline]
     pub fn add_operand(&mut self, inst: &mut Inst, operand: Operand) {
         inst.operands.push(&mut self.operands, operand);
     }
@@ -159,4 +171,23 @@ impl Function {
     pub fn references(&self, inst: &Inst) -> &[MemoryReference] {
         &self.references[inst.references.range()]
     }
+}
+
+#[cold]
+fn miscounted(isa: &Isa, opcode: Opcode) -> Error {
+    Error::new(format!(
+        "`{}` was given the wrong number of operands or memory references",
+        isa.instruction_name(opcode)
+    ))
+}
+
+#[cold]
+fn unsuitable(isa: &Isa, opcode: Opcode, declared: &OperandInfo, input: Option<&Input>) -> Error {
+    let (instruction, operand) = (isa.instruction_name(opcode), &declared.name);
+    Error::new(match (declared.kind, input) {
+        (OperandKind::Immediate(range), Some(Input::Immediate(value))) => {
+            format!("`{instruction}` cannot take {value} as `{operand}`, which is {range}")
+        }
+        _ => format!("`{instruction}` was given the wrong kind of operand for `{operand}`"),
+    })
 }

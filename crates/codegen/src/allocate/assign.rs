@@ -117,7 +117,9 @@ impl Assignment {
             for index in 0..walk.function.blocks[block].insts.len() {
                 walk.position += 2;
                 let inst = walk.function.blocks[block].insts[index];
-                if inst.opcode != Opcode::UNDEFINED && !walk.assign(&mut operands, &inst)? {
+                let is_done = inst.opcode == Opcode::UNDEFINED
+                    || !inst.opcode.is_pseudo() && walk.assign_plainly(&inst).is_some();
+                if !is_done && !walk.assign(&mut operands, &inst)? {
                     walk.function.blocks[block].insts[index].opcode = Opcode::UNDEFINED;
                 }
             }
@@ -149,10 +151,24 @@ impl Walk<'_> {
     pub fn hold(&mut self, value: VReg, register: PhysReg) {
         let units = self.units(register);
         debug_assert!(!units.overlaps(self.occupied));
-        units.iter().for_each(|unit| self.holders[unit.index()] = value);
+        let (first, count) = self.facts.registers.extents[register];
+        self.holders[usize::from(first)] = value;
+        if count > 1 {
+            units.iter().for_each(|unit| self.holders[unit.index()] = value);
+        }
         self.occupied |= units;
         self.unsaved = self.unsaved & !units;
         self.out.values[value].register = register;
+    }
+
+    /// Records that an instruction has just written `value`.
+    #[inline]
+    pub fn define(&mut self, value: VReg, register: PhysReg) {
+        if self.facts.liveness.is_used(value) {
+            self.hold(value, register);
+            let state = &mut self.out.values[value];
+            (state.first_register, state.is_clean) = (register, false);
+        }
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use tenonc_isa::{ClassId, Opcode, OperandKind, PhysReg, UnitSet};
 use tenonc_mir::{Constraint, Inst, Operand, Reg, Role, VReg};
 
 use super::assign::{Edit, Move, Walk};
+use super::registers::Class;
 use super::survey::{Position, Recipe, commuted_with};
 
 /// How far ahead a value with no home looks for a register that is nobody's home.
@@ -89,9 +90,7 @@ impl Walk<'_> {
         self.collect(operands, inst);
         if let [output] = operands.outputs[..]
             && !output.value.is_none()
-            && !self.facts.survey.is_stored(output.value)
-            && (self.home(output.value, self.position + 1).is_none()
-                || self.facts.liveness.uses(output.value).is_empty())
+            && self.is_made_on_demand(output.value, self.home(output.value, self.position + 1))
         {
             return Ok(false);
         }
@@ -110,6 +109,13 @@ impl Walk<'_> {
         self.make_room(operands);
         self.finish(operands, inst);
         Ok(true)
+    }
+
+    /// Whether the instruction that defines a value is dropped, to be repeated where the value is needed.
+    #[inline]
+    pub fn is_made_on_demand(&self, value: VReg, home: Option<PhysReg>) -> bool {
+        !self.facts.survey.is_stored(value)
+            && (home.is_none() && !self.plan.is_sketch || !self.facts.liveness.is_used(value))
     }
 
     fn collect(&mut self, operands: &mut Operands, inst: &Inst) {
@@ -412,10 +418,7 @@ impl Walk<'_> {
             return Some(home);
         }
         let unavailable = taken | operands.surviving;
-        let end = value.get().and_then(|value| self.facts.liveness.live_until(value, position)).unwrap_or(position + 1);
-        let planned = self.plan.occupancy.taken(position, end.min(position + LOOKAHEAD));
-        let free = class.first_outside(unavailable | self.unsaved | planned);
-        free.or_else(|| class.first_outside(unavailable | self.unsaved))
+        self.unplanned_register(value, position, class, unavailable)
             .or_else(|| {
                 class.first_outside(unavailable | if self.frequency < 0.3 { self.unsaved } else { UnitSet::EMPTY })
             })
@@ -424,6 +427,24 @@ impl Walk<'_> {
                 let costs = candidates.map(|&(register, units)| (self.eviction_cost(units), register));
                 costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, register)| register)
             })
+    }
+
+    /// A free register that costs no save, and if possible is nobody's home while the value needs it.
+    #[inline]
+    pub fn unplanned_register(
+        &self,
+        value: VReg,
+        position: Position,
+        class: &Class,
+        taken: UnitSet,
+    ) -> Option<PhysReg> {
+        let any = class.first_outside(taken | self.unsaved)?;
+        if self.plan.is_sketch {
+            return Some(any);
+        }
+        let end = value.get().and_then(|value| self.facts.liveness.live_until(value, position)).unwrap_or(position + 1);
+        let planned = self.plan.occupancy.taken(position, end.min(position + LOOKAHEAD));
+        class.first_outside(taken | self.unsaved | planned).or(Some(any))
     }
 
     /// Orders values by how soon the block needs them, and those that it does not by what the plan thinks of them.
@@ -516,7 +537,9 @@ impl Walk<'_> {
             let moves = Span::since(&self.out.moves, first_move);
             self.out.edits.push((self.position, Edit::Moves(moves, operands.read | self.occupied)));
         }
-        self.out.edits.extend(operands.fold.map(|fold| (self.position, fold)));
+        if let Some(fold) = operands.fold {
+            self.out.edits.push((self.position, fold));
+        }
     }
 
     /// A free register for a displaced value, if it is likely to be left there until it is next used.
@@ -562,11 +585,7 @@ impl Walk<'_> {
             self.out.written |= operands.written;
         }
         for output in operands.outputs.iter().filter(|output| !output.value.is_none()) {
-            if !self.facts.liveness.uses(output.value).is_empty() {
-                self.hold(output.value, output.register);
-                let state = &mut self.out.values[output.value];
-                (state.first_register, state.is_clean) = (output.register, false);
-            }
+            self.define(output.value, output.register);
         }
     }
 }

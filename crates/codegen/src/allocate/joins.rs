@@ -36,6 +36,16 @@ struct Tally {
     margin: f32,
 }
 
+/// A value that may get a register at a join, and has none yet.
+#[derive(Clone, Copy)]
+struct Claim {
+    value: VReg,
+    tally: Tally,
+    home: Option<PhysReg>,
+    is_parameter: bool,
+    has_quorum: bool,
+}
+
 #[derive(Default)]
 pub struct Joins {
     held: Vec<Held>,
@@ -50,6 +60,7 @@ pub struct Joins {
     unsorted: Vec<(usize, VReg)>,
     tallies: Table<VReg, Tally>,
     candidates: Vec<VReg>,
+    claims: Vec<Claim>,
     /// The last block left, whose state the walk still has.
     previous: Block,
 }
@@ -69,7 +80,7 @@ impl Joins {
             }
         }
         self.unsorted.clear();
-        for value in function.vregs.keys().filter(|_| !self.heads.is_empty()) {
+        for value in function.vregs.keys().filter(|_| !self.heads.is_empty() && !plan.is_sketch) {
             for &segment in facts.liveness.segments(value) {
                 if segment.start <= survey.starts[survey.rank_at(segment.end - 1)] {
                     plan.for_each_home(facts.webs.of(value), segment, |part, _| {
@@ -127,8 +138,8 @@ impl Walk<'_> {
     }
 
     fn clear(&mut self) {
-        while let Some(value) = self.first_holder(self.occupied) {
-            self.release(value);
+        for unit in std::mem::take(&mut self.occupied).iter() {
+            self.out.values[self.holders[unit.index()]].register = PhysReg::NONE;
         }
     }
 
@@ -199,7 +210,7 @@ impl Walk<'_> {
                 }
             }
             for (&argument, &parameter) in self.function.edge_args(&edge).iter().zip(self.function.params(block)) {
-                if self.facts.liveness.uses(parameter).is_empty() {
+                if !self.facts.liveness.is_used(parameter) {
                     continue;
                 }
                 let held = joins.held[exit.clone()].iter().find(|held| held.value == argument).copied();
@@ -222,31 +233,30 @@ impl Walk<'_> {
         let rank = survey.rank_at(start);
         for index in joins.resident_starts[rank]..joins.resident_starts[rank + 1] {
             let value = joins.residents[index as usize];
-            if !self.facts.liveness.uses(value).is_empty() {
+            if self.facts.liveness.is_used(value) {
                 joins.list(value);
             }
         }
         let cycle = survey.loops.innermost(block).filter(|_| survey.loops.is_header(block));
         let cycle = cycle.map(|id| survey.loop_range(id));
         let planned = cycle.as_ref().map_or(!UnitSet::EMPTY, |range| self.plan.occupancy.taken(range.start, range.end));
+        joins.claims.clear();
+        for value in joins.candidates.drain(..) {
+            let (tally, home) = (std::mem::take(&mut joins.tallies[value]), self.home(value, start));
+            let is_parameter = survey.values[value].defined == start;
+            let is_favored = home.is_some() && survey.is_stored(value) || is_parameter;
+            let has_quorum =
+                tally.in_register >= total * if is_favored { QUORUM_WITH_HOME } else { QUORUM_WITHOUT_HOME };
+            if has_quorum || is_head {
+                joins.claims.push(Claim { value, tally, home, is_parameter, has_quorum });
+            }
+        }
         // Values claim registers in rounds: where they nearly always are, at home, where they often are, anywhere.
-        for round in usize::from(is_head)..4 {
-            for &value in &joins.candidates {
-                if self.register_of(value).is_some() {
-                    continue;
-                }
-                let (tally, home) = (joins.tallies[value], self.home(value, start));
+        for round in if is_head { 1..3 } else { 0..4 } {
+            joins.claims.retain(|&Claim { value, tally, home, is_parameter, has_quorum }| {
                 let class = &self.facts.registers.classes[self.function.vregs[value].class];
-                let is_parameter = survey.values[value].defined == start;
-                let quorum = if home.is_some() && survey.is_stored(value) || is_parameter {
-                    QUORUM_WITH_HOME
-                } else {
-                    QUORUM_WITHOUT_HOME
-                };
-                let has_quorum = tally.in_register >= quorum * total;
                 let favorite = tally.favorite.get().filter(|&register| class.contains(register));
                 let choice = match (is_head, round) {
-                    (false, _) if !has_quorum => None,
                     (false, 0) => favorite.filter(|_| home.is_some() && tally.margin >= QUORUM_WITHOUT_HOME * total),
                     (false, 1) => home,
                     (false, 2) => favorite,
@@ -262,7 +272,8 @@ impl Walk<'_> {
                     }),
                     (true, _) => None,
                 };
-                if let Some(register) = choice.filter(|&register| !self.units(register).overlaps(self.occupied)) {
+                let choice = choice.filter(|&register| !self.units(register).overlaps(self.occupied));
+                if let Some(register) = choice {
                     self.hold(value, register);
                     let state = &mut self.out.values[value];
                     state.is_clean = !(tally.is_dirty || is_head && is_parameter);
@@ -270,10 +281,8 @@ impl Walk<'_> {
                         state.first_register = register;
                     }
                 }
-            }
-        }
-        for value in joins.candidates.drain(..) {
-            joins.tallies[value] = Tally::default();
+                choice.is_none()
+            });
         }
     }
 
@@ -336,7 +345,7 @@ impl Walk<'_> {
         }
         for (argument, parameter) in edge.args.range().zip(self.function.blocks[edge.target].params.range()) {
             let (source, target) = (self.function.block_regs[argument], self.function.block_regs[parameter]);
-            if source.is_none() || self.facts.liveness.uses(target).is_empty() {
+            if source.is_none() || !self.facts.liveness.is_used(target) {
                 continue;
             }
             let held = exit.iter().find(|held| held.value == source);

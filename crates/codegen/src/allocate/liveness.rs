@@ -18,9 +18,18 @@ pub struct Segment {
     pub end: Position,
 }
 
+#[derive(Clone, Copy)]
+struct Life {
+    /// From the start of its first segment to the end of its last.
+    hull: Segment,
+    /// In [`Liveness::segments`].
+    segments: Span,
+    is_used: bool,
+}
+
 #[derive(Default)]
 pub struct Liveness {
-    spans: Table<VReg, Span>,
+    lives: Table<VReg, Life>,
     segments: Vec<Segment>,
     use_starts: Vec<u32>,
     uses: Vec<Position>,
@@ -38,7 +47,7 @@ impl Liveness {
         let uses = survey.occurrences.iter().filter(|at| matches!(at.kind, Kind::Use | Kind::Argument));
         let uses = uses.map(|at| (at.value.index(), at.position));
         group_by_key(uses, survey.values.len(), &mut self.use_starts, &mut self.uses);
-        self.spans.clear();
+        self.lives.clear();
         self.segments.clear();
         self.back_edges.clear();
         self.visited.clear();
@@ -46,8 +55,9 @@ impl Liveness {
         let mut budget = SHARED_STEPS_PER_POSITION * survey.end() as usize;
         for (value, info) in survey.values.iter() {
             let (first, start) = (self.segments.len(), info.defined);
+            let last_use = self.uses(value).last().copied();
             if start != NOWHERE {
-                let last = self.uses(value).last().copied().unwrap_or(start | 1);
+                let last = last_use.unwrap_or(start | 1);
                 if survey.rank_at(last) == survey.rank_at(start) {
                     self.segments.push(Segment { start, end: last + 1 });
                 } else {
@@ -58,7 +68,12 @@ impl Liveness {
                     }
                 }
             }
-            self.spans.push(Span::since(&self.segments, first));
+            let hull = match self.segments[first..] {
+                [] => Segment { start: 0, end: 0 },
+                [only] => only,
+                [first, .., last] => Segment { start: first.start, end: last.end },
+            };
+            self.lives.push(Life { hull, segments: Span::since(&self.segments, first), is_used: last_use.is_some() });
         }
     }
 
@@ -137,7 +152,12 @@ impl Liveness {
 
     #[inline]
     pub fn segments(&self, value: VReg) -> &[Segment] {
-        &self.segments[self.spans[value].range()]
+        &self.segments[self.lives[value].segments.range()]
+    }
+
+    #[inline]
+    pub fn is_used(&self, value: VReg) -> bool {
+        self.lives[value].is_used
     }
 
     /// In order. An edge reads its arguments at the last position of its block.
@@ -149,12 +169,14 @@ impl Liveness {
     /// Where the segment that contains `position` ends, if there is one.
     #[inline]
     pub fn live_until(&self, value: VReg, position: Position) -> Option<Position> {
-        let segments = self.segments(value);
-        let segment = match segments {
-            [only] => only,
-            _ => segments.get(segments.partition_point(|segment| segment.end <= position))?,
-        };
-        (segment.start <= position && position < segment.end).then_some(segment.end)
+        let life = &self.lives[value];
+        (position < life.hull.end && life.hull.start <= position).then_some(())?;
+        if life.segments.len == 1 {
+            return Some(life.hull.end);
+        }
+        let segments = &self.segments[life.segments.range()];
+        let segment = segments.get(segments.partition_point(|segment| segment.end <= position))?;
+        (segment.start <= position).then_some(segment.end)
     }
 
     #[inline]

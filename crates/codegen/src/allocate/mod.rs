@@ -5,6 +5,8 @@
 //! tracking what each register holds: it meets every constraint, sends values home when it has to move them anyway,
 //! and uses whatever the plan left free as a cache. Nothing is reloaded before it is needed, so a value that crosses
 //! a cold call is saved around that call alone. Stores are placed last ([`rewrite`]), when their costs are known.
+//!
+//! Without optimization there are no webs and next to no plan, and the walk does all the work.
 
 mod assign;
 mod check;
@@ -14,6 +16,7 @@ mod liveness;
 mod moves;
 mod narrow;
 mod occupancy;
+mod plain;
 mod plan;
 mod registers;
 mod rewrite;
@@ -41,7 +44,7 @@ pub struct Whereabouts {
     pub slot: Option<SlotId>,
 }
 
-/// Keeps its buffers from one function to the next.
+/// Keeps its buffers from one function to the next, and so serves one [`Isa`].
 #[derive(Default)]
 pub struct Allocator {
     narrowing: narrow::Narrowing,
@@ -72,10 +75,16 @@ impl Allocator {
         self.registers.compute(isa, &function.frame);
         self.survey.compute(isa, &self.registers, function)?;
         self.liveness.compute(&self.survey);
-        self.webs.compute(&mut self.survey, &self.liveness, function);
+        match options.optimize {
+            true => self.webs.compute(&mut self.survey, &self.liveness, function),
+            false => self.webs.keep_apart(function),
+        }
         let facts =
             Facts { isa, registers: &self.registers, survey: &self.survey, liveness: &self.liveness, webs: &self.webs };
-        self.plan.compute(facts, function, options.optimize);
+        match options.optimize {
+            true => self.plan.compute(facts, function),
+            false => self.plan.follow_hints(facts, function),
+        }
         self.assignment.compute(facts, &self.plan, function)?;
         self.rewriter.run(facts, &mut self.assignment, function)?;
         function.stage = Stage::Allocated;
@@ -108,8 +117,7 @@ fn group_by_key<T: Copy>(
 ) {
     starts.clear();
     starts.resize(keys + 1, 0);
-    sorted.clear();
-    let Some((_, filler)) = items.clone().next() else { return };
+    let Some((_, filler)) = items.clone().next() else { return sorted.clear() };
     items.clone().for_each(|(key, _)| starts[key] += 1);
     let mut total = 0;
     for start in starts.iter_mut() {

@@ -49,17 +49,24 @@ pub struct Emitter<'a> {
 }
 
 impl Emitter<'_> {
+    #[inline]
     pub fn moves(&self, class: ClassId, ty: Type) -> Result<Moves> {
+        self.facts.isa.classes[class].moves_for(ty).map_or_else(|| self.borrowed_moves(class, ty), |&moves| Ok(moves))
+    }
+
+    /// Those of a class that includes this one.
+    #[inline(never)]
+    fn borrowed_moves(&self, class: ClassId, ty: Type) -> Result<Moves> {
         let class = &self.facts.isa.classes[class];
         let missing =
             || Error::new(format!("registers of class `{}` cannot copy, load and store a `{ty}`", class.name));
-        let wider = self.facts.isa.classes.values().iter().filter(|other| {
+        let mut wider = self.facts.isa.classes.values().iter().filter(|other| {
             let width = |class: &tenonc_isa::Class| {
                 class.registers.first().map(|&first| self.units(Place::Register(first)).len())
             };
             (class.allocatable & !other.allocatable).is_empty() && width(other) == width(class)
         });
-        std::iter::once(class).chain(wider).find_map(|class| class.moves_for(ty)).copied().ok_or_else(missing)
+        wider.find_map(|class| class.moves_for(ty)).copied().ok_or_else(missing)
     }
 
     fn units(&self, place: Place) -> UnitSet {
@@ -221,8 +228,11 @@ impl Emitter<'_> {
         let mut pending = std::mem::take(&mut self.buffers.pending);
         pending
             .retain(|transfer| transfer.from != transfer.to || transfer.from_type.bytes() != transfer.to_type.bytes());
-        if let [only] = pending[..] {
-            self.perform(&only, needed)?;
+        let read = pending.iter().fold(UnitSet::EMPTY, |read, transfer| read | self.units(transfer.from));
+        let is_unhindered =
+            |transfer: &Transfer| matches!(transfer.to, Place::Register(_)) && !self.units(transfer.to).overlaps(read);
+        if pending.len() == 1 || pending.iter().all(is_unhindered) {
+            pending.iter().try_for_each(|transfer| self.perform(transfer, needed))?;
         } else {
             self.sequence(&mut pending, needed)?;
         }

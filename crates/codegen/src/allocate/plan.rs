@@ -66,6 +66,8 @@ pub struct Plan {
     pub occupancy: Occupancy,
     /// All the units that are some web's home.
     pub used: UnitSet,
+    /// It comes from [`Self::follow_hints`], so having no home says nothing about a value.
+    pub is_sketch: bool,
 
     /// The registers that fixed operands will ask for, which others avoid if it costs them nothing.
     wishes: Occupancy,
@@ -83,16 +85,37 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn compute(&mut self, facts: Facts, function: &Function, optimize: bool) {
+    fn reset(&mut self, function: &Function, end: Position) {
         self.webs.reset(function.vregs.len(), WebPlan::default());
         self.homes.clear();
-        self.pieces.clear();
         self.used = UnitSet::EMPTY;
-        self.occupancy.reset(facts.survey.end());
+        self.occupancy.reset(end);
+    }
+
+    /// The cheapest plan: the home of a value that an operand wants in a certain register is that register, whatever
+    /// else may want it, and no other value has one.
+    pub fn follow_hints(&mut self, facts: Facts, function: &Function) {
+        self.reset(function, 0);
+        self.is_sketch = true;
+        for at in facts.survey.occurrences.iter().filter(|at| at.kind == Kind::Use) {
+            if let Some(register) = at.hint.as_physical()
+                && facts.registers.classes[function.vregs[at.value].class].contains(register)
+                && let &[only] = facts.liveness.segments(at.value)
+                && !facts.survey.has_hazard(only.start, only.end)
+            {
+                self.webs[at.value].whole = register;
+            }
+        }
+    }
+
+    pub fn compute(&mut self, facts: Facts, function: &Function) {
+        self.reset(function, facts.survey.end());
+        self.is_sketch = false;
+        self.pieces.clear();
         self.wishes.reset(facts.survey.end());
         self.crowded.resize(facts.isa.classes.len(), Vec::new());
         self.crowded.iter_mut().for_each(Vec::clear);
-        if optimize && !facts.survey.loops.is_empty() {
+        if !facts.survey.loops.is_empty() {
             self.find_crowded_loops(facts, function);
         }
         for web in function.vregs.keys().filter(|&value| facts.webs.of(value) == value) {
@@ -104,14 +127,7 @@ impl Plan {
                 continue;
             }
             let length = segments.iter().map(|segment| segment.end - segment.start).sum();
-            let piece = Piece {
-                web,
-                start: first.start,
-                end: last.end,
-                worth,
-                cuts: if optimize { 0 } else { MAX_CUTS },
-                only: PhysReg::NONE,
-            };
+            let piece = Piece { web, start: first.start, end: last.end, worth, cuts: 0, only: PhysReg::NONE };
             let key = self.add(piece, length);
             self.first_round.push(key);
             self.webs[web].priority = priority(worth, length);
@@ -283,7 +299,9 @@ impl Plan {
                 crossing.1 += hazard.cost(segment.start, segment.end);
             }
         }
-        crossings.retain(|crossing| crossing.1 > 0.0);
+        if !crossings.is_empty() {
+            crossings.retain(|crossing| crossing.1 > 0.0);
+        }
 
         let mut hints = SmallVec::<[(PhysReg, f32); 8]>::new();
         let mut add_hint = |register: PhysReg, weight: f32| {
@@ -302,28 +320,33 @@ impl Plan {
         }
 
         let unsaved = registers.preserved & !self.used;
-        let wished = self.claim.first().map_or(UnitSet::EMPTY, |first| self.wishes.taken(first.start, first.end));
         let scale = if survey.is_stored(piece.web) { 1.0 } else { REPEATABLE_WORTH * 0.6 };
         let crossing = |units: UnitSet| -> f32 {
             scale * crossings.iter().filter(|other| other.0.overlaps(units)).map(|other| other.1).sum::<f32>()
         };
         let cost = |units: UnitSet| crossing(units) + if units.overlaps(unsaved) { SAVE_COST } else { 0.0 };
         let mut best = (f32::INFINITY, PhysReg::NONE);
-        let hinted = hints.iter().fold(taken, |all, hint| all | registers.units[hint.0]);
-        for &(register, units) in class.order.iter().filter(|(_, units)| !units.overlaps(hinted)) {
-            let cost = cost(units) + if units.overlaps(wished) { (piece.worth * 0.01).min(0.1) } else { 0.0 };
-            if cost < best.0 {
-                best = (cost, register);
-                if cost == 0.0 {
-                    break;
-                }
-            }
-        }
         for &(register, saving) in &hints {
             let cost = cost(registers.units[register]) - saving;
             if cost < best.0 {
                 best = (cost, register);
             }
+        }
+        // A register with no hint costs nothing at best, and wins a tie.
+        if best.0 >= 0.0 {
+            let wished = self.claim.first().map_or(UnitSet::EMPTY, |first| self.wishes.taken(first.start, first.end));
+            let hinted = hints.iter().fold(taken, |all, hint| all | registers.units[hint.0]);
+            let mut other = (f32::INFINITY, PhysReg::NONE);
+            for &(register, units) in class.order.iter().filter(|(_, units)| !units.overlaps(hinted)) {
+                let cost = cost(units) + if units.overlaps(wished) { (piece.worth * 0.01).min(0.1) } else { 0.0 };
+                if cost < other.0 {
+                    other = (cost, register);
+                    if cost == 0.0 {
+                        break;
+                    }
+                }
+            }
+            best = if best.0 < other.0 { best } else { other };
         }
         let units = registers.units[best.1.get()?];
         let limit = if piece.cuts < MAX_CUTS { 0.6 * piece.worth } else { piece.worth };
@@ -367,6 +390,7 @@ impl Plan {
     pub fn home(&self, web: VReg, position: Position) -> Option<PhysReg> {
         let plan = &self.webs[web];
         plan.whole.get().or_else(|| {
+            (plan.homes.len > 0).then_some(())?;
             let homes = &self.homes[plan.homes.range()];
             let home = homes.get(homes.partition_point(|home| home.end <= position))?;
             (home.start <= position).then_some(home.register)
@@ -411,6 +435,12 @@ fn priority(worth: f32, length: u32) -> f32 {
 }
 
 pub fn within(occurrences: &[Occurrence], range: Range<Position>) -> &[Occurrence] {
+    if let (Some(first), Some(last)) = (occurrences.first(), occurrences.last())
+        && range.start <= first.position
+        && last.position < range.end
+    {
+        return occurrences;
+    }
     let rest = &occurrences[occurrences.partition_point(|at| at.position < range.start)..];
     &rest[..rest.partition_point(|at| at.position < range.end)]
 }

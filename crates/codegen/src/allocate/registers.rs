@@ -33,17 +33,25 @@ impl Class {
 pub struct Registers {
     pub classes: Table<ClassId, Class>,
     pub units: Table<PhysReg, UnitSet>,
+    /// The first unit of each, and how many it has.
+    pub extents: Table<PhysReg, (u16, u16)>,
     pub allocatable: UnitSet,
     pub preserved: UnitSet,
+    reserved: UnitSet,
 }
 
 impl Registers {
     pub fn compute(&mut self, isa: &Isa, frame: &Frame) {
-        self.preserved = frame.preserved;
+        if !self.units.is_empty() && (self.preserved, self.reserved) == (frame.preserved, frame.reserved) {
+            return;
+        }
+        (self.preserved, self.reserved) = (frame.preserved, frame.reserved);
         self.allocatable = UnitSet::EMPTY;
         self.units.clear();
+        self.extents.clear();
         for register in isa.registers.values() {
             self.units.push(register.units);
+            self.extents.push((register.units.iter().next().map_or(0, |unit| unit.0), register.units.len() as u16));
         }
         self.classes.resize(isa.classes.len(), Class::default());
         for (id, described) in isa.classes.iter() {

@@ -165,7 +165,11 @@ impl Rewriter {
         block: Block,
         edits: &[(Position, Edit)],
     ) -> Result<()> {
-        let insts = std::mem::take(&mut emitter.function.blocks[block].insts);
+        let insts = &mut emitter.function.blocks[block].insts;
+        if edits.is_empty() && insts.iter().all(|inst| !inst.opcode.is_pseudo()) {
+            return Ok(());
+        }
+        let insts = std::mem::take(insts);
         let mut edits = edits.iter().peekable();
         let mut position = emitter.facts.survey.block_range(block).start;
         emitter.code.clear();

@@ -156,6 +156,7 @@ impl Survey {
         }
     }
 
+    #[inline]
     fn next_position(&mut self, rank: usize) -> Position {
         self.ranks.push(rank as u32);
         self.hazards_before.push(self.hazard_count);

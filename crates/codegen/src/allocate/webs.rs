@@ -1,8 +1,7 @@
 //! Coalescing. A web is a set of values, never live at once, that copies, ties and edges connect. It has one home
 //! register at any place and one spill slot, so none of those connections costs a move.
 
-use smallvec::SmallVec;
-use tenonc_ir::Table;
+use tenonc_ir::{Span, Table};
 use tenonc_mir::{Function, VReg};
 
 use super::group_by_key;
@@ -16,8 +15,9 @@ const MAX_SHIFTED: usize = 2048;
 pub struct Webs {
     /// A web is named after one of its values.
     leaders: Table<VReg, VReg>,
-    /// Empty for a web of one value.
-    merged: Table<VReg, SmallVec<[Segment; 2]>>,
+    /// In `segments`, with room up to the next power of two. Empty for a web of one value.
+    merged: Table<VReg, Span>,
+    segments: Vec<Segment>,
     starts: Vec<u32>,
     occurrences: Vec<Occurrence>,
     order: Vec<u64>,
@@ -27,14 +27,18 @@ pub struct Webs {
 }
 
 impl Webs {
-    pub fn compute(&mut self, survey: &mut Survey, liveness: &Liveness, function: &Function) {
-        let count = function.vregs.len();
+    /// Makes each value a web of its own, with no occurrences.
+    pub fn keep_apart(&mut self, function: &Function) {
         self.leaders.clear();
-        for value in function.vregs.keys() {
-            self.leaders.push(value);
-        }
-        self.merged.clear();
-        self.merged.resize(count, SmallVec::new());
+        self.leaders.extend(function.vregs.keys());
+        self.merged.reset(function.vregs.len(), Span::default());
+        self.segments.clear();
+        self.starts.clear();
+        self.starts.resize(function.vregs.len() + 1, 0);
+    }
+
+    pub fn compute(&mut self, survey: &mut Survey, liveness: &Liveness, function: &Function) {
+        self.keep_apart(function);
         self.order.clear();
         if !function.frame.returns_twice {
             let keys = survey.affinities.iter().zip(0..);
@@ -66,24 +70,38 @@ impl Webs {
 
     fn merge(&mut self, liveness: &Liveness, a: VReg, b: VReg) {
         let (mut large, mut small) = (self.find(a), self.find(b));
+        if large == small {
+            return;
+        }
         if self.segments(liveness, large).len() < self.segments(liveness, small).len() {
             std::mem::swap(&mut large, &mut small);
         }
         let mut tail = std::mem::take(&mut self.tail);
         let (kept, added) = (self.segments(liveness, large), self.segments(liveness, small));
-        if large != small && !added.is_empty() {
+        if !added.is_empty() {
             let untouched = kept.partition_point(|segment| segment.end < added[0].start);
             if kept.len() - untouched <= MAX_SHIFTED && interleave(&kept[untouched..], added, &mut tail) {
-                let merged = &mut self.merged[large];
-                if merged.is_empty() {
-                    merged.extend_from_slice(&liveness.segments(large)[..untouched]);
-                }
-                merged.truncate(untouched);
-                merged.extend_from_slice(&tail);
+                self.replace_tail(liveness, large, untouched, &tail);
                 self.leaders[small] = large;
             }
         }
         self.tail = tail;
+    }
+
+    /// Keeps the first `untouched` segments of a web, and puts `tail` after them.
+    fn replace_tail(&mut self, liveness: &Liveness, web: VReg, untouched: usize, tail: &[Segment]) {
+        let (old, len) = (self.merged[web], untouched + tail.len());
+        let mut start = old.start as usize;
+        if old.len == 0 || len > old.len.next_power_of_two() as usize {
+            start = self.segments.len();
+            match old.len {
+                0 => liveness.segments(web)[..untouched].iter().for_each(|&segment| self.segments.push(segment)),
+                _ => self.segments.extend_from_within(old.start as usize..old.start as usize + untouched),
+            }
+            self.segments.resize(start + len.next_power_of_two(), Segment { start: 0, end: 0 });
+        }
+        self.segments[start + untouched..start + len].copy_from_slice(tail);
+        self.merged[web] = Span { start: start as u32, len: len as u32 };
     }
 
     /// Lists each web's occurrences, without the edges inside it, which cost nothing wherever it lives.
@@ -121,7 +139,7 @@ impl Webs {
 
     #[inline]
     pub fn segments<'a>(&'a self, liveness: &'a Liveness, web: VReg) -> &'a [Segment] {
-        if self.merged[web].is_empty() { liveness.segments(web) } else { &self.merged[web] }
+        if self.merged[web].len == 0 { liveness.segments(web) } else { &self.segments[self.merged[web].range()] }
     }
 
     /// In order of position.

@@ -87,6 +87,11 @@ impl Loops {
 
     /// Follows the reverse post-order, reserving room for a whole loop at its header.
     fn arrange(&mut self, cfg: &Cfg) {
+        if self.loops.is_empty() {
+            self.order.clear();
+            self.order.extend_from_slice(cfg.order());
+            return cfg.order().iter().zip(0..).for_each(|(&block, position)| self.members[block].position = position);
+        }
         self.order.resize(cfg.order().len(), Block::NONE);
         let mut top_cursor = 0;
         let mut reserve = |loops: &mut Table<Loop, LoopData>, within: Loop, len: u32| {

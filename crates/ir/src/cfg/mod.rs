@@ -53,7 +53,9 @@ impl Cfg {
         self.nodes.clear();
         self.successors.clear();
         for block in (0..block_count as u32).map(Block) {
-            let successors = Span::append(&mut self.successors, successors(block));
+            let start = self.successors.len();
+            successors(block).into_iter().for_each(|successor| self.successors.push(successor));
+            let successors = Span::since(&self.successors, start);
             self.nodes.push(Node { successors, predecessors: Span::default(), position: UNREACHED, number: UNREACHED });
         }
         self.search();
@@ -87,7 +89,11 @@ impl Cfg {
                         self.stack.push((successor, number));
                     }
                 }
-                self.stack[first..].sort_unstable_by_key(|entry| entry.0);
+                match &mut self.stack[first..] {
+                    [] | [_] => {}
+                    [a, b] => (a.0, b.0) = (a.0.min(b.0), a.0.max(b.0)),
+                    many => many.sort_unstable_by_key(|entry| entry.0),
+                }
             }
         }
         self.order.reverse();

@@ -83,10 +83,14 @@ impl Lowering<'_> {
         self.function.ty(value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn emit(&mut self, op: Op, ty: Type, args: &[Value], imm: u64) -> Value {
-        let value = self.function.create(op, ty, args, imm);
-        self.place(value);
+        let value = Value(self.function.values.len() as u32);
+        self.function.push(if self.state.hoisting { Block::ENTRY } else { self.state.block }, op, ty, args, imm, value);
+        if self.state.hoisting {
+            self.function.remove(value);
+            self.hoist(value);
+        }
         value
     }
 
