@@ -91,6 +91,8 @@ pub struct Function {
     pub layout: Vec<Block>,
     pub vregs: Table<VReg, VirtualReg>,
     pub frame: Frame,
+    /// Right after allocation, the registers that hold a value where each block begins. Blocks for edges come later.
+    pub occupied: Table<Block, tenonc_isa::UnitSet>,
     pub alias_tags: tenonc_ir::AliasTags,
 
     pub operands: Vec<Operand>,
@@ -120,6 +122,7 @@ impl Function {
         self.blocks.clear();
         self.layout.clear();
         self.vregs.clear();
+        self.occupied.clear();
         let mut slots = std::mem::take(&mut self.frame.slots);
         slots.clear();
         self.frame = Frame { slots, ..Frame::default() };

@@ -97,6 +97,7 @@ impl Assignment {
         self.written = UnitSet::EMPTY;
         let (mut operands, mut joins) = (std::mem::take(&mut self.operands), std::mem::take(&mut self.joins));
         joins.prepare(facts, plan, function);
+        function.occupied.reset(function.blocks.len(), UnitSet::EMPTY);
         let mut walk = Walk {
             facts,
             plan,
@@ -114,6 +115,7 @@ impl Assignment {
             (walk.position, walk.block_end) = (range.start, range.end);
             walk.frequency = walk.function.blocks[block].frequency;
             walk.enter(&mut joins, block);
+            walk.function.occupied[block] = walk.occupied;
             for index in 0..walk.function.blocks[block].insts.len() {
                 walk.position += 2;
                 let inst = walk.function.blocks[block].insts[index];

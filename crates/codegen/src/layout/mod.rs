@@ -2,6 +2,7 @@
 
 mod branches;
 mod chains;
+mod compares;
 mod merging;
 mod tails;
 
@@ -41,6 +42,7 @@ impl Layout {
         } else {
             self.cfg.compute(function.blocks.len(), |block| function.edges(block).iter().map(|edge| edge.target));
             self.loops.compute(&self.cfg);
+            compares::drop_repeated(isa, &self.cfg, function);
             self.chains.arrange(isa, &self.loops, goal == Goal::Speed, function);
         }
         branches::resolve_jump_tables(function);

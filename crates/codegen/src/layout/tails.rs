@@ -21,24 +21,38 @@ const HOT: f32 = 0.2;
 pub(super) fn copy_small_tails(isa: &Isa, function: &mut Function) {
     for position in 0..function.layout.len() {
         let (block, next) = (function.layout[position], function.layout.get(position + 1).copied());
-        let &[edge] = function.edges(block) else { continue };
-        let tail = edge.target;
-        if Some(tail) == next || tail == block || !falls_off(isa, function, block) {
-            continue;
+        // An edge's copies may lie between a handler and the dispatch.
+        if copy_tail(isa, function, block, next) {
+            copy_tail(isa, function, block, next);
         }
-        let limit = limit(isa, function, block, tail, next);
-        let insts = &function.blocks[tail].insts;
-        let mut real = insts.iter().filter(|inst| inst.opcode != Opcode::UNWIND);
-        if limit == 0 || real.nth(limit).is_some() || insts.iter().any(|inst| inst.opcode == Opcode::INLINE_ASM) {
-            continue;
-        }
-        for index in 0..insts.len() {
-            let original = function.blocks[tail].insts[index];
-            let copy = function.duplicate(&original);
-            function.blocks[block].insts.push(copy);
-        }
-        function.blocks[block].edges = function.blocks[tail].edges;
     }
+}
+
+fn copy_tail(isa: &Isa, function: &mut Function, block: Block, next: Option<Block>) -> bool {
+    let &[edge] = function.edges(block) else { return false };
+    let tail = edge.target;
+    if Some(tail) == next || tail == block || !falls_off(isa, function, block) {
+        return false;
+    }
+    let limit = limit(isa, function, block, tail, next);
+    let insts = &function.blocks[tail].insts;
+    let mut real = insts.iter().filter(|inst| inst.opcode != Opcode::UNWIND);
+    if limit == 0 || real.nth(limit).is_some() || insts.iter().any(|inst| inst.opcode == Opcode::INLINE_ASM) {
+        return false;
+    }
+    for index in 0..insts.len() {
+        let original = function.blocks[tail].insts[index];
+        let copy = function.duplicate(&original);
+        function.blocks[block].insts.push(copy);
+    }
+    function.blocks[block].edges = function.blocks[tail].edges;
+    true
+}
+
+/// Whether the block ends with an interpreter's jump to a handler.
+fn dispatches(isa: &Isa, function: &Function, block: Block) -> bool {
+    let first = function.edges(block).first();
+    !falls_off(isa, function, block) && first.is_some_and(|edge| function.blocks[edge.target].label.is_some())
 }
 
 /// The size up to which `tail` is worth copying into `block`.
@@ -49,8 +63,9 @@ fn limit(isa: &Isa, function: &Function, block: Block, tail: Block, next: Option
     if isa[last.opcode].effects.contains(Effects::RETURN) {
         if frequency >= HOT { HOT_RETURN_LIMIT } else { RETURN_LIMIT }
     } else if !falls_off(isa, function, tail) {
-        let is_interpreter = edges.first().is_some_and(|edge| function.blocks[edge.target].label.is_some());
-        if is_interpreter { INDIRECT_JUMP_LIMIT } else { 0 }
+        if dispatches(isa, function, tail) { INDIRECT_JUMP_LIMIT } else { 0 }
+    } else if let [only] = edges {
+        if dispatches(isa, function, only.target) { BRANCH_LIMIT } else { 0 }
     } else if let [first, second] = edges {
         let saves_jump = [first, second].iter().any(|edge| Some(edge.target) == next || edge.probability > 0.8);
         if saves_jump && frequency >= HOT { BRANCH_LIMIT } else { 0 }

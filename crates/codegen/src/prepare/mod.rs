@@ -6,8 +6,10 @@
 
 mod conditions;
 mod dead_code;
+mod editor;
 mod hoist;
 mod jumps;
+mod loads;
 mod preheaders;
 mod replacements;
 mod selects;
@@ -56,7 +58,10 @@ impl Prepare {
             self.dead_code.remove(function);
             let uses = &mut self.dead_code.uses;
             for value in function.values.keys().rev() {
-                if function[value].op == Op::Select && !function[value].block.is_none() {
+                if function[value].block.is_none() {
+                } else if function[value].op != Op::Select {
+                    editor::Editor { context, function, uses }.improve(value);
+                } else {
                     let is_branch = !flags.contains(FunctionFlags::OPTIMIZE_SIZE)
                         && selects::expand_select(context, function, uses, value);
                     if !is_branch {

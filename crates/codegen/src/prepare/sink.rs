@@ -11,6 +11,8 @@ use super::{Flow, terminator};
 
 /// How many loops around its users a value's place is looked for outside of.
 const MOST_LEVELS: usize = 4;
+/// How many blocks in a row a load may move down.
+const LONGEST_DESCENT: usize = 4;
 /// A block must run at most this share of the times to be worth moving to.
 const COLDER: f32 = 0.9;
 /// The same, where two values would stay live over some distance in the place of one.
@@ -27,11 +29,14 @@ struct Demand {
 #[derive(Default)]
 pub struct Sink {
     demands: Table<Value, Demand>,
+    /// The blocks that have been passed, and that write to no memory.
+    is_quiet: Table<Block, bool>,
 }
 
 impl Sink {
     pub fn run(&mut self, flow: Flow<'_>, function: &mut Function, uses: &Table<Value, u32>) {
         self.demands.reset(function.values.len(), Demand::default());
+        self.is_quiet.reset(function.block_count(), false);
         for &block in flow.cfg.order().iter().rev() {
             let end = terminator(function, block);
             // Nothing is put between a branch and its condition.
@@ -74,6 +79,7 @@ impl Sink {
                 }
                 function.args(value).iter().for_each(|&arg| self.demand(flow, function, arg, place, below));
             }
+            self.is_quiet[block] = !is_clobbered;
         }
     }
 
@@ -99,9 +105,13 @@ impl Sink {
         let home = function[value].block;
         let mut target = self.demands[value].block.get().filter(|&block| block != home)?;
         if reads {
-            // Only the edge to a successor is known to leave memory alone.
-            let mut successors = cfg.successors(home).iter().copied().take(2);
-            target = successors.find(|&next| cfg.predecessors(next).len() == 1 && cfg.dominates(next, target))?;
+            // Only a way with no side entrance is known to leave memory alone.
+            let toward = |block: Block| {
+                let mut successors = cfg.successors(block).iter().copied().take(2);
+                successors.find(|&next| cfg.predecessors(next).len() == 1 && cfg.dominates(next, target))
+            };
+            let onward = |&block: &Block| (block != target && self.is_quiet[block]).then(|| toward(block))?;
+            target = std::iter::successors(toward(home), onward).take(LONGEST_DESCENT).last()?;
         }
         let foreign_loop = |block: Block| loops.innermost(block).filter(|&id| !loops.contains(id, home));
         for _ in 0..MOST_LEVELS {
@@ -109,7 +119,12 @@ impl Sink {
             target = cfg.idom(loops.header(id))?;
         }
         let variables = function.args(value).iter().filter(|&&arg| !function[arg].block.is_none()).count();
-        let share = if variables > 1 && cfg.idom(target) != Some(home) { MUCH_COLDER } else { COLDER };
+        let share = match cfg.predecessors(target) {
+            // Next to a test of it, its flags may serve, or it may fold.
+            [only] if only.block == home && variables <= 1 && cfg.successors(home).len() > 1 => 1.0,
+            _ if variables > 1 && cfg.idom(target) != Some(home) => MUCH_COLDER,
+            _ => COLDER,
+        };
         (foreign_loop(target).is_none() && frequencies[target] < share * frequencies[home]).then_some(target)
     }
 

@@ -17,7 +17,7 @@ use crate::{
 pub struct Fingerprint {
     /// With these two inputs in each other's place.
     pub exchanged: Option<(u8, u8)>,
-    /// With this input loaded from an address.
+    /// With this input loaded from an address, and stored back there if it is also a result.
     pub loaded: Option<u8>,
     /// With this comparison negated.
     pub negated: Option<NodeId>,
@@ -66,6 +66,9 @@ impl Fingerprint {
         }
         let node = |id: NodeId| hashes[id.index()];
         let statements = semantics.statements.iter().map(|statement| match *statement {
+            Statement::SetOperand(index, value) if self.loaded == Some(index) => {
+                (3, 0, hash((Op::Store, 0u64, Type::VOID, vec![hash(("operand", index)), node(value)])))
+            }
             Statement::SetOperand(index, value) => (0, u64::from(index), node(value)),
             Statement::SetRegister(register, value) => (1, register.0.into(), node(value)),
             Statement::SetState(state, value) => (2, state.0.into(), node(value)),
@@ -118,6 +121,10 @@ fn relate_twins(isa: &mut Isa, opcodes: &[Opcode]) {
             Some((index, is_plain.then(|| find(Fingerprint { loaded: Some(index), ..Fingerprint::default() }))??))
         });
         let memory_forms = memory_forms.collect();
+        let update_form = (0..).zip(&isa[opcode].operands).find_map(|(index, operand)| {
+            let is_updated = operand.is_read && operand.is_written;
+            Some((index, is_updated.then(|| find(Fingerprint { loaded: Some(index), ..Fingerprint::default() }))??))
+        });
         let opposite = isa.semantics[opcode].statements.iter().find_map(|statement| match statement {
             Statement::Branch { condition: Some(condition), .. } => {
                 find(Fingerprint { negated: Some(*condition), ..Fingerprint::default() })
@@ -126,7 +133,7 @@ fn relate_twins(isa: &mut Isa, opcodes: &[Opcode]) {
             _ => None,
         });
         let instruction = &mut *isa.instructions[opcode];
-        (instruction.memory_forms, instruction.opposite) = (memory_forms, opposite);
+        (instruction.memory_forms, instruction.update_form, instruction.opposite) = (memory_forms, update_form, opposite);
     }
 }
 

@@ -67,6 +67,8 @@ pub struct Instruction {
     /// For a register input that is not tied, the instruction that does the same but loads it, with an address in
     /// that operand's place and the other operands unchanged.
     pub memory_forms: Vec<(u8, Opcode)>,
+    /// Likewise for a register that it both reads and writes: the instruction that updates memory instead.
+    pub update_form: Option<(u8, Opcode)>,
     /// What the flags say afterwards about the first result: this predicate against 0 is that condition.
     pub zero_tests: Vec<(IntPredicate, Condition)>,
     /// For a conditional branch with no condition operand, the one that has the same operands and branches when

@@ -1,9 +1,16 @@
-//! Improvements within a block that depend on which registers the allocator chose, and on whether the flags are dead.
+//! Improvements within a block that depend on which registers the allocator chose, and on which of them and of the
+//! flags are dead.
+//!
+//! Blocks are taken last to first, so only around a cycle does liveness rest on what the allocator kept in registers.
+
+mod dying;
 
 use smallvec::SmallVec;
-use tenonc_ir::{Result, SlotId, Type};
+use tenonc_ir::{Block, Result, SlotId, Table, Type};
 use tenonc_isa::{Effects, IndexExtension, Isa, Moves, Opcode, OperandKind, PhysReg, StateSet, Summary, UnitSet};
 use tenonc_mir::{Address, Anchor, Function, Input, Inst, Operand, Reg, RegOperand, Role, SlotKind};
+
+use crate::physical::{touched, units};
 
 /// The ways to add values of one type.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +34,10 @@ struct Mirror {
 #[derive(Default)]
 pub struct Peephole {
     mirrors: SmallVec<[Mirror; Self::MAX_MIRRORS]>,
+    has_spills: bool,
+    /// The registers that are always live.
+    fixed: UnitSet,
+    live_in: Table<Block, Option<UnitSet>>,
 }
 
 impl Peephole {
@@ -34,16 +45,36 @@ impl Peephole {
 
     pub fn run(&mut self, isa: &Isa, sums: &[Sums], function: &mut Function) -> Result<()> {
         let has_spills = function.frame.slots.values().iter().any(|slot| slot.kind == SlotKind::Spill);
-        for block in function.blocks.keys() {
-            let mut insts = std::mem::take(&mut function.blocks[block].insts);
-            if has_spills {
-                self.forward_spills(isa, function, &mut insts)?;
-            }
-            shorten(isa, sums, function, &mut insts)?;
-            insts.retain(|inst| !inst.opcode.is_none());
-            function.blocks[block].insts = insts;
+        let registers = isa.classes.values().iter().fold(UnitSet::EMPTY, |all, class| all | class.allocatable);
+        (self.has_spills, self.fixed) = (has_spills, !registers | function.frame.reserved);
+        self.live_in.reset(function.blocks.len(), None);
+        for block in function.blocks.keys().take(function.occupied.len()).rev() {
+            self.improve(isa, sums, function, block)?;
         }
         Ok(())
+    }
+
+    /// Gives the registers that are live where the block begins.
+    fn improve(&mut self, isa: &Isa, sums: &[Sums], function: &mut Function, block: Block) -> Result<UnitSet> {
+        self.live_in[block] = Some(!UnitSet::EMPTY);
+        let mut live = UnitSet::EMPTY;
+        for edge in function.blocks[block].edges.range() {
+            let target = function.edges[edge].target;
+            live |= match (self.live_in[target], function.occupied.get(target)) {
+                (Some(known), Some(&occupied)) => known & occupied,
+                (Some(known), None) | (None, Some(&known)) => known,
+                (None, None) => self.improve(isa, sums, function, target)?,
+            };
+        }
+        let mut insts = std::mem::take(&mut function.blocks[block].insts);
+        if self.has_spills {
+            self.forward_spills(isa, function, &mut insts)?;
+        }
+        let live = shorten(isa, sums, function, &mut insts, live, self.fixed)?;
+        insts.retain(|inst| !inst.opcode.is_none());
+        function.blocks[block].insts = insts;
+        self.live_in[block] = Some(live);
+        Ok(live)
     }
 
     /// Turns the reload of what a register still holds into a copy, and drops the spill of what was just reloaded.
@@ -113,12 +144,41 @@ fn as_spill_move(isa: &Isa, function: &Function, inst: &Inst) -> Option<(Mirror,
     Some((Mirror { register: operand.reg.as_physical()?, slot, bytes: moves.bytes }, *moves, *operand))
 }
 
-/// Walks backward, knowing which flags are live. An instruction that is to go gets `Opcode::NONE`.
-fn shorten(isa: &Isa, sums: &[Sums], function: &mut Function, insts: &mut [Inst]) -> Result<()> {
+/// Walks backward, knowing which flags and `registers` are live, and gives the latter as they are at the start. An
+/// instruction that is to go gets `Opcode::NONE`.
+fn shorten(
+    isa: &Isa,
+    sums: &[Sums],
+    function: &mut Function,
+    insts: &mut [Inst],
+    mut registers: UnitSet,
+    fixed: UnitSet,
+) -> Result<UnitSet> {
     let mut live: StateSet = 0;
     for index in (0..insts.len()).rev() {
+        if insts[index].opcode.is_none() {
+            continue;
+        }
+        registers |= fixed;
+        if isa[insts[index].opcode].effects == Effects::WRITES_MEMORY
+            && let Some(three) = insts[..=index].last_chunk_mut()
+            && let Some(update) = dying::update_in_memory(isa, function, three, registers)
+        {
+            (three[0].opcode, three[1].opcode, three[2]) = (Opcode::NONE, Opcode::NONE, update);
+        }
         let (earlier, [inst, ..]) = insts.split_at_mut(index) else { continue };
-        if inst.opcode.is_none() {
+        let (mut read, written) = touched(isa, function, inst);
+        if !written.is_empty() && !written.overlaps(registers) && dying::is_needless(isa, function, inst, live) {
+            inst.opcode = Opcode::NONE;
+            continue;
+        }
+        // A copy that a rule asks for may be there to clear the upper bits.
+        if let Some((to, from)) = as_copy(isa, function, inst).filter(|_| inst.rule.is_none())
+            && !units(isa, from.reg).overlaps(registers | written)
+            && !written.overlaps(fixed)
+            && dying::retarget(isa, function, earlier, from.reg, to.reg)
+        {
+            inst.opcode = Opcode::NONE;
             continue;
         }
         let previous = earlier.last_mut().filter(|previous| !previous.opcode.is_none());
@@ -137,7 +197,9 @@ fn shorten(isa: &Isa, sums: &[Sums], function: &mut Function, insts: &mut [Inst]
         };
         if let Some(replacement) = replacement {
             *inst = Inst { origin: inst.origin, rule: inst.rule, ..replacement };
+            read = touched(isa, function, inst).0;
         }
+        registers = registers & !written | read;
         let description = &isa[inst.opcode];
         live = (live & !description.writes) | description.reads;
         for operand in function.operands(inst) {
@@ -146,7 +208,7 @@ fn shorten(isa: &Isa, sums: &[Sums], function: &mut Function, insts: &mut [Inst]
             }
         }
     }
-    Ok(())
+    Ok(registers)
 }
 
 /// The destination and the source.
@@ -165,7 +227,8 @@ fn is_idle_copy(isa: &Isa, function: &Function, inst: &Inst, previous: Option<&I
     let undone = previous.filter(|previous| previous.opcode == inst.opcode);
     let undone = undone.and_then(|previous| as_copy(isa, function, previous));
     (to.reg == from.reg || undone.is_some_and(|(there, back)| (there.reg, back.reg) == (from.reg, to.reg)))
-        && isa.classes[to.class].moves.last().is_some_and(|widest| widest.copy == inst.opcode)
+        && (inst.rule.is_none() && to.reg == from.reg
+            || isa.classes[to.class].moves.last().is_some_and(|widest| widest.copy == inst.opcode))
 }
 
 fn cheaper_zero(isa: &Isa, function: &mut Function, inst: &Inst, live: StateSet) -> Result<Option<Inst>> {
