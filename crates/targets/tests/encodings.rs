@@ -186,7 +186,7 @@ fn assemble(target: &Target, assembly: &[u8]) -> Vec<u8> {
     output.stdout
 }
 
-/// An assembler picks among these by the instruction, to say what a linker may rewrite. We give no such hint.
+/// An assembler picks among these by the instruction, to say what a linker may rewrite.
 fn without_hint(isa: &Isa, elf_type: u32) -> u32 {
     match (isa.elf_machine, elf_type) {
         (elf::EM_X86_64, elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX) => elf::R_X86_64_GOTPCREL,
@@ -223,7 +223,9 @@ fn differences(target: &Target, isa: &Isa, dialect: usize, instances: &[Instance
         let length = theirs.iter().rposition(|&byte| byte != FILLER).map_or(0, |last| last + 1);
         let theirs = &theirs[..length.max(ours.len())];
         let fixups = instance.encoded.fixups.iter();
-        let fixups: Vec<_> = fixups.map(|it| (it.offset, isa.relocations[it.relocation].elf_type, it.addend)).collect();
+        let fixups: Vec<_> = fixups
+            .map(|it| (it.offset, without_hint(isa, isa.relocations[it.relocation].elf_type), it.addend))
+            .collect();
         if (ours, &fixups) != (theirs, &their_fixups) {
             let name = isa.instruction_name(instance.opcode);
             differences.entry(instance.opcode).or_insert_with(|| {

@@ -380,6 +380,8 @@ impl Walk<'_> {
                 let kind = isa[opcode].operands[input.operand as usize].kind;
                 let reference = self.function.references(load).first()?;
                 isa[load.opcode].operands.iter().find(|operand| operand.kind == kind)?;
+                let address = self.function.operands(load).iter().find_map(Operand::as_address)?;
+                isa.relocations.get(address.relocation).is_none_or(|it| !it.is_rewritable).then_some(())?;
                 (reference.bytes, reference.access.align())
             }
             _ => return None,

@@ -152,7 +152,8 @@ impl<'a> Intrinsics<'a> {
 }
 
 fn callee(function: &Function, call: Value) -> Option<SymbolId> {
-    let address = &function[*matches!(function[call].op, Op::Call | Op::Invoke).then(|| function.args(call).first())??];
+    let address =
+        &function[*matches!(function[call].op, Op::Call | Op::Invoke).then(|| function.args(call).first())??];
     (address.op == Op::Symbol).then(|| address.symbol().0)
 }
 

@@ -33,7 +33,9 @@ fn only_predecessor(cfg: &Cfg, function: &Function, block: Block) -> Option<Bloc
 
 fn writes_flags(isa: &Isa, inst: &Inst) -> bool {
     let description = &isa[inst.opcode];
-    description.writes & isa.flags != 0 || description.effects.contains(Effects::CALL) || inst.opcode == Opcode::INLINE_ASM
+    description.writes & isa.flags != 0
+        || description.effects.contains(Effects::CALL)
+        || inst.opcode == Opcode::INLINE_ASM
 }
 
 #[inline]

@@ -65,7 +65,8 @@ impl Editor<'_> {
         while let Some(arg) = released.pop() {
             self.uses[arg] -= 1;
             let inst = &self.function[arg];
-            let is_removable = inst.op > Op::Param && inst.op.is_pure() || inst.op == Op::Load && inst.access().is_plain();
+            let is_removable =
+                inst.op > Op::Param && inst.op.is_pure() || inst.op == Op::Load && inst.access().is_plain();
             if self.uses[arg] == 0 && is_removable && !inst.block.is_none() {
                 released.extend_from_slice(self.function.args(arg));
                 self.function.remove(arg);

@@ -195,9 +195,9 @@ impl Editor<'_> {
                 let count = function.as_unsigned(count).filter(|&count| count < 64 && count % 8 == 0)?;
                 self.collect_parts(inner, shift + count as u32, end, depth - 1, base, parts)
             }
-            (Op::Or, &[left, right]) => {
-                [left, right].into_iter().try_for_each(|arg| self.collect_parts(arg, shift, end, depth - 1, base, parts))
-            }
+            (Op::Or, &[left, right]) => [left, right]
+                .into_iter()
+                .try_for_each(|arg| self.collect_parts(arg, shift, end, depth - 1, base, parts)),
             (Op::Load, &[address]) => {
                 let (own, offset) = split_address(function, address).unwrap_or((Base::Value(address), 0));
                 let access = function[value].access();

@@ -42,9 +42,8 @@ pub fn merge(context: Context<'_>, function: &mut Function) {
         while let Some(value) = next {
             next = function.next(value);
             let op = function[value].op;
-            let may_merge = || {
-                op == Op::Store && matches!(function[function.arg(value, 1)].op, Op::Const | Op::Trunc | Op::LShr)
-            };
+            let may_merge =
+                || op == Op::Store && matches!(function[function.arg(value, 1)].op, Op::Const | Op::Trunc | Op::LShr);
             if op.is_pure() || run.is_empty() && !may_merge() {
                 continue;
             }
@@ -104,7 +103,8 @@ fn merge_run(context: Context<'_>, function: &mut Function, run: &mut Run) {
     let mut rest = &run[..];
     while let [first, ..] = rest {
         let touching = 1 + rest.windows(2).take_while(|pair| pair[0].offset + pair[0].size == pair[1].offset).count();
-        let merged = (2..=touching).rev().find_map(|count| Some((count, join(context, function, &rest[..count], position)?)));
+        let merged =
+            (2..=touching).rev().find_map(|count| Some((count, join(context, function, &rest[..count], position)?)));
         if let Some((count, value)) = merged {
             rest[..count].iter().for_each(|piece| function.remove(piece.store));
             function.args_mut(first.store)[1] = value;
@@ -147,7 +147,8 @@ fn join(context: Context<'_>, function: &mut Function, pieces: &[Piece], positio
         Some(shift) => (shift, false),
         None => (shift_in(!is_big_endian).filter(|_| can_reverse())?, true),
     };
-    let count_type = context.count_type(Op::LShr, from).filter(|_| from == ty || context.covers_cast(Op::Trunc, from, ty))?;
+    let count_type =
+        context.count_type(Op::LShr, from).filter(|_| from == ty || context.covers_cast(Op::Trunc, from, ty))?;
     let (mut builder, mut value) = (Builder::before(function, position), whole);
     builder.origin = builder.function[first.store].origin;
     if shift != 0 {

@@ -329,6 +329,7 @@ impl Compiler {
             keeps_symbol: false,
             is_implied: false,
             is_thread_local: false,
+            is_rewritable: false,
             data_size: None,
             completes: None,
             loader: crate::Opcode::NONE,
@@ -337,6 +338,7 @@ impl Compiler {
         self.clauses(&declaration.body, |this, clause| {
             match clause.keyword.text.as_str() {
                 "relocation" => relocation.elf_type = this.number(clause.only()?, 0..=u32::MAX.into())? as u32,
+                "rewritable" => relocation.is_rewritable = true,
                 "relative" => relocation.is_relative = true,
                 "addend" => relocation.addend = Some(this.number(clause.only()?, -256..=256)?),
                 "keeps_symbol" => relocation.keeps_symbol = true,
@@ -362,6 +364,7 @@ impl Compiler {
                         "relative",
                         "addend",
                         "keeps_symbol",
+                        "rewritable",
                         "implied",
                         "thread_local",
                         "prefix",

@@ -133,7 +133,8 @@ fn relate_twins(isa: &mut Isa, opcodes: &[Opcode]) {
             _ => None,
         });
         let instruction = &mut *isa.instructions[opcode];
-        (instruction.memory_forms, instruction.update_form, instruction.opposite) = (memory_forms, update_form, opposite);
+        (instruction.memory_forms, instruction.update_form, instruction.opposite) =
+            (memory_forms, update_form, opposite);
     }
 }
 

@@ -114,6 +114,8 @@ pub struct Relocation {
     /// The assembler also takes a symbol that lacks the suffix.
     pub is_implied: bool,
     pub is_thread_local: bool,
+    /// A linker may rewrite the instruction, so the load that a rule makes is never folded into another.
+    pub is_rewritable: bool,
     /// For one that data may use: its size in bytes.
     pub data_size: Option<u8>,
     /// For the low bits of an address: the relocation for the rest of it.
