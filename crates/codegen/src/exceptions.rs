@@ -14,8 +14,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tenonc_ir::{
-    Aggregate, Block, Builder, CallFlags, CallSite, Edge, Function, Module, Op, Param, Result, Span, SymbolId, Table,
-    Type, Value, bail,
+    Aggregate, Block, Builder, CallFlags, Edge, Function, Module, Op, Result, SymbolId, Table, Type, Value, bail,
 };
 use tenonc_mir::{Clause, Exceptions};
 
@@ -174,12 +173,9 @@ impl Lowering<'_> {
         else {
             bail!("`resume` takes what a `landingpad` gives");
         };
-        let params = Span::append(&mut function.call_params, [Param::new(Type::PTR)]);
-        let site = CallSite { params, fixed_params: 1, flags: CallFlags::NO_RETURN, ..CallSite::default() };
-        let site = function.add_call_site(site);
         let mut builder = Builder::before(function, resume);
-        let args = [builder.symbol(Type::PTR, symbol, 0), builder.inst(Op::Extract, Type::PTR, &[pair], 0)];
-        builder.inst(Op::Call, Type::VOID, &args, site);
+        let exception = builder.inst(Op::Extract, Type::PTR, &[pair], 0);
+        builder.call(symbol, Type::VOID, &[exception], CallFlags::NO_RETURN);
         function[resume].op = Op::Unreachable;
         function[resume].args.len = 0;
         Ok(())

@@ -57,6 +57,7 @@ impl Finisher {
         }
         self.layout.run(isa, target.trap(), goal, function)?;
         self.frame.complete_unwinding(target, function);
+        crate::protect_branches::run(isa, module, target.branch_protection(), function)?;
         after("layout", function)
     }
 }

@@ -115,7 +115,11 @@ impl Pipeline {
         self.debug = crate::debug::Notes::after_reading(module, input);
         hooks.after_reading(input)?;
 
+        if let Some(attribute) = module.symbols[symbol].function().and_then(|info| info.unsupported.as_ref()) {
+            ir::bail!("the attribute `{attribute}` is not supported");
+        }
         let exceptions = crate::exceptions::run(module, input)?;
+        crate::instrument::run(module, input);
         let guard = protect_stack::run(module, flags, input)?;
         calls::expand_variadic_arguments(abi, input)?;
         intrinsics.run(module, coverage.features(), input)?;

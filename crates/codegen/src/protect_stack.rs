@@ -3,8 +3,8 @@
 //! The target gives the secret by describing an instruction for `llvm.stackguard`.
 
 use tenonc_ir::{
-    Access, Block, Builder, CallFlags, CallSite, Function, FunctionFlags, IntPredicate, Module, Op, Param, Result,
-    Slot, SlotId, Span, Type, Value, bail,
+    Access, Block, Builder, CallFlags, Function, FunctionFlags, IntPredicate, Module, Op, Result, Slot, SlotId, Type,
+    Value, bail,
 };
 
 /// The functions that protected code calls.
@@ -15,7 +15,7 @@ pub const REPORT: &str = "__stack_chk_fail";
 pub fn run(module: &Module, flags: FunctionFlags, function: &mut Function) -> Result<Option<SlotId>> {
     let is_wanted = flags.contains(FunctionFlags::ALWAYS_STACK_PROTECTOR)
         || (flags.contains(FunctionFlags::STACK_PROTECTOR) && may_overflow(function));
-    if !is_wanted {
+    if !is_wanted || flags.contains(FunctionFlags::NAKED) {
         return Ok(None);
     }
     if let Some((name, _)) = module.flags.iter().find(|flag| flag.0.starts_with("stack-protector-guard")) {
@@ -85,8 +85,5 @@ fn leaving_instruction(function: &Function, block: Block) -> Option<Value> {
 
 fn call(module: &Module, builder: &mut Builder<'_>, name: &str, result: Type, flags: CallFlags) -> Result<Value> {
     let Some(symbol) = module.find_symbol(name) else { bail!("a stack protector needs `{name}`") };
-    let results = Span::append(&mut builder.function.call_params, (result != Type::VOID).then(|| Param::new(result)));
-    let site = CallSite { results, flags: flags | CallFlags::NO_UNWIND, ..CallSite::default() };
-    let (callee, site) = (builder.symbol(Type::PTR, symbol, 0), builder.function.add_call_site(site));
-    Ok(builder.inst(Op::Call, result, &[callee], site))
+    Ok(builder.call(symbol, result, &[], flags | CallFlags::NO_UNWIND))
 }

@@ -109,6 +109,8 @@ pub(crate) struct SymbolPlan<'a> {
     /// For a variable that the linker allocates: its size and alignment.
     pub common: Option<(u64, u64)>,
     pub is_referenced: bool,
+    /// The linker must keep it even if nothing refers to it.
+    is_retained: bool,
     pub code: Option<&'a Code>,
     /// Where a function's entries start in [`Plan::constant_uses`] and in [`Plan::jump_tables`].
     pub first_constant: u32,
@@ -156,6 +158,10 @@ impl<'a> Plan<'a> {
             known_sections: FxHashMap::default(),
             known_constants: FxHashMap::default(),
         };
+        let used = context.module.find_symbol("llvm.used").map(|id| &symbols[id].kind);
+        if let Some(SymbolKind::Variable(Variable { initializer: Some(data), .. })) = used {
+            data.references.iter().for_each(|reference| plan.symbols[owner(reference.target)].is_retained = true);
+        }
         let blame = |id: SymbolId| move |error: Error| error.with_place(format!("in `{}`", symbols[id].name));
         for code in functions {
             plan.add_function(code).map_err(blame(code.symbol))?;
@@ -202,7 +208,7 @@ impl<'a> Plan<'a> {
 
     fn add_function(&mut self, code: &'a Code) -> Result<()> {
         let symbol = &self.context.module.symbols[code.symbol];
-        let is_apart = self.context.function_sections;
+        let is_apart = self.context.function_sections || self.symbols[code.symbol].is_retained;
         let section = match &symbol.section {
             Some(name) => self.named_section(symbol, &name.0, TEXT),
             None => self.usual_section(symbol, TEXT, is_apart),
@@ -303,6 +309,7 @@ impl<'a> Plan<'a> {
         };
         let section = match &symbol.section {
             Some(name) => self.named_section(symbol, &name.0, kind),
+            None if self.symbols[id].is_retained => self.usual_section(symbol, kind, true),
             None => (self.mergeable_section(symbol, variable, data, align))
                 .unwrap_or_else(|| self.usual_section(symbol, kind, self.context.data_sections)),
         };
@@ -467,6 +474,11 @@ impl<'a> Plan<'a> {
 
     fn append(&mut self, index: u32, content: Content<'a>, size: u64, align: u64) -> Result<Place> {
         let section = &mut self.sections[index as usize];
+        if let Content::Function(&Code { symbol, .. }) | Content::Variable(symbol, _) = content
+            && self.symbols[symbol].is_retained
+        {
+            section.flags |= elf::SHF_GNU_RETAIN;
+        }
         let offset = section.size.next_multiple_of(align);
         section.size = offset.saturating_add(size);
         if section.size >> (self.context.isa.pointer.bits().min(63) - 1) != 0 {

@@ -1,6 +1,9 @@
 //! Inserts instructions at a place in a function, exactly as asked: it folds nothing.
 
-use crate::{Access, Block, Flags, FloatPredicate, Function, Inst, IntPredicate, Op, SymbolId, Type, Value};
+use crate::{
+    Access, Block, CallFlags, CallSite, Flags, FloatPredicate, Function, Inst, IntPredicate, Op, Param, Span, SymbolId,
+    Type, Value,
+};
 
 pub struct Builder<'f> {
     pub function: &'f mut Function,
@@ -96,6 +99,17 @@ impl<'f> Builder<'f> {
 
     pub fn store(&mut self, address: Value, value: Value, access: Access) -> Value {
         self.inst(Op::Store, Type::VOID, &[address, value], access.0)
+    }
+
+    /// A call under the C convention, with no attributes on its arguments.
+    pub fn call(&mut self, callee: SymbolId, result: Type, args: &[Value], flags: CallFlags) -> Value {
+        let (callee, function) = (self.symbol(Type::PTR, callee, 0), &mut *self.function);
+        let params =
+            Span::append(&mut function.call_params, args.iter().map(|&arg| Param::new(function.values[arg].ty)));
+        let results = Span::append(&mut function.call_params, (result != Type::VOID).then(|| Param::new(result)));
+        let site = CallSite { params, results, fixed_params: params.len, flags, ..CallSite::default() };
+        let site = function.add_call_site(site);
+        self.inst(Op::Call, result, &[&[callee], args].concat(), site)
     }
 
     pub fn jump(&mut self, target: Block, args: &[Value]) -> Value {

@@ -118,6 +118,7 @@ bitflags::bitflags! {
         const STRICT_FLOAT = 1 << 9;
         const REALIGN_STACK = 1 << 10;
         const NO_LAZY_BINDING = 1 << 11;
+        const MARK_BRANCH_TARGETS = 1 << 12;
         /// A stack protector, even if no local can overflow.
         const ALWAYS_STACK_PROTECTOR = 1 << 15;
         /// Branches with [`crate::Flags::NULL_CHECK`] may become accesses that fault.
@@ -137,6 +138,10 @@ pub struct FunctionInfo {
     pub tune_cpu: Option<std::sync::Arc<str>>,
     pub target_features: Option<std::sync::Arc<str>>,
     pub personality: Option<SymbolId>,
+    /// The names of functions to call on entry and on the way out.
+    pub hooks: [Option<std::sync::Arc<[u8]>>; 2],
+    /// An attribute that changes what its code must be, and that Tenon cannot honour.
+    pub unsupported: Option<std::sync::Arc<str>>,
 }
 
 #[derive(Clone, Debug, Default)]

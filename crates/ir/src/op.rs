@@ -183,6 +183,8 @@ named_enum! {
         /// Immediate: how many frames up.
         FrameAddress "frameaddress", ReturnAddress "returnaddress",
         Trap "trap", DebugTrap "debugtrap",
+        /// (scalar). Gives its argument, which must be computed by now, as a value that nothing is known of.
+        Pin "pin",
         /// (callee, arguments...): see [`crate::Function::call_site`]. In legal form it is `void`, and is followed
         /// at once by a `Result` for each part of what it returns.
         Call "call",

@@ -50,7 +50,66 @@ pub struct FunctionAttributes {
     pub target_cpu: Option<Arc<str>>,
     pub tune_cpu: Option<Arc<str>>,
     pub target_features: Option<Arc<str>>,
+    pub hooks: [Option<Arc<[u8]>>; 2],
+    pub unsupported: Option<Arc<str>>,
 }
+
+/// The attributes that change what a function's code must be, and that nothing honours. Those of the form
+/// `"key"="value"` ask for nothing if their value is one of [`OFF`].
+const UNSUPPORTED: &[&str] = &[
+    "safestack",
+    "shadowcallstack",
+    "speculative_load_hardening",
+    "fn_ret_thunk_extern",
+    "sanitize_memtag",
+    "noimplicitfloat",
+    "split-stack",
+    "use-soft-float",
+    "zero-call-used-regs",
+    "fentry-call",
+    "mnop-mcount",
+    "mrecord-mcount",
+    "patchable-function",
+    "patchable-function-entry",
+    "patchable-function-prefix",
+    "function-instrument",
+    "xray-instruction-threshold",
+    "trap-func-name",
+    "no_caller_saved_registers",
+    "no_callee_saved_registers",
+    "interrupt",
+    "sign-return-address",
+    "branch-protection-pauth-lr",
+    "ptrauth-returns",
+    "ptrauth-indirect-gotos",
+    "aarch64_pstate_sm_enabled",
+    "aarch64_pstate_sm_body",
+    "aarch64_new_za",
+    "bss-section",
+    "data-section",
+    "rodata-section",
+    "relro-section",
+    "implicit-section-name",
+];
+const OFF: [&[u8]; 5] = [b"false", b"0", b"none", b"skip", b"xray-never"];
+
+/// The starts of the target features that forbid some code, where most only allow more.
+const RESTRICTIONS: [&str; 9] = [
+    "+retpoline",
+    "+lvi-",
+    "+seses",
+    "+harden-sls",
+    "+soft-float",
+    "+reserve-",
+    "+call-saved-",
+    "+tagged-globals",
+    "+execute-only",
+];
+/// The features that a calling convention cannot do without.
+const INDISPENSABLE: [&str; 4] = ["-sse", "-sse2", "-x87", "-fp-armv8"];
+
+/// The distance that stack probes keep.
+const PAGE_BYTES: u64 = 4096;
 
 impl FunctionAttributes {
     pub fn add(&mut self, name: &[u8]) {
@@ -69,23 +128,51 @@ impl FunctionAttributes {
             b"strictfp" => self.flags |= FunctionFlags::STRICT_FLOAT,
             b"alignstack" => self.flags |= FunctionFlags::REALIGN_STACK,
             b"nonlazybind" => self.flags |= FunctionFlags::NO_LAZY_BINDING,
-            _ => {}
+            _ => self.refuse_if_listed(name),
         }
+    }
+
+    fn refuse_if_listed(&mut self, name: &[u8]) {
+        if let Some(&name) = UNSUPPORTED.iter().find(|listed| listed.as_bytes() == name) {
+            self.unsupported = Some(name.into());
+        }
+    }
+
+    fn set_features(&mut self, features: &str) {
+        let is_restriction = |feature: &&str| {
+            RESTRICTIONS.iter().any(|start| feature.starts_with(start)) || INDISPENSABLE.contains(feature)
+        };
+        if let Some(feature) = features.split(',').find(is_restriction) {
+            self.unsupported = Some(format!("target-features={feature}").into());
+        }
+        self.target_features = Some(features.into());
     }
 
     /// An attribute of the form `"key"="value"`.
     pub fn add_string(&mut self, key: &[u8], value: &[u8]) {
+        let hook = |name: &[u8]| Some(name.strip_prefix(b"\x01").unwrap_or(name).into());
         match (key, value) {
             (b"frame-pointer", b"all") => self.frame_pointer = FramePointer::All,
             (b"frame-pointer", b"non-leaf" | b"non-leaf-no-reserve") => self.frame_pointer = FramePointer::NonLeaf,
             (b"tune-cpu", _) => self.tune_cpu = Some(String::from_utf8_lossy(value).into()),
             (b"target-cpu", _) => self.target_cpu = Some(String::from_utf8_lossy(value).into()),
-            (b"target-features", _) => self.target_features = Some(String::from_utf8_lossy(value).into()),
+            (b"target-features", _) => self.set_features(&String::from_utf8_lossy(value)),
             (b"no-jump-tables", b"true") => self.flags |= FunctionFlags::NO_JUMP_TABLES,
             (b"disable-tail-calls", b"true") => self.flags |= FunctionFlags::NO_TAIL_CALLS,
             (b"probe-stack", _) => self.flags |= FunctionFlags::STACK_PROBES,
             (b"stackrealign", _) => self.flags |= FunctionFlags::REALIGN_STACK,
-            _ => {}
+            (b"stack-probe-size", _)
+                if String::from_utf8_lossy(value).parse().is_ok_and(|size: u64| size < PAGE_BYTES) =>
+            {
+                self.unsupported = Some("stack-probe-size".into());
+            }
+            (b"branch-target-enforcement", b"" | b"true") => self.flags |= FunctionFlags::MARK_BRANCH_TARGETS,
+            (b"instrument-function-entry" | b"instrument-function-entry-inlined", [_, ..]) => {
+                self.hooks[0] = hook(value)
+            }
+            (b"instrument-function-exit" | b"instrument-function-exit-inlined", [_, ..]) => self.hooks[1] = hook(value),
+            _ if OFF.contains(&value) => {}
+            _ => self.refuse_if_listed(key),
         }
     }
 
@@ -96,6 +183,15 @@ impl FunctionAttributes {
         self.tune_cpu = other.tune_cpu.clone().or(self.tune_cpu.take());
         self.target_cpu = other.target_cpu.clone().or(self.target_cpu.take());
         self.target_features = other.target_features.clone().or(self.target_features.take());
+        self.hooks = [0, 1].map(|index| other.hooks[index].clone().or(self.hooks[index].take()));
+        self.unsupported = other.unsupported.clone().or(self.unsupported.take());
+    }
+
+    /// A variable's attributes are written like a function's.
+    pub fn check_for_variable(&self) -> tenonc_ir::Result<()> {
+        self.unsupported
+            .as_ref()
+            .map_or(Ok(()), |name| Err(crate::types::unsupported(&format!("the attribute `{name}` is"))))
     }
 }
 

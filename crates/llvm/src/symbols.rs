@@ -60,6 +60,8 @@ pub fn function(
         tune_cpu: attributes.tune_cpu,
         target_features: attributes.target_features,
         personality: None,
+        hooks: attributes.hooks,
+        unsupported: attributes.unsupported,
     }
 }
 

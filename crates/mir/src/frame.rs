@@ -57,6 +57,9 @@ pub struct Frame {
     /// Every register that the function's own instructions write, clobbers included.
     pub written: UnitSet,
 
+    /// The frame is large enough to step over a guard page, and the function asks that it never does.
+    pub is_probed: bool,
+
     /// Set once slots whose lifetimes do not overlap have been given the same memory.
     pub shares_slots: bool,
 }

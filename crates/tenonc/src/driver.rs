@@ -58,6 +58,8 @@ pub(crate) fn with_job<T>(
     let intrinsics = Intrinsics::new(&described, &mut module, expander, tenonc_llvm::intrinsic_names)?;
     let hooks = (target.hooks)(isa)?;
     let libcalls = Libcalls::declare(&mut module);
+    check_module_flags(&module)?;
+    tenonc_codegen::protect_branches::declare(&mut module, hooks.branch_protection())?;
     apply_to_functions(&mut module, options);
     let model = relocation_model(&module, options);
     let mut subtargets = Subtargets::new(isa, options, target.default_cpu);
@@ -222,6 +224,15 @@ fn relocation_model(module: &Module, options: &Options) -> ir::RelocationModel {
     }
 }
 
+/// Refuses those that change what code must be, and that nothing honours.
+fn check_module_flags(module: &Module) -> Result<()> {
+    let unsupported = ["override-stack-alignment", "function_return_thunk_extern", "kcfi", "ptrauth-elf-got"];
+    match unsupported.into_iter().find(|name| module.flag(name).is_some_and(|value| value != 0)) {
+        Some(flag) => ir::bail!("the module flag `{flag}` is not supported"),
+        None => Ok(()),
+    }
+}
+
 /// Passes on the options that are attributes of each function.
 fn apply_to_functions(module: &mut Module, options: &Options) {
     let wanted = match options.frame_pointer {
@@ -233,6 +244,9 @@ fn apply_to_functions(module: &mut Module, options: &Options) {
         if let SymbolKind::Function(function) = &mut symbol.kind {
             function.frame_pointer = function.frame_pointer.max(wanted);
             function.flags.set(ir::FunctionFlags::IMPLICIT_NULL_CHECKS, options.implicit_null_checks);
+            if options.disable_tail_calls {
+                function.flags |= ir::FunctionFlags::NO_TAIL_CALLS;
+            }
         }
     }
 }

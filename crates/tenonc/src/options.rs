@@ -67,6 +67,8 @@ pub struct Options {
     pub data_sections: bool,
     /// A function's own attribute may ask for more.
     pub frame_pointer: FramePointer,
+    /// Turns no call into a jump, unless it is `musttail`.
+    pub disable_tail_calls: bool,
     /// Lets an access that faults replace a branch marked `!make.implicit`. The program must catch the signal, and
     /// resume where `.llvm_faultmaps` says.
     pub implicit_null_checks: bool,
@@ -98,6 +100,7 @@ impl Default for Options {
             function_sections: false,
             data_sections: false,
             frame_pointer: FramePointer::None,
+            disable_tail_calls: false,
             implicit_null_checks: false,
             threads: None,
             verify: false,

@@ -33,7 +33,6 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
     let (conventions, signature) = (abi.conventions(), &function.signature);
     let info = context.module.symbols[function.symbol].function();
     let (flags, policy) = info.map(|info| (info.flags, info.frame_pointer)).unwrap_or_default();
-    check_flags(flags)?;
     check_signature(abi, signature.convention, &signature.params, &signature.results)?;
 
     let frame = &mut output.frame;
@@ -100,17 +99,6 @@ fn may_be_overaligned(param: &Param) -> bool {
 fn reserve_outgoing(frame: &mut mir::Frame, arguments: &Assignment) {
     frame.outgoing_bytes = frame.outgoing_bytes.max(arguments.stack_bytes);
     frame.outgoing_align = frame.outgoing_align.max(arguments.stack_align);
-}
-
-fn check_flags(flags: FunctionFlags) -> Result<()> {
-    let unsupported = [
-        (FunctionFlags::STACK_PROBES, "stack probes are", "compile with `-fno-stack-clash-protection`"),
-        (FunctionFlags::NAKED, "naked functions are", "write the function in an assembly file"),
-    ];
-    match unsupported.into_iter().find(|entry| flags.contains(entry.0)) {
-        Some((_, what, help)) => Err(Error::new(format!("{what} not supported")).with_help(help)),
-        None => Ok(()),
-    }
 }
 
 fn check_signature(abi: &dyn Abi, convention: Convention, params: &[Param], results: &[Param]) -> Result<()> {

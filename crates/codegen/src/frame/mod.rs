@@ -21,6 +21,9 @@ use crate::peephole::Sums;
 /// The most that a frame may hold, which leaves room for saved registers within a 32-bit displacement.
 const MAX_BYTES: u64 = (1 << 31) - (1 << 12);
 
+/// The least that a guard below the stack may span.
+pub const PAGE_BYTES: u32 = 4096;
+
 /// What a function needs of its frame, beyond what its [`Frame`] says.
 #[derive(Clone, Debug, Default)]
 pub struct Needs {
@@ -58,6 +61,15 @@ pub trait Frames: Sync {
 
     /// It changes no register that holds an argument or a result. Its unwind operations need only track the CFA.
     fn epilogue(&self, plan: &Plan, code: &mut Code<'_>) -> Result<()>;
+
+    /// Whether the prologue touches each page that it takes, if [`Frame::is_probed`].
+    fn can_probe(&self) -> bool {
+        false
+    }
+
+    fn branch_protection(&self) -> Option<crate::protect_branches::BranchProtection> {
+        None
+    }
 
     /// An instruction with no operands that stops the program.
     fn trap(&self) -> Opcode;
@@ -145,18 +157,31 @@ impl FrameBuilder {
             return Err(Error::new("the stack frame is larger than 2 GiB, which is not supported"));
         }
         let flags = module.symbols[function.symbol].function().map(|info| info.flags).unwrap_or_default();
+        let bytes = local_bytes + u64::from(function.frame.outgoing_bytes) + align;
+        function.frame.is_probed = flags.contains(FunctionFlags::STACK_PROBES) && bytes > PAGE_BYTES.into();
+        if function.frame.is_probed && !target.can_probe() {
+            return Err(Error::new("stack probes are not supported on this target"));
+        }
+        let is_naked = flags.contains(FunctionFlags::NAKED);
+        if is_naked && local_bytes > 0 {
+            return Err(Error::new("a naked function cannot have locals"));
+        }
         let needs =
             Needs { saved: registers_in(isa, to_save), local_bytes: local_bytes as u32, align: align as u32, flags };
         let plan = target.plan(&function.frame, &needs)?;
 
         self.prologue.clear();
         self.epilogue.clear();
-        target.prologue(&plan, &mut Code { isa, function, insts: &mut self.prologue })?;
-        target.epilogue(&plan, &mut Code { isa, function, insts: &mut self.epilogue })?;
+        if !is_naked {
+            target.prologue(&plan, &mut Code { isa, function, insts: &mut self.prologue })?;
+            target.epilogue(&plan, &mut Code { isa, function, insts: &mut self.epilogue })?;
+        }
 
         let frame_units = to_save | function.frame.reserved | isa.registers[target.entry_cfa().0].units;
         let mut start = Block::ENTRY;
-        if may_rearrange && !self.prologue.is_empty() && !wrap::needs_frame(isa, function, start, frame_units) {
+        // A probe takes a register that is free only on entry.
+        let may_wrap = may_rearrange && !function.frame.is_probed;
+        if may_wrap && !self.prologue.is_empty() && !wrap::needs_frame(isa, function, start, frame_units) {
             if !shares {
                 self.analyze(function);
             }

@@ -40,7 +40,10 @@ impl<'a> Intrinsics<'a> {
     ) -> Result<Self> {
         let (mut numbers, mut result_types) = (FxHashMap::default(), FxHashMap::default());
         for (intrinsic, number) in isa.intrinsics.iter().zip(0..) {
-            let declared = module.find_symbol(&intrinsic.name).filter(|&id| !module.symbols[id].is_defined());
+            // Some that take or give a pointer have come to be named with its type.
+            let declared =
+                module.find_symbol(&intrinsic.name).or_else(|| module.find_symbol([&intrinsic.name, ".p0"].concat()));
+            let declared = declared.filter(|&id| !module.symbols[id].is_defined());
             let Some(symbol) = declared else { continue };
             let result = match intrinsic.results[..] {
                 [] => Type::VOID,

@@ -1,6 +1,6 @@
 //! Conversions from and to floating point, and bit casts, that the target lacks.
 
-use tenonc_ir::{Access, Flags, FloatPredicate, Op, Type, Value};
+use tenonc_ir::{Access, Flags, FloatPredicate, IntPredicate, Op, Type, Value};
 
 use super::Rebuilder;
 use super::build::Node;
@@ -99,7 +99,7 @@ impl Rebuilder<'_> {
             return self.select(is_large, large, small);
         }
         if ty != library_type {
-            return self.unsupported(node);
+            return self.float_to_wide_int(ty, a);
         }
         let name = if op == Op::FpToSi { "fix" } else { "fixuns" };
         self.libcall(&format!("__{name}{}{}", mode(from), mode(ty)), ty, &[a])
@@ -140,7 +140,7 @@ impl Rebuilder<'_> {
             // The first step must be exact, except for numbers that are too large for the result anyway.
             let is_exact = |between: &Type| ty == Type::F16 || from.bits() <= Format::of(*between).precision;
             let Some(between) = [Type::F32, Type::F64, Type::F128].into_iter().find(is_exact) else {
-                return self.unsupported(node);
+                return self.wide_int_to_float(node);
             };
             let exact = self.cast(op, between, a);
             return self.cast(Op::FpTrunc, ty, exact);
@@ -156,10 +156,71 @@ impl Rebuilder<'_> {
             return converted;
         }
         if from != library_type {
-            return self.unsupported(node);
+            return self.wide_int_to_float(node);
         }
         let name = if op == Op::SiToFp { "float" } else { "floatun" };
         self.libcall(&format!("__{name}{}{}", mode(from), mode(ty)), ty, &[a])
+    }
+
+    /// For a type that the library has no function for: shifts the significand into place.
+    fn float_to_wide_int(&mut self, ty: Type, a: Value) -> Value {
+        let (format, bits) = (Format::of(self.ty(a)), self.bitcast_to_int(a));
+        let (int, point) = (self.ty(bits), format.precision - 1);
+        let (fraction, leading_one) = (self.bits(int, (1 << point) - 1), self.single_bit(int, point));
+        let fraction = self.binary(Op::And, bits, fraction);
+        let significand = self.binary(Op::Or, fraction, leading_one);
+        let significand = self.cast(Op::ZExt, ty, significand);
+        let exponent = self.shift(Op::LShr, bits, format.exponent_position());
+        let exponent = self.resize(Op::ZExt, Type::I32, exponent);
+        let exponent = self.binary_int(Op::And, exponent, (2 * format.bias() + 1).into());
+        let left = self.binary_int(Op::Sub, exponent, (format.bias() + point).into());
+        let right = self.negate(left);
+        let mut magnitude = significand;
+        for (op, count) in [(Op::Shl, left), (Op::LShr, right)] {
+            let count = self.binary_int(Op::SMax, count, 0);
+            let count = self.binary_int(Op::SMin, count, (ty.bits() - 1).into());
+            let count = self.cast(Op::ZExt, ty, count);
+            magnitude = self.binary(op, magnitude, count);
+        }
+        let (is_negative, negated) = (self.is_negative(bits), self.negate(magnitude));
+        self.select(is_negative, negated, magnitude)
+    }
+
+    /// Converts the leading bits, the last of which stands for all the rest, and scales the result.
+    fn wide_int_to_float(&mut self, node: Node) -> Value {
+        let Node { op, ty, args: [a, ..], .. } = node;
+        let (from, between) = (self.ty(a), if ty.bits() == 16 { Type::F32 } else { ty });
+        let kept = Type::int(match ty {
+            Type::F80 | Type::F128 => 128,
+            _ if ty == between => 63,
+            _ => Format::of(between).precision,
+        });
+        let magnitude = if op == Op::SiToFp { self.unary(Op::Abs, a) } else { a };
+        let zeros = self.unary(Op::Ctlz, magnitude);
+        let (zeros, spare) =
+            (self.cast(Op::Trunc, Type::I32, zeros), self.int(Type::I32, (from.bits() - kept.bits()).into()));
+        let dropped = self.binary(Op::USubSat, spare, zeros);
+        let count = self.cast(Op::ZExt, from, dropped);
+        let leading = self.binary(Op::LShr, magnitude, count);
+        let restored = self.binary(Op::Shl, leading, count);
+        let is_inexact = self.icmp(IntPredicate::Ne, restored, magnitude);
+        let (leading, sticky) = (self.cast(Op::Trunc, kept, leading), self.cast(Op::ZExt, kept, is_inexact));
+        let leading = self.binary(Op::Or, leading, sticky);
+        let mut converted = self.cast(Op::UiToFp, between, leading);
+        if op == Op::SiToFp {
+            let (is_negative, negated) = (self.is_negative(a), self.unary(Op::FNeg, converted));
+            converted = self.select(is_negative, negated, converted);
+        }
+        let (format, int) = (Format::of(between), between.as_int());
+        // The largest power of two is enough to overflow.
+        let exponent = self.binary_int(Op::UMin, dropped, format.bias().into());
+        let exponent = self.resize(Op::ZExt, int, exponent);
+        let (exponent, one) =
+            (self.shift(Op::Shl, exponent, format.exponent_position()), self.bits(int, format.power_of_two(0)));
+        let factor = self.binary(Op::Add, exponent, one);
+        let factor = self.cast(Op::Bitcast, between, factor);
+        let scaled = self.binary(Op::FMul, converted, factor);
+        self.cast(Op::FpTrunc, ty, scaled)
     }
 
     fn unsigned_by_signed(&mut self, ty: Type, a: Value) -> Option<Value> {

@@ -29,9 +29,17 @@ impl Format {
         Self { precision, exponent_bits, stores_leading_one: ty == Type::F80 }
     }
 
+    pub fn bias(self) -> u32 {
+        (1 << (self.exponent_bits - 1)) - 1
+    }
+
+    pub fn exponent_position(self) -> u32 {
+        self.precision - 1 + u32::from(self.stores_leading_one)
+    }
+
     fn with_biased_exponent(self, exponent: u32) -> u128 {
         let leading_one = u128::from(self.stores_leading_one) << (self.precision - 1);
-        u128::from(exponent) << (self.precision - 1 + u32::from(self.stores_leading_one)) | leading_one
+        u128::from(exponent) << self.exponent_position() | leading_one
     }
 
     /// Infinity if it is too large.

@@ -31,6 +31,7 @@ pub(super) fn mode(ty: Type) -> &'static str {
 impl Libcalls {
     /// Declares those that the module lacks. They have no signatures: each call states its own.
     pub fn declare(module: &mut Module) -> Self {
+        crate::instrument::declare(module);
         let mut declare = |pieces: &[&str]| {
             let info = FunctionInfo { call_flags: CallFlags::NO_UNWIND, ..FunctionInfo::default() };
             let name = Name(pieces.concat().into_bytes().into());

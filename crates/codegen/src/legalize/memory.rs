@@ -1,10 +1,11 @@
 //! Loads and stores of any scalar type and alignment. They touch exactly the bytes of their type.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Access, Flags, Op, Slot, Type, Value};
+use tenonc_ir::{Access, Flags, FunctionFlags, IntPredicate, Op, Slot, Type, Value};
 
 use super::parts::Upper;
 use super::{Rebuilder, Values};
+use crate::frame::PAGE_BYTES;
 
 /// Some whole bytes of an integer in memory.
 #[derive(Clone, Copy)]
@@ -20,6 +21,28 @@ impl Rebuilder<'_> {
     pub(super) fn new_slot(&mut self, size: u64, align: u64) -> Value {
         let slot = self.output.slots.push(Slot { size, align });
         self.intern(Op::Slot, self.pointer, &[], slot.0.into())
+    }
+
+    /// Touches each page that an allocation will take, from the top down, if the function asks for that.
+    pub(super) fn probe_stack(&mut self, size: Value, align: u64) {
+        let info = self.context.module.symbols.get(self.input.symbol).and_then(|symbol| symbol.function());
+        if !info.is_some_and(|info| info.flags.contains(FunctionFlags::STACK_PROBES)) {
+            return;
+        }
+        let (word, access) = (self.pointer, Access::aligned(self.pointer.bytes().into()).with_volatile(true));
+        let top = self.append(Op::StackSave, word, &[], 0);
+        self.load(word, top, access);
+        // The stack pointer follows along, since some kernels grow the stack no further, and so has to stay aligned.
+        let padded = self.binary_int(Op::Add, size, align as i64 + 15);
+        let total = self.binary_int(Op::And, padded, -16);
+        let (head, carried) = self.begin_loop(&[top, total]);
+        let step = self.binary_int(Op::UMin, carried[1], PAGE_BYTES.into());
+        let next = [carried[0], carried[1]].map(|number| self.binary(Op::Sub, number, step));
+        self.append(Op::StackRestore, Type::VOID, &next[..1], 0);
+        self.load(word, next[0], access);
+        let again = self.icmp_int(IntPredicate::Ne, next[1], 0);
+        self.end_loop(head, again, &next);
+        self.append(Op::StackRestore, Type::VOID, &[top], 0);
     }
 
     #[inline]

@@ -239,9 +239,16 @@ impl Rebuilder<'_> {
                 return self.resize(Op::SExt, ty, result);
             }
             Op::Prefetch if !self.covers(Operation::new(op, ty, inst.imm, |_| Type::VOID)) => {}
+            Op::Pin => {
+                let pinned = self.operand(args[0]);
+                let parts: Values =
+                    self.parts(pinned).iter().map(|&part| self.append(op, self.ty(part), &[part], 0)).collect();
+                return self.assemble(ty, &parts, super::parts::Upper::Garbage);
+            }
             Op::DynamicAlloca => {
                 let size = self.operand(args[0]);
                 let size = self.resize(Op::ZExt, ty, size);
+                self.probe_stack(size, inst.imm);
                 return self.append(op, ty, &[size], inst.imm);
             }
             Op::LandingPad => {

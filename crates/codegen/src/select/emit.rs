@@ -137,7 +137,7 @@ impl Site<'_> {
                 }
             }
             Op::Fence => self.emit_compiler_barrier(),
-            Op::Freeze | Op::Bitcast => {
+            Op::Freeze | Op::Pin | Op::Bitcast => {
                 let source = self.ir.arg(value, 0);
                 let register = self.register(source)?;
                 self.alias(value, source, register);

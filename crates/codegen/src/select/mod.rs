@@ -124,7 +124,7 @@ impl Input<'_> {
     #[inline]
     fn is_alias(&self, value: Value) -> bool {
         let inst = &self.function[value];
-        inst.op == Op::Freeze
+        matches!(inst.op, Op::Freeze | Op::Pin)
             || inst.op == Op::Bitcast
                 && inst.ty.is_vector()
                 && self.function.ty(self.function.arg(value, 0)).is_vector()

@@ -172,7 +172,8 @@ impl<'a> File<'a> {
     }
 
     fn write_contents(&mut self, e_machine: u16) -> Result<()> {
-        let is_gnu = self.table.entries.iter().any(|entry| entry.elf_type == elf::STT_GNU_IFUNC);
+        let is_gnu = self.table.entries.iter().any(|entry| entry.elf_type == elf::STT_GNU_IFUNC)
+            || self.outputs.iter().any(|output| output.section.flags & elf::SHF_GNU_RETAIN != 0);
         let os_abi = if is_gnu { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE };
         let header = FileHeader { os_abi, abi_version: 0, e_type: elf::ET_REL, e_machine, e_entry: 0, e_flags: 0 };
         self.writer.write_file_header(&header).map_err(|error| Error::new(format!("cannot write ELF: {error}")))?;

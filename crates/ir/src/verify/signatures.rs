@@ -206,6 +206,7 @@ fn is_effect(function: &Function, value: Value, args: &[Type]) -> bool {
         (Prefetch | LifetimeStart | LifetimeEnd | StackRestore | VaStart | IndirectBranch, &[address]) => {
             is_address(address) && void
         }
+        (Pin, &[pinned]) => pinned == ty && !ty.is_vector() && is_scalar(ty),
         (DynamicAlloca, &[size]) => size.is_int() && is_address(ty),
         (StackSave | FrameAddress | ReturnAddress, []) => is_address(ty),
         (VaCopy, &[to, from]) => is_address(to) && is_address(from) && void,

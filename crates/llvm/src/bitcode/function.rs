@@ -88,6 +88,8 @@ fn read_body(
         instructions,
         has_bundles: false,
         debug: super::debug::Reader::new(module).map(Box::new),
+        unindexed: None,
+        metadata: Default::default(),
     };
     label_blocks(file, &mut decoder.lower)?;
     let mut own_metadata = None;
@@ -95,7 +97,10 @@ fn read_body(
         match body.next(record)? {
             Entry::Record(code) => decoder.record(code, Operands(record))?,
             Entry::Block(extent) => match extent.id {
-                block::METADATA => decoder.debug_nodes(*own_metadata.insert(extent))?,
+                block::METADATA => {
+                    (own_metadata, decoder.unindexed) = (Some(extent), Some(extent));
+                    decoder.debug_nodes(extent)?;
+                }
                 block::ATTACHMENTS => {
                     let attached = attach(&mut decoder, extent, record, own_metadata, metadata, tagger);
                     decoder.lower.function.alias_tags = metadata::alias_tags(file, own_metadata, tagger.take());

@@ -163,8 +163,24 @@ impl Bitcode {
     ) -> Result<(SymbolKind, Properties, Option<usize>)> {
         Ok(match code {
             VARIABLE => {
-                let [ty, flags, value, linkage, align, section, visibility, tls, unnamed, _, _, comdat, _, dso_local] =
-                    fields(operands);
+                let [
+                    ty,
+                    flags,
+                    value,
+                    linkage,
+                    align,
+                    section,
+                    visibility,
+                    tls,
+                    unnamed,
+                    _,
+                    _,
+                    comdat,
+                    list,
+                    dso_local,
+                ] = fields(operands);
+                let attributes = &self.attributes.get(list)?.function;
+                attributes.check_for_variable().map_err(|error| error.with_place(format!("in `{name}`")))?;
                 let (ty, value, space) = (self.types.get(ty)?, optional(value), flags >> 2);
                 let variable =
                     Variable { ty, is_constant: flags & 1 != 0, initializer: value.map(|_| Default::default()) };

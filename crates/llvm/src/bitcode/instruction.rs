@@ -2,6 +2,8 @@
 
 use tenonc_ir::{Access, Block, CallFlags, Flags, Label, Op, Result, Type, Value, bail};
 
+use super::metadata::{self, Metadata};
+use super::stream::Extent;
 use super::stream::{self, Operands};
 use super::tables::{self, METADATA_PARAM};
 use super::{Bitcode, codes};
@@ -64,6 +66,9 @@ pub struct Decoder<'a> {
     /// Operand bundles have come for the next call.
     pub has_bundles: bool,
     pub debug: Option<Box<super::debug::Reader>>,
+    /// The function's own metadata, until an argument needs it indexed.
+    pub unindexed: Option<Extent>,
+    pub metadata: metadata::Index,
 }
 
 impl Decoder<'_> {
@@ -379,8 +384,7 @@ impl Decoder<'_> {
         } else {
             for &param in &ty.params {
                 let arg = if param == METADATA_PARAM {
-                    operands.next()?;
-                    self.lower.undef(Type::OPAQUE)
+                    self.metadata_argument(operands)?
                 } else {
                     let arg = self.value_of(param, operands)?;
                     types::expect(self.lower.ty(arg), param)?;
@@ -405,6 +409,16 @@ impl Decoder<'_> {
             has_bundles: std::mem::take(&mut self.has_bundles),
         };
         self.lower.call(callee, &call)
+    }
+
+    #[cold]
+    fn metadata_argument(&mut self, operands: &mut Operands<'_>) -> Result<Value> {
+        let (file, id) = (self.file, self.relative(operands)?.into());
+        if let Some(extent) = self.unindexed.take() {
+            self.metadata.read(&file.bytes, &mut file.block(extent), extent)?;
+        }
+        let string = Metadata::new(file, &self.metadata).word(id);
+        Ok(self.lower.metadata_argument(string))
     }
 
     #[inline]

@@ -134,6 +134,12 @@ impl<'a> Metadata<'a> {
         if let Item::String(string) = self.item(id)? { Some(string) } else { None }
     }
 
+    /// A string, or the one that a node begins with.
+    pub fn word(&mut self, id: u64) -> Option<&'a [u8]> {
+        let first = self.node(id).and_then(|node| node.first().copied());
+        self.string(first.unwrap_or(id))
+    }
+
     pub fn branch_weights(&mut self, id: u64) -> Option<SmallVec<[u64; 8]>> {
         let node = self.node(id)?;
         let (&tag, weights) = node.split_first()?;

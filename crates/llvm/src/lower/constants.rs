@@ -30,7 +30,7 @@ impl Cache {
 
 impl Lowering<'_> {
     /// A constant that has no arguments.
-    fn leaf(&mut self, op: Op, ty: Type, imm: u64) -> Value {
+    pub(super) fn leaf(&mut self, op: Op, ty: Type, imm: u64) -> Value {
         *self.state.constants.leaves.entry((op, ty, imm)).or_insert_with(|| self.function.create(op, ty, &[], imm))
     }
 

@@ -6,10 +6,11 @@ use tenonc_ir::{
 };
 
 use super::intrinsic::Rearrangement;
+use super::words::Word;
 use super::{Call, Intrinsic, Lowering};
 use crate::types;
 
-fn misused() -> Error {
+pub(super) fn misused() -> Error {
     Error::new("an intrinsic is called with arguments that it does not take")
 }
 
@@ -30,7 +31,45 @@ impl Lowering<'_> {
             }
             (Intrinsic::Nothing, _) => self.undef(ty),
             (Intrinsic::FirstArgument, &[first, ..]) => first,
-            (Intrinsic::Boolean(truth), _) => self.number(Type::I1, truth.into()),
+            (Intrinsic::Number(number), _) if ty.is_int() => self.number(ty, number.into()),
+            (Intrinsic::Masked(how), _) if ty == Type::VOID => return self.masked(how, call),
+            (Intrinsic::Masked(how), _) => self.masked(how, call)?,
+            (Intrinsic::Strict(how), _) => self.strict(how, call)?,
+            (Intrinsic::FixedPoint(how), &[left, right, scale]) => {
+                self.fixed_point(how, left, right, self.immediate(scale)?)?
+            }
+            (Intrinsic::CarrylessProduct, &[left, right]) if ty.kind() == TypeKind::Int && self.ty(left) == ty => {
+                self.carryless_product(left, right)?
+            }
+            (Intrinsic::Canonicalize, &[value]) if ty.kind() == TypeKind::Float => {
+                let one = self.number(ty.with_element(Type::I32), 1);
+                let one = self.cast(Op::SiToFp, Flags::empty(), one, ty)?;
+                self.binary(Op::FMul, Flags::empty(), value, one)?
+            }
+            (Intrinsic::HalfBits, &[value]) if ty == Type::I16 => {
+                let half = self.cast(Op::FpTrunc, flags, value, Type::F16)?;
+                self.cast(Op::Bitcast, flags, half, ty)?
+            }
+            (Intrinsic::HalfBits, &[bits]) => {
+                let half = self.cast(Op::Bitcast, flags, bits, Type::F16)?;
+                self.cast(Op::FpExt, flags, half, ty)?
+            }
+            (Intrinsic::ReadRegister, &[name]) => {
+                if self.word_of(name) != Some(Word::StackPointer) {
+                    return Err(types::unsupported("reading a register other than the stack pointer is"));
+                }
+                let pointer = self.emit(Op::StackSave, Type::PTR, &[], 0);
+                self.cast(Op::PtrToInt, flags, pointer, ty)?
+            }
+            (Intrinsic::PartialSum(op), &[start, terms])
+                if ty.is_vector() && self.vector_type(terms)?.lanes().is_multiple_of(ty.lanes()) =>
+            {
+                let (count, unused) = (ty.lanes(), self.undef(self.ty(terms)));
+                (0..self.ty(terms).lanes() / count).try_fold(start, |sum, part| {
+                    let part = self.pick_lanes(terms, unused, count, |lane| part * count + lane);
+                    self.binary(op, flags, sum, part)
+                })?
+            }
             (Intrinsic::Uniform(op, count), args) => {
                 self.uniform(op, flags, args.get(..count.into()).ok_or_else(misused)?)?
             }
@@ -121,12 +160,12 @@ impl Lowering<'_> {
         Ok(value)
     }
 
-    fn lane_numbers(&mut self, ty: Type) -> Value {
+    pub(super) fn lane_numbers(&mut self, ty: Type) -> Value {
         let numbers: Vec<Value> = (0..ty.lanes()).map(|lane| self.number(ty.element(), lane.into())).collect();
         self.compose(ty, &numbers)
     }
 
-    fn immediate(&self, value: Value) -> Result<u64> {
+    pub(super) fn immediate(&self, value: Value) -> Result<u64> {
         self.function.as_unsigned(value).ok_or_else(|| Error::new("an argument of this intrinsic must be a constant"))
     }
 
@@ -188,6 +227,11 @@ impl Lowering<'_> {
                 let count = self.vector_type(part)?.lanes();
                 let start = self.first_lane(start, count, lanes)?;
                 self.blend(first, part, |lane| lane.checked_sub(start).filter(|&lane| lane < count))?
+            }
+            (Rearrangement::Shift { is_left }, &[_, second, count]) => {
+                types::expect(self.ty(second), self.ty(first))?;
+                let count = self.first_lane(count, 0, lanes)?;
+                self.pick_lanes(first, second, lanes, |lane| if is_left { count + lane } else { lanes - count + lane })
             }
             (Rearrangement::Splice, &[_, second, start]) => {
                 types::expect(self.ty(second), self.ty(first))?;

@@ -2,12 +2,16 @@
 
 use tenonc_ir::{MathFunction, Op};
 
+use super::fixed_point::FixedPoint;
+use super::masked::{Masked, Spread};
+use super::strict::Strict;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intrinsic {
     /// A hint for the optimizer or the debugger.
     Nothing,
     FirstArgument,
-    Boolean(bool),
+    Number(u8),
     /// An operation on this many arguments, all of its result's type. Any further ones are hints.
     Uniform(Op, u8),
     /// An operation with an effect, on this many pointers.
@@ -46,6 +50,16 @@ pub enum Intrinsic {
     LaneNumbers,
     Reduce(Op),
     Lanes(Rearrangement),
+    /// Adds a long vector, piece by piece, to a short one.
+    PartialSum(Op),
+    Masked(Masked),
+    Strict(Strict),
+    FixedPoint(FixedPoint),
+    CarrylessProduct,
+    Canonicalize,
+    /// Converts to or from the bits of a `half`.
+    HalfBits,
+    ReadRegister,
 }
 
 /// Intrinsics that only move lanes.
@@ -55,6 +69,7 @@ pub enum Rearrangement {
     Insert,
     Reverse,
     Splice,
+    Shift { is_left: bool },
     Interleave,
     Deinterleave,
 }
@@ -63,9 +78,18 @@ impl Intrinsic {
     pub fn classify(name: &[u8]) -> Option<Self> {
         let name = without_types(std::str::from_utf8(name.strip_prefix(b"llvm.")?).ok()?);
         let name = name.strip_prefix("experimental.").unwrap_or(name);
-        if let Some(name) = name.strip_prefix("vector.") {
-            return Self::classify_vector(name);
+        match name.split_once('.') {
+            Some(("vector", name)) => Self::classify_vector(name),
+            Some(("constrained", name)) => Strict::classify(name, Self::classify_plain(name)).map(Self::Strict),
+            Some((op @ ("smul" | "umul" | "sdiv" | "udiv"), rest @ ("fix" | "fix.sat"))) => {
+                let (divides, is_signed) = (op.ends_with("div"), op.starts_with('s'));
+                Some(Self::FixedPoint(FixedPoint { divides, is_signed, saturates: rest != "fix" }))
+            }
+            _ => Self::classify_plain(name),
         }
+    }
+
+    fn classify_plain(name: &str) -> Option<Self> {
         Some(match name {
             "assume"
             | "dbg.declare"
@@ -82,7 +106,8 @@ impl Intrinsic {
             | "var.annotation"
             | "codeview.annotation"
             | "fake.use"
-            | "pseudoprobe" => Self::Nothing,
+            | "pseudoprobe"
+            | "pcmarker" => Self::Nothing,
             "expect"
             | "expect.with.probability"
             | "launder.invariant.group"
@@ -92,8 +117,8 @@ impl Intrinsic {
             | "ptr.annotation"
             | "annotation"
             | "arithmetic.fence" => Self::FirstArgument,
-            "is.constant" => Self::Boolean(false),
-            "allow.runtime.check" | "allow.ubsan.check" | "widenable.condition" => Self::Boolean(true),
+            "is.constant" | "get.dynamic.area.offset" | "readsteadycounter" => Self::Number(0),
+            "allow.runtime.check" | "allow.ubsan.check" | "widenable.condition" => Self::Number(1),
 
             // These are called the same in both IRs.
             "abs" | "ctpop" | "bswap" | "bitreverse" | "fabs" | "sqrt" | "floor" | "ceil" | "rint" | "nearbyint"
@@ -140,6 +165,18 @@ impl Intrinsic {
             "ptrmask" => Self::PointerMask,
             "cttz.elts" => Self::FirstSetLane,
             "stepvector" => Self::LaneNumbers,
+            "masked.load" => Self::Masked(Masked::Load(Spread::Adjacent)),
+            "masked.expandload" => Self::Masked(Masked::Load(Spread::Packed)),
+            "masked.gather" => Self::Masked(Masked::Load(Spread::Scattered)),
+            "masked.store" => Self::Masked(Masked::Store(Spread::Adjacent)),
+            "masked.compressstore" => Self::Masked(Masked::Store(Spread::Packed)),
+            "masked.scatter" => Self::Masked(Masked::Store(Spread::Scattered)),
+            "get.active.lane.mask" => Self::Masked(Masked::ActiveLanes),
+            "clmul" => Self::CarrylessProduct,
+            "canonicalize" => Self::Canonicalize,
+            "convert.to.fp16" | "convert.from.fp16" => Self::HalfBits,
+            "read_register" | "read_volatile_register" => Self::ReadRegister,
+            "stackaddress" => Self::Effect(Op::StackSave, 0),
             "load.relative" => Self::LoadRelative,
             _ => Self::Math(MathFunction::from_name(name)?),
         })
@@ -163,6 +200,15 @@ impl Intrinsic {
             "insert" => Rearrangement::Insert,
             "reverse" => Rearrangement::Reverse,
             "splice" => Rearrangement::Splice,
+            "splice.left" | "splice.right" => Rearrangement::Shift { is_left: name == "splice.left" },
+            "compress" => return Some(Self::Masked(Masked::Compress)),
+            "extract.last.active" => return Some(Self::Masked(Masked::LastActive)),
+            "histogram.add" | "histogram.uadd.sat" | "histogram.umax" | "histogram.umin" => {
+                return Op::from_name(&name["histogram.".len()..].replace('.', "_"))
+                    .map(|op| Self::Masked(Masked::Histogram(op)));
+            }
+            "partial.reduce.add" => return Some(Self::PartialSum(Op::Add)),
+            "partial.reduce.fadd" => return Some(Self::PartialSum(Op::FAdd)),
             "interleave" => Rearrangement::Interleave,
             "deinterleave" => Rearrangement::Deinterleave,
             _ => return None,

@@ -8,9 +8,13 @@ mod call;
 mod constants;
 mod control;
 mod expand;
+mod fixed_point;
 mod intrinsic;
+mod masked;
 mod memory;
 mod operations;
+mod strict;
+mod words;
 
 use rustc_hash::FxHashMap;
 use tenonc_ir::{Block, Error, Flags, Function, Module, Op, Result, SymbolId, Table, Type, Value, bail};

@@ -103,8 +103,11 @@ impl Parser<'_> {
                 return self.cursor.expect(b')');
             }
             if self.cursor.word() == b"metadata" {
+                let token = self.cursor.peek();
+                let string =
+                    self.metadata_string(self.node(token).and_then(|node| node.first().copied()).unwrap_or(token));
                 self.cursor.skip_item();
-                args.push(self.lower().undef(Type::OPAQUE));
+                args.push(self.lower().metadata_argument(string.as_deref()));
                 continue;
             }
             let (ty, param) = (self.value_type()?, self.param_attributes()?);

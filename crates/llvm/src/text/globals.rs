@@ -123,7 +123,7 @@ impl Parser<'_> {
                 is_known.ok_or_else(|| self.cursor.expected("a property of a global"))?;
             }
         }
-        self.function_attributes(false)?;
+        self.function_attributes(false)?.check_for_variable()?;
         self.define(symbol, constant)
     }
 

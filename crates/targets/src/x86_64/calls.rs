@@ -254,6 +254,7 @@ impl Abi for SystemV {
     fn builtin(&self, name: &[u8]) -> Option<Opcode> {
         Some(match name {
             b"llvm.readcyclecounter" | b"llvm.x86.rdtsc" => self.opcodes.cycle_counter,
+            b"llvm.get.rounding" | b"llvm.flt.rounds" => self.opcodes.rounding_mode,
             b"llvm.eh.sjlj.setjmp" => self.opcodes.setjmp,
             b"llvm.eh.sjlj.longjmp" => self.opcodes.longjmp,
             // The instruction cache is coherent.

@@ -13,8 +13,9 @@
 //!
 //! A function that calls nothing may keep its locals in the red zone, below `rsp`.
 
-use tenonc_codegen::frame::{Code, Frames, Needs, Plan};
+use tenonc_codegen::frame::{Code, Frames, Needs, PAGE_BYTES, Plan};
 use tenonc_codegen::peephole::Sums;
+use tenonc_codegen::protect_branches::BranchProtection;
 use tenonc_ir::{Error, FunctionFlags, Result};
 use tenonc_isa::{Opcode, PhysReg};
 use tenonc_mir::{Address, Frame, Input, UnwindOp};
@@ -22,6 +23,7 @@ use tenonc_mir::{Address, Frame, Input, UnwindOp};
 use super::system_v::{STACK_ALIGN, SystemV, WORD};
 
 const RED_ZONE: u32 = 128;
+const GNU_PROPERTY_X86_FEATURE_1_AND: u32 = 0xc000_0002;
 
 /// The bytes from the canonical frame address down to the last saved register.
 fn pushed_bytes(saved: usize) -> i32 {
@@ -31,6 +33,24 @@ fn pushed_bytes(saved: usize) -> i32 {
 impl SystemV {
     fn uses_base_pointer(&self, frame: &Frame) -> bool {
         frame.reserved.overlaps(self.base_pointer_units)
+    }
+
+    /// Takes all of the frame's whole pages, touching each, and gives their size.
+    fn probe(&self, plan: &Plan, code: &mut Code<'_>) -> Result<u32> {
+        let (rsp, end) = (self.conventions.stack_pointer, self.conventions.tail_target);
+        let bytes = (plan.stack_bytes + plan.realign.unwrap_or(0)).min(i32::MAX as u32) / PAGE_BYTES * PAGE_BYTES;
+        if bytes > 0 {
+            let follows_rsp = !code.frame().keeps_frame_pointer;
+            code.emit(self.opcodes.lea, &[end.into()], &[Input::Address(Address::based(rsp, -(bytes as i32)))])?;
+            if follows_rsp {
+                code.unwind(UnwindOp::Cfa(end, pushed_bytes(plan.saved.len()) + bytes as i32));
+            }
+            code.emit(self.opcodes.probe_stack, &[], &[])?;
+            if follows_rsp {
+                code.unwind(UnwindOp::CfaRegister(rsp));
+            }
+        }
+        Ok(bytes)
     }
 
     fn adjust_stack(&self, code: &mut Code<'_>, opcode: Opcode, operand: i64) -> Result<()> {
@@ -100,11 +120,15 @@ impl Frames for SystemV {
                 code.unwind(UnwindOp::CfaRegister(rbp));
             }
         }
+        let mut probed = if code.frame().is_probed { self.probe(plan, code)? } else { 0 };
         if let Some(align) = plan.realign {
+            if probed > 0 {
+                self.adjust_stack(code, self.opcodes.add_immediate, std::mem::take(&mut probed).into())?;
+            }
             self.adjust_stack(code, self.opcodes.and_immediate, -i64::from(align))?;
         }
-        if plan.stack_bytes > 0 {
-            self.adjust_stack(code, self.opcodes.sub_immediate, plan.stack_bytes.into())?;
+        if plan.stack_bytes > probed {
+            self.adjust_stack(code, self.opcodes.sub_immediate, (plan.stack_bytes - probed).into())?;
             if !has_frame_pointer {
                 code.unwind(UnwindOp::CfaOffset(pushed_bytes(plan.saved.len()) + plan.stack_bytes as i32));
             }
@@ -136,6 +160,15 @@ impl Frames for SystemV {
             }
         }
         Ok(())
+    }
+
+    fn can_probe(&self) -> bool {
+        true
+    }
+
+    fn branch_protection(&self) -> Option<BranchProtection> {
+        let mark = self.opcodes.branch_target;
+        Some(BranchProtection { call_mark: mark, jump_mark: mark, property: GNU_PROPERTY_X86_FEATURE_1_AND })
     }
 
     fn trap(&self) -> Opcode {

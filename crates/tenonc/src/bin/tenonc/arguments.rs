@@ -90,6 +90,10 @@ pub struct Arguments {
     #[arg(long, global = true, value_name = "WHICH", default_value = "none")]
     frame_pointer: Keep,
 
+    /// Turn no call into a jump, unless it is musttail
+    #[arg(long, global = true)]
+    disable_tail_calls: bool,
+
     /// Replace branches marked !make.implicit with accesses that fault, listed in .llvm_faultmaps
     #[arg(long, global = true)]
     enable_implicit_null_checks: bool,
@@ -196,6 +200,7 @@ impl Arguments {
         });
         options.function_sections = self.function_sections;
         options.data_sections = self.data_sections;
+        options.disable_tail_calls = self.disable_tail_calls;
         options.frame_pointer = match self.frame_pointer {
             Keep::None => tenonc::FramePointer::None,
             Keep::NonLeaf => tenonc::FramePointer::NonLeaf,
