@@ -16,7 +16,7 @@ use crate::toolchain::{Language, Launch, Toolchain};
 use crate::{cache, process, target, workspace};
 
 /// The programs that `bench` and `conformance` use unless told otherwise.
-pub const DEFAULT_PROGRAMS: [&str; 5] = ["sqlite", "lua", "bzip2", "zlib", "opus"];
+pub const DEFAULT_PROGRAMS: [&str; 6] = ["sqlite", "lua", "zstd", "bzip2", "zlib", "opus"];
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -71,6 +71,8 @@ impl Relocation {
 pub enum Assembler {
     Llvm,
     Gnu,
+    /// `tenonc as`.
+    Own,
 }
 
 /// One way to turn a module into an object.
@@ -100,6 +102,7 @@ impl fmt::Display for Build {
             None => "",
             Some(Assembler::Llvm) => ", llvm-mc",
             Some(Assembler::Gnu) => ", GNU as",
+            Some(Assembler::Own) => ", tenonc as",
         };
         write!(f, "{}{assembler}", self.flags().join(" "))
     }
@@ -173,12 +176,17 @@ impl Toolchain {
         command
     }
 
-    pub fn assemble(&self, assembler: Assembler, text: &Path, object: &Path) -> Command {
+    pub fn assemble(&self, assembler: Assembler, tenonc: &Path, text: &Path, object: &Path) -> Command {
         let mut command;
         match assembler {
             Assembler::Llvm => {
                 command = Command::new("llvm-mc-22");
                 command.args(["-filetype=obj", "-triple", self.target.triple]);
+                command.args(self.target.codegen_flags.iter().filter(|flag| flag.starts_with("-m")));
+            }
+            Assembler::Own => {
+                command = Command::new(tenonc);
+                command.arg("as").arg(format!("-mtriple={}", self.target.triple));
                 command.args(self.target.codegen_flags.iter().filter(|flag| flag.starts_with("-m")));
             }
             Assembler::Gnu => {

@@ -140,6 +140,9 @@ impl Verifier<'_> {
         let operands = function.operands(inst);
         operands.iter().try_for_each(|operand| self.operand(operand, operands, point))?;
         if inst.opcode.is_pseudo() {
+            if inst.opcode == Opcode::INLINE_ASM {
+                *flags |= isa.flags;
+            }
             return self.pseudo(inst.opcode, operands);
         }
 

@@ -1,4 +1,5 @@
-//! For instances of every described instruction, our bytes must be what `llvm-mc` makes of our text.
+//! For instances of every described instruction, our bytes must be what `llvm-mc` makes of our text, and what
+//! our own assembler does. The decoder must lead back to them.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -6,7 +7,7 @@ use std::process::Command;
 
 use fastrand::Rng;
 use object::{Object, ObjectSection, RelocationFlags, elf};
-use tenonc_emit::{Encoded, Names, Printer, encode};
+use tenonc_emit::{Decoder, Encoded, Names, Printer, encode};
 use tenonc_ir::{Block, SymbolId};
 use tenonc_isa::{ClassId, Condition, Guard, Instruction, Isa, Opcode, OperandKind, Range};
 use tenonc_mir::{Address, Anchor, Constraint, Operand, Reg, RegOperand, Role};
@@ -195,14 +196,14 @@ fn without_hint(isa: &Isa, elf_type: u32) -> u32 {
 }
 
 /// One line for each instruction that has an instance which differs.
-fn differences(target: &Target, isa: &Isa, dialect: usize, instances: &[Instance]) -> Vec<String> {
+fn differences(isa: &Isa, dialect: usize, instances: &[Instance], assemble: impl Fn(&[u8]) -> Vec<u8>) -> Vec<String> {
     let texts: Vec<_> = instances.iter().enumerate().map(|(n, instance)| print(isa, dialect, n, instance)).collect();
     let mut assembly = Vec::new();
     writeln!(assembly, "{}", isa.dialects[dialect].directive).unwrap();
     for (number, text) in texts.iter().enumerate() {
         writeln!(assembly, ".L{number}: {text}\n.balign {SLOT}, {FILLER}").unwrap();
     }
-    let object = assemble(target, &assembly);
+    let object = assemble(&assembly);
     let object = object::File::parse(&*object).unwrap();
     let section = object.section_by_name(".text").unwrap();
     let mut relocations = vec![Vec::new(); instances.len()];
@@ -229,7 +230,7 @@ fn differences(target: &Target, isa: &Isa, dialect: usize, instances: &[Instance
         if (ours, &fixups) != (theirs, &their_fixups) {
             let name = isa.instruction_name(instance.opcode);
             differences.entry(instance.opcode).or_insert_with(|| {
-                format!("{name}: `{text}` is {ours:02x?} {fixups:?}, but llvm-mc makes {theirs:02x?} {their_fixups:?}")
+                format!("{name}: `{text}` is {ours:02x?} {fixups:?}, but assembles to {theirs:02x?} {their_fixups:?}")
             });
         }
     }
@@ -242,7 +243,37 @@ fn bytes_are_what_llvm_mc_makes_of_the_text() {
         let isa = (target.isa)();
         let instances = instances(&isa);
         assert!(!instances.is_empty());
-        let found: Vec<_> = (0..isa.dialects.len()).flat_map(|n| differences(target, &isa, n, &instances)).collect();
+        let found: Vec<_> = (0..isa.dialects.len()).flat_map(|n| differences(&isa, n, &instances, |text| assemble(target, text))).collect();
         assert!(found.is_empty(), "{} instructions differ:\n{}", found.len(), found.join("\n"));
+    }
+}
+
+#[test]
+fn instances_go_round_through_assembler_and_decoder() {
+    for target in TARGETS {
+        let isa = (target.isa)();
+        // Some of each instruction, at a step that comes to every form of address in turn.
+        let (mut instances, mut last, mut count) = (instances(&isa), Opcode::NONE, 0);
+        instances.retain(|instance| {
+            count += 1;
+            std::mem::replace(&mut last, instance.opcode) != instance.opcode || count % 11 == 0
+        });
+        let own = |text: &[u8]| {
+            tenonc_emit::assemble(&isa, &target.platform, 0, "instances", text).unwrap_or_else(|error| panic!("{error}"))
+        };
+        let mut found: Vec<_> = (0..isa.dialects.len()).flat_map(|n| differences(&isa, n, &instances, own)).collect();
+
+        let decoder = Decoder::new(&isa);
+        for Instance { opcode, encoded, .. } in instances.iter().filter(|instance| instance.encoded.fixups.is_empty()) {
+            let mut again = Encoded::default();
+            while let Some(decoded) = encoded.bytes.get(again.bytes.len()..).and_then(|rest| decoder.decode(rest)) {
+                encode(&isa, decoded.opcode, &decoded.operands, &mut again).unwrap();
+            }
+            if again.bytes != encoded.bytes {
+                let name = isa.instruction_name(*opcode);
+                found.push(format!("{name}: {:02x?} is decoded as what encodes to {:02x?}", encoded.bytes, again.bytes));
+            }
+        }
+        assert!(found.is_empty(), "{} instances differ:\n{}", found.len(), found.join("\n"));
     }
 }

@@ -55,7 +55,11 @@ fn every_kind_of_symbol_links_and_runs() {
         folder.succeed(TENONC, &format!("in.ll {flags}"));
         folder.succeed("llvm-mc-22", "in.s -filetype=obj -o llvm.o");
         folder.succeed("as", "in.s -o gnu.o");
-        for object in ["direct.o", "llvm.o", "gnu.o"] {
+        folder.succeed(TENONC, "as in.s -o own.o");
+        folder.succeed(TENONC, &format!("in.ll {flags} -x86-asm-syntax=intel -o intel.s"));
+        folder.succeed(TENONC, "as intel.s");
+        assert!(folder.read("intel.o") == folder.read("own.o") && folder.read("intel.s") != folder.read("in.s"));
+        for object in ["direct.o", "llvm.o", "gnu.o", "own.o"] {
             folder.succeed("clang-22", &format!("{object} {link} -Wl,--fatal-warnings -o {object}.run"));
             folder.succeed(&format!("{}/{object}.run", folder.0.path().display()), "");
         }
@@ -89,7 +93,7 @@ fn names_and_kinds_of_output_follow_llc() {
 
 #[test]
 fn the_first_error_is_reported_with_its_place() {
-    let function = |n| format!("define void @f{n}() {{\n  call void asm \"frob {n}\", \"\"()\n  ret void\n}}\n");
+    let function = |n| format!("define void @f{n}() {{\n  call void asm \"nop ${n}\", \"\"()\n  ret void\n}}\n");
     let folder = Folder::with(&(0..50).map(function).collect::<String>());
     for threads in [1, 8] {
         let message = folder.refuse(&format!("in.ll --threads={threads}"));
@@ -118,4 +122,62 @@ fn bad_requests_are_refused() {
 #[test]
 fn a_shared_tail_does_not_take_its_flags_from_another_block() {
     Folder::with(include_str!("shared_tail.ll")).succeed(TENONC, "in.ll -verify-machineinstrs -filetype=null");
+}
+
+#[test]
+fn handwritten_assembly_gives_what_llvm_mc_makes() {
+    let source = include_str!("directives.s");
+    let folder = Folder::with(source);
+    let contents = |folder: &Folder| {
+        let sections = "-j .text -j .data -j .rodata -j .eh_frame";
+        let listing = folder.succeed("llvm-objdump-22", &format!("-s {sections} out.o"));
+        let relocations = folder.succeed("llvm-objdump-22", "-r -j .text out.o");
+        let mut lines: Vec<_> = String::from_utf8([listing, relocations].concat()).unwrap().lines().map(str::to_owned).collect();
+        lines.sort();
+        lines
+    };
+    folder.succeed("llvm-mc-22", "-triple x86_64 -filetype=obj -o out.o");
+    let expected = contents(&folder);
+    for folder in [folder, Folder::with(&format!("\u{feff}{}", source.replace('\n', "\r\n")))] {
+        folder.succeed(TENONC, "as -mtriple=x86_64 -o out.o");
+        assert_eq!(contents(&folder), expected);
+    }
+}
+
+#[test]
+fn mistakes_in_assembly_show_their_line() {
+    for (line, cause) in [
+        ("cpuidd", "did you mean `cpuid`"),
+        ("addl %eax, %rbx", "does not take these operands"),
+        ("inc (%rax)", "size of the operands is not clear"),
+        ("addq $0x80000000, %rax", "out of range"),
+        (".byte 256", "does not fit"),
+        ("jmp 1f", "`1f` is not defined"),
+        ("loop 1f; .skip 200; 1:", "cannot reach"),
+        ("a: a:", "defined already"),
+        (".set a, a; .long a", "in terms of itself"),
+        (".rept 3", "ends before `.endr`"),
+        (".cfi_startproc", "before this directive is closed"),
+        (".frob", "not supported"),
+    ] {
+        let message = Folder::with(&format!("nop\n{line}\n")).refuse("as -mtriple=x86_64 in.ll");
+        assert!(message.contains(cause) && message.contains("in.ll:2:") && message.contains(line), "{message}");
+    }
+    let folder = Folder::with("define void @f() {\n  call void asm \"nop\\0Afrob $$1\", \"\"()\n  ret void\n}");
+    for kind in ["asm", "obj"] {
+        let message = folder.refuse(&format!("in.ll -filetype={kind}"));
+        assert!(message.contains("in function `f`") && message.contains("2 | frob $1"), "{message}");
+    }
+    assert!(String::from_utf8(folder.succeed(TENONC, "in.ll -no-integrated-as -o -")).unwrap().contains("frob $1"));
+}
+
+#[test]
+fn an_extension_is_assembled_and_listed() {
+    let (line, extension) = ("cache_add -4(%rsp), 8(%rax,%rbx,4), (%r13)", include_str!("../../../examples/cache_add.isa"));
+    let folder = Folder::with(line);
+    fs::write(folder.0.path().join("new.isa"), extension).unwrap();
+    assert!(folder.refuse("as -mtriple=x86_64").contains("there is no instruction `cache_add`"));
+    folder.succeed(TENONC, "as -mtriple=x86_64 --ext new.isa -o out.o");
+    let listing = String::from_utf8(folder.succeed(TENONC, "dis --ext new.isa out.o")).unwrap();
+    assert!(listing.contains(&line.replace("(%r13)", "0(%r13)")), "{listing}");
 }

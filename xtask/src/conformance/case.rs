@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::extension::Extension;
 use crate::cache;
 use crate::process::{Finished, observe};
-use crate::toolchain::{Build, LLC, Launch, Toolchain};
+use crate::toolchain::{Assembler, Build, LLC, Launch, Toolchain};
 
 const TOOL_SECONDS: u64 = 300;
 
@@ -130,13 +130,18 @@ impl Case {
         let [text, object, executable] = ["test.s", "test.o", "test"].map(|name| scratch.path().join(name));
         let output = if self.build.assembler.is_some() { &text } else { &object };
         let mut generate = toolchain.generate(generator, self.build, &self.module, output);
-        generate.args(extension.iter().flat_map(|it| [Path::new("--ext"), &it.description]));
+        let described: Vec<_> = extension.iter().flat_map(|it| [Path::new("--ext"), &it.description]).collect();
+        generate.args(&described);
         let compiled = observe(generate.args(flags), TOOL_SECONDS)?;
         if !compiled.succeeded() {
             return Ok(Err(Failure::of_compiler(&compiled, output.exists())));
         }
 
-        let assemble = self.build.assembler.map(|assembler| toolchain.assemble(assembler, &text, &object));
+        let is_own = matches!(self.build.assembler, Some(Assembler::Own));
+        let mut assemble = self.build.assembler.map(|assembler| toolchain.assemble(assembler, generator, &text, &object));
+        if let Some(command) = assemble.as_mut().filter(|_| is_own) {
+            command.args(&described);
+        }
         let mut link = toolchain.link(&self.launch, self.build.relocation, &object, &executable)?;
         link.args(extension.map(Extension::runtime));
         for (step, mut command) in
@@ -145,6 +150,16 @@ impl Case {
             let finished = observe(&mut command, TOOL_SECONDS)?;
             if !finished.succeeded() {
                 return Ok(Err(Failure::of_step(step, &finished)));
+            }
+        }
+        if is_own {
+            let (direct, build) = (scratch.path().join("direct.o"), Build { assembler: None, ..self.build });
+            let compiled = observe(toolchain.generate(generator, build, &self.module, &direct).args(&described), TOOL_SECONDS)?;
+            if !compiled.succeeded() {
+                return Ok(Err(Failure::of_compiler(&compiled, direct.exists())));
+            }
+            if let Some(difference) = super::objects::difference([&object, &direct])? {
+                return Ok(Err(Failure::wrong_code(format!("the assembled object has {difference}"))));
             }
         }
         let ran = observe(toolchain.start(&self.launch, &executable).env("TENON_COUNTS", "1"), self.seconds)?;

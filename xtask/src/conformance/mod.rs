@@ -7,6 +7,7 @@ mod case;
 mod corpus;
 mod csmith;
 mod extension;
+mod objects;
 mod programs;
 mod report;
 mod shapes;
@@ -24,7 +25,7 @@ use self::case::Case;
 use self::extension::Extension;
 use self::report::Report;
 use crate::corpus::DEFAULT_PROGRAMS;
-use crate::toolchain::{Language, Toolchain};
+use crate::toolchain::{Assembler, Language, Toolchain};
 use crate::{cache, process, target, workspace};
 
 #[derive(Parser)]
@@ -76,12 +77,14 @@ impl Default for Options {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Suite {
-    /// tests/programs, in every relocation model and through both assemblers
+    /// tests/programs, in every relocation model and through every assembler
     Programs,
     /// Very large generated functions
     Shapes,
     /// Real programs
     Corpus,
+    /// The same through text and `tenonc as`, which must give the same object
+    Assembler,
     /// GCC's gcc.c-torture/execute
     Torture,
     /// Random C programs
@@ -99,7 +102,8 @@ impl Suite {
         match self {
             Self::Programs => programs::tests(),
             Self::Shapes => Ok(shapes::tests()),
-            Self::Corpus => corpus::tests(options),
+            Self::Corpus => corpus::tests(options, None),
+            Self::Assembler => corpus::tests(options, Some(Assembler::Own)),
             Self::Torture => torture::tests(),
             Self::Sweeps => Ok(sweeps::tests(options)),
             Self::Csmith => Ok(csmith::tests(options)),

@@ -52,7 +52,7 @@ fn cases(harness: &Harness, name: &str, source: &Path) -> Result<Vec<Case>> {
         };
         for &level in &harness.options.levels {
             let gnu = (!target.gnu_assembler.is_empty()).then_some(Some(Assembler::Gnu));
-            for assembler in [None, Some(Assembler::Llvm)].into_iter().chain(gnu) {
+            for assembler in [None, Some(Assembler::Llvm), Some(Assembler::Own)].into_iter().chain(gnu) {
                 cases.push(Case { expect: expect.clone(), ..case(level, assembler) });
             }
         }
