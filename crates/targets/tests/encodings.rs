@@ -243,7 +243,9 @@ fn bytes_are_what_llvm_mc_makes_of_the_text() {
         let isa = (target.isa)();
         let instances = instances(&isa);
         assert!(!instances.is_empty());
-        let found: Vec<_> = (0..isa.dialects.len()).flat_map(|n| differences(&isa, n, &instances, |text| assemble(target, text))).collect();
+        let found: Vec<_> = (0..isa.dialects.len())
+            .flat_map(|n| differences(&isa, n, &instances, |text| assemble(target, text)))
+            .collect();
         assert!(found.is_empty(), "{} instructions differ:\n{}", found.len(), found.join("\n"));
     }
 }
@@ -259,7 +261,8 @@ fn instances_go_round_through_assembler_and_decoder() {
             std::mem::replace(&mut last, instance.opcode) != instance.opcode || count % 11 == 0
         });
         let own = |text: &[u8]| {
-            tenonc_emit::assemble(&isa, &target.platform, 0, "instances", text).unwrap_or_else(|error| panic!("{error}"))
+            tenonc_emit::assemble(&isa, &target.platform, 0, "instances", text)
+                .unwrap_or_else(|error| panic!("{error}"))
         };
         let mut found: Vec<_> = (0..isa.dialects.len()).flat_map(|n| differences(&isa, n, &instances, own)).collect();
 
@@ -271,7 +274,8 @@ fn instances_go_round_through_assembler_and_decoder() {
             }
             if again.bytes != encoded.bytes {
                 let name = isa.instruction_name(*opcode);
-                found.push(format!("{name}: {:02x?} is decoded as what encodes to {:02x?}", encoded.bytes, again.bytes));
+                found
+                    .push(format!("{name}: {:02x?} is decoded as what encodes to {:02x?}", encoded.bytes, again.bytes));
             }
         }
         assert!(found.is_empty(), "{} instances differ:\n{}", found.len(), found.join("\n"));

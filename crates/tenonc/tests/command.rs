@@ -132,7 +132,8 @@ fn handwritten_assembly_gives_what_llvm_mc_makes() {
         let sections = "-j .text -j .data -j .rodata -j .eh_frame";
         let listing = folder.succeed("llvm-objdump-22", &format!("-s {sections} out.o"));
         let relocations = folder.succeed("llvm-objdump-22", "-r -j .text out.o");
-        let mut lines: Vec<_> = String::from_utf8([listing, relocations].concat()).unwrap().lines().map(str::to_owned).collect();
+        let mut lines: Vec<_> =
+            String::from_utf8([listing, relocations].concat()).unwrap().lines().map(str::to_owned).collect();
         lines.sort();
         lines
     };
@@ -173,7 +174,8 @@ fn mistakes_in_assembly_show_their_line() {
 
 #[test]
 fn an_extension_is_assembled_and_listed() {
-    let (line, extension) = ("cache_add -4(%rsp), 8(%rax,%rbx,4), (%r13)", include_str!("../../../examples/cache_add.isa"));
+    let (line, extension) =
+        ("cache_add -4(%rsp), 8(%rax,%rbx,4), (%r13)", include_str!("../../../examples/cache_add.isa"));
     let folder = Folder::with(line);
     fs::write(folder.0.path().join("new.isa"), extension).unwrap();
     assert!(folder.refuse("as -mtriple=x86_64").contains("there is no instruction `cache_add`"));

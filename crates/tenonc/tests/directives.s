@@ -61,6 +61,9 @@ entry:	.cfi_startproc
 	mov	%fs:local@tpoff, %eax
 	lea	2f(%rip), %rdi
 	lea	8(%rip), %rdi
+	lea	(%rip), %rdi
+	lea	(,%rdi,4), %eax
+	leal	4(%edi,%r8d,4), %eax
 	sal	%eax
 	movzx	%al, %rbx
 	lock incl (%r13)
@@ -73,6 +76,7 @@ entry:	.cfi_startproc
 	mov	eax, [rbx + rcx*4 - 8]
 	add	qword ptr 8[rsp], count
 	lea	rax, [8*rdi]
+	lea	eax, [edi + 2*esi]
 	mov	rax, qword ptr fs:[0x28]
 	lea	rsi, [rip + outside + 4]
 	mov	edi, offset outside

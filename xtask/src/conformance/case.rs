@@ -138,7 +138,8 @@ impl Case {
         }
 
         let is_own = matches!(self.build.assembler, Some(Assembler::Own));
-        let mut assemble = self.build.assembler.map(|assembler| toolchain.assemble(assembler, generator, &text, &object));
+        let mut assemble =
+            self.build.assembler.map(|assembler| toolchain.assemble(assembler, generator, &text, &object));
         if let Some(command) = assemble.as_mut().filter(|_| is_own) {
             command.args(&described);
         }
@@ -154,7 +155,8 @@ impl Case {
         }
         if is_own {
             let (direct, build) = (scratch.path().join("direct.o"), Build { assembler: None, ..self.build });
-            let compiled = observe(toolchain.generate(generator, build, &self.module, &direct).args(&described), TOOL_SECONDS)?;
+            let compiled =
+                observe(toolchain.generate(generator, build, &self.module, &direct).args(&described), TOOL_SECONDS)?;
             if !compiled.succeeded() {
                 return Ok(Err(Failure::of_compiler(&compiled, direct.exists())));
             }

@@ -26,7 +26,11 @@ fn cases(harness: &Harness, program: &Program, assembler: Option<Assembler>) -> 
         let output = case(ir_level).through_llc(&harness.toolchain)?.map_err(|why| anyhow!("through llc: {why}"))?;
         let expect = Expect::Output(output);
         let build = |level| Build { assembler, ..Build::at_level(level) };
-        cases.extend(harness.options.levels.iter().map(|&level| Case { expect: expect.clone(), build: build(level), ..case(level) }));
+        cases.extend(harness.options.levels.iter().map(|&level| Case {
+            expect: expect.clone(),
+            build: build(level),
+            ..case(level)
+        }));
     }
     Ok(cases)
 }

@@ -9,7 +9,8 @@ use object::{File, Object, ObjectSection, ObjectSymbol, RelocationTarget, Sectio
 /// The first thing that one has and the other lacks.
 pub fn difference(paths: [&Path; 2]) -> Result<Option<String>> {
     let [first, second] = [facts(paths[0])?, facts(paths[1])?];
-    let only = |these: &[String], those: &[String]| these.iter().find(|fact| those.binary_search(fact).is_err()).cloned();
+    let only =
+        |these: &[String], those: &[String]| these.iter().find(|fact| those.binary_search(fact).is_err()).cloned();
     Ok((first != second).then(|| format!("{:?} instead of {:?}", only(&first, &second), only(&second, &first))))
 }
 
@@ -21,7 +22,8 @@ fn facts(path: &Path) -> Result<Vec<String>> {
         let section = symbol.section_index().map(|index| file.section_by_index(index)?.name()).transpose()?;
         Ok(format!("{}{:+#x}", section.unwrap_or_default(), symbol.address().wrapping_add_signed(addend)))
     };
-    let is_loaded = |flags| matches!(flags, SectionFlags::Elf { sh_flags } if sh_flags & u64::from(elf::SHF_ALLOC) != 0);
+    let is_loaded =
+        |flags| matches!(flags, SectionFlags::Elf { sh_flags } if sh_flags & u64::from(elf::SHF_ALLOC) != 0);
     let mut facts = Vec::new();
     for section in file.sections().filter(|section| section.size() > 0 && is_loaded(section.flags())) {
         let name = section.name_bytes()?.escape_ascii();

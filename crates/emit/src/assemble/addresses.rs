@@ -31,12 +31,23 @@ impl Matcher<'_> {
         Some(argument)
     }
 
+    /// Gives where it ends, too.
     fn best_form(&mut self, kind: AddressKindId, start: Cursor<'_>) -> Option<(Argument, usize)> {
+        // What stops before a bracket is only the displacement of an address.
+        let is_whole = |found: &(Argument, usize)| !matches!(start.text.get(found.1), Some(b'[' | b'('));
+        self.longest_form(kind, self.isa.pointer, start).filter(is_whole).or_else(|| {
+            let (argument, end) =
+                self.longest_form(kind, self.isa.narrow_address.as_ref()?.0, start).filter(is_whole)?;
+            Some((Argument { is_narrow: true, ..argument }, end))
+        })
+    }
+
+    fn longest_form(&mut self, kind: AddressKindId, pointer: Type, start: Cursor<'_>) -> Option<(Argument, usize)> {
         let kind = &self.isa.address_kinds[kind];
         let mut best: Option<(Argument, (usize, bool))> = None;
         for form in &kind.forms {
             let mut cursor = start;
-            let Some(argument) = self.form(form, kind.class, &mut cursor) else { continue };
+            let Some(argument) = self.form(form, kind.class, pointer, &mut cursor) else { continue };
             let is_number = matches!(argument.value, None | Some(Expression::Number(_)));
             cursor.peek();
             let merit = (cursor.at, is_number == form.shape.relocation.is_none());
@@ -47,13 +58,11 @@ impl Matcher<'_> {
                 break;
             }
         }
-        // What is cut short before a bracket is a displacement, of an address that no form has.
-        let is_whole = |end: usize| start.text.get(end) != Some(&b'[');
-        best.map(|(argument, (end, _))| (argument, end)).filter(|found| is_whole(found.1))
+        best.map(|(argument, (end, _))| (argument, end))
     }
 
-    fn form(&mut self, form: &AddressForm, class: ClassId, cursor: &mut Cursor<'_>) -> Option<Argument> {
-        let (shape, pointer) = (&form.shape, self.isa.pointer);
+    fn form(&mut self, form: &AddressForm, class: ClassId, pointer: Type, cursor: &mut Cursor<'_>) -> Option<Argument> {
+        let shape = &form.shape;
         let scale = if shape.scales == 0 { 0 } else { shape.scales.trailing_zeros() as u8 };
         let mut address = Address { scale, extension: shape.extension, ..Address::default() };
         let (mut value, mut specified) = (None, None);
@@ -68,7 +77,7 @@ impl Matcher<'_> {
                         (scale == 0).then(|| pieces.next())?;
                     }
                 }
-                Piece::Text(text) => cursor.eat_loosely(text).then_some(())?,
+                Piece::Text(text) => self.literal(text, cursor).then_some(())?,
                 Piece::Operand(AddressForm::BASE) => address.base = self.register(class, pointer, cursor)?.into(),
                 Piece::Operand(AddressForm::INDEX) => {
                     let ty = if shape.extension == IndexExtension::None { pointer } else { Type::I32 };
@@ -83,7 +92,10 @@ impl Matcher<'_> {
                     if component == AddressForm::SIGNED_DISPLACEMENT && cursor.peek() != b'-' {
                         cursor.eat("+").then_some(())?;
                     }
+                    let mut ahead = *cursor;
                     let (number, relocation) = match shape.relocation {
+                        // It is left out, as in `(,%rax,4)`.
+                        _ if ahead.eat("(") && matches!(ahead.peek(), b',' | b'%') => (Expression::Number(0), None),
                         Some(relocation) => (self.symbol(relocation, cursor)?, None),
                         None => self.number(cursor)?,
                     };
@@ -92,7 +104,7 @@ impl Matcher<'_> {
             }
         }
         address.relocation = shape.relocation.unwrap_or(address.relocation);
-        Some(Argument { operand: Operand::Address(address), value, may_be_linked: true, specified })
+        Some(Argument { operand: Operand::Address(address), value, may_be_linked: true, specified, is_narrow: false })
     }
 
     /// Rewrites a sum in brackets, such as `8[4*b + a]`, as `[a+b*4+8]`. Gives where it ends, too.

@@ -126,6 +126,17 @@ impl<'a> Cursor<'a> {
         Ok(bytes)
     }
 
+    /// The bits of a decimal number, as a `double` or a `float`.
+    pub fn float(&mut self, is_double: bool) -> Option<i64> {
+        self.peek();
+        let text = shown(self.take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte)));
+        Some(if is_double {
+            text.parse::<f64>().ok()?.to_bits() as i64
+        } else {
+            text.parse::<f32>().ok()?.to_bits().into()
+        })
+    }
+
     /// One byte of a string, which may be an escape.
     pub fn character(&mut self) -> Option<u8> {
         let is_escape = self.eat_adjacent(b"\\");

@@ -106,14 +106,8 @@ impl Assembler<'_> {
     }
 
     fn float(&mut self, is_double: bool, cursor: &mut Cursor<'_>) -> Result<()> {
-        cursor.peek();
-        let text = shown(cursor.take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte)));
-        let (size, bits) = match is_double {
-            true => (8, text.parse().map(|number: f64| number.to_bits() as i64)),
-            false => (4, text.parse().map(|number: f32| number.to_bits().into())),
-        };
-        let bits = bits.map_err(|_| Error::new(format!("`{text}` is not a decimal number")))?;
-        self.add_integer(size, Expression::Number(bits), None)
+        let bits = cursor.float(is_double).ok_or_else(|| Error::new("expected a decimal number"))?;
+        self.add_integer(if is_double { 8 } else { 4 }, Expression::Number(bits), None)
     }
 
     fn fill_byte(&mut self, cursor: &mut Cursor<'_>) -> Result<Option<u8>> {

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use tenonc_ir::{Error, Reach, Result, SymbolId, bail};
-use tenonc_isa::{Instruction, OperandKind, Range, RelocationId};
+use tenonc_isa::{Instruction, Isa, OperandKind, Range, RelocationId};
 use tenonc_mir::{Anchor, Operand};
 
 use super::Assembler;
@@ -156,7 +156,7 @@ impl Assembler<'_> {
                 )?)
             }
             (OperandKind::Immediate(range), _, Some(_)) => link().map(|()| Operand::Immediate(range.most))?,
-            (OperandKind::Immediate(range), _, None) => match fit(description, range, value.number) {
+            (OperandKind::Immediate(range), _, None) => match fit(self.isa, description, range, value.number) {
                 Some(number) => Operand::Immediate(number),
                 None => bail!("{} is out of range: `{}` is {range}", value.number, declared.name),
             },
@@ -270,11 +270,16 @@ fn width(description: &Instruction) -> u32 {
     registers.chain(description.accesses.iter().map(|access| access.ty)).map(|ty| ty.bits()).max().unwrap_or(0)
 }
 
-/// A signed immediate that is as wide as the whole operation may be written as unsigned: the bits are the same.
-fn fit(description: &Instruction, range: Range, number: i64) -> Option<i64> {
+/// An immediate that is as wide as the whole operation may be written as signed or not: the bits are the same.
+fn fit(isa: &Isa, description: &Instruction, range: Range, number: i64) -> Option<i64> {
     let wrapped = || {
         let bits = Some(width(description)).filter(|bits| (8..64).contains(bits))?;
-        (range.least == -1 << (bits - 1) && number >> bits == 0).then(|| number - (1 << bits))
+        match number >> (bits - 1) {
+            1 if range.least == -1 << (bits - 1) || range.list.is_some() => Some(number - (1 << bits)),
+            -1 if range.list.is_some() => Some(number + (1 << bits)),
+            _ => None,
+        }
     };
-    Some(number).filter(|&number| range.contains(number)).or_else(|| wrapped().filter(|&number| range.contains(number)))
+    let fits = |&number: &i64| isa.admits(range, number);
+    Some(number).filter(fits).or_else(|| wrapped().filter(fits))
 }

@@ -20,11 +20,13 @@ pub(super) struct Argument {
     /// Whether the linker may fill in what the description takes for a number, and how if the text says.
     pub may_be_linked: bool,
     pub specified: Option<RelocationId>,
+    /// An address that names its registers as [`Isa::narrow_address`] allows.
+    pub is_narrow: bool,
 }
 
 impl Argument {
     pub fn new(operand: Operand, value: Option<Expression>) -> Self {
-        Self { operand, value, may_be_linked: false, specified: None }
+        Self { operand, value, may_be_linked: false, specified: None, is_narrow: false }
     }
 }
 
@@ -82,6 +84,9 @@ impl<'a> Matcher<'a> {
                         self.address_prefixes(cursor, is_sized, &mut prefix);
                     }
                     let argument = self.argument(declared, cursor)?;
+                    if let Some((_, bytes)) = self.isa.narrow_address.as_ref().filter(|_| argument.is_narrow) {
+                        prefix.extend_from_slice(bytes);
+                    }
                     if *found[usize::from(index)].get_or_insert_with(|| argument.clone()) != argument {
                         return None;
                     }
@@ -105,12 +110,26 @@ impl<'a> Matcher<'a> {
             let before = text.trim_end().strip_suffix(words.as_str()).filter(|before| !ends_in_word(before))?;
             Some((before, words, number))
         });
-        let Some((before, words, number)) = size else { return cursor.eat_loosely(text).then_some(false) };
+        let Some((before, words, number)) = size else { return self.literal(text, cursor).then_some(false) };
         cursor.eat_loosely(before).then_some(())?;
         if !cursor.eat_phrase(words) {
             *omitted = omitted.wrapping_mul(31).wrapping_add(number);
         }
         Some(true)
+    }
+
+    /// Takes fixed text, in which the prefix of an immediate is as optional as it is elsewhere.
+    pub fn literal(&self, text: &str, cursor: &mut Cursor<'_>) -> bool {
+        let Dialect { immediate_prefix, register_prefix, .. } = self.style();
+        if immediate_prefix.is_empty() || !register_prefix.is_empty() {
+            return cursor.eat_loosely(text);
+        }
+        text.split(immediate_prefix.as_str()).enumerate().all(|(number, part)| {
+            if number > 0 {
+                cursor.eat(immediate_prefix);
+            }
+            cursor.eat_loosely(part)
+        })
     }
 
     /// Takes a size that the syntax does not ask for, and a prefix that is written like a segment: `%fs:`.
@@ -135,10 +154,14 @@ impl<'a> Matcher<'a> {
                 let register = self.register(class, declared.shown_as.unwrap_or(ty), cursor)?;
                 fixed.is_none_or(|fixed| fixed == register).then(|| register_argument(register, class, ty))
             }
-            OperandKind::Immediate(_) => {
+            OperandKind::Immediate(range) => {
                 let may_be_linked = self.immediate_prefix(cursor)?;
+                if let Some(ty) = range.list.and_then(|list| self.isa.code_lists[list].float) {
+                    let bits = cursor.float(ty == Type::F64)?;
+                    return Some(Argument::new(Operand::Immediate(0), Some(Expression::Number(bits))));
+                }
                 let (value, specified) = self.number(cursor)?;
-                Some(Argument { operand: Operand::Immediate(0), value: Some(value), may_be_linked, specified })
+                Some(Argument { may_be_linked, specified, ..Argument::new(Operand::Immediate(0), Some(value)) })
             }
             OperandKind::Symbol(relocation) => {
                 if !self.isa.relocations[relocation].is_relative {

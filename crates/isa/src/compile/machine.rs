@@ -10,8 +10,17 @@ use crate::{
     UnitSet,
 };
 
-const TARGET_CLAUSES: [&str; 8] =
-    ["data_layout", "elf_machine", "relative_to_end", "allows_misalignment", "padding", "free", "prefix", "modifier"];
+const TARGET_CLAUSES: [&str; 9] = [
+    "narrow_address",
+    "data_layout",
+    "elf_machine",
+    "relative_to_end",
+    "allows_misalignment",
+    "padding",
+    "free",
+    "prefix",
+    "modifier",
+];
 const DIALECT_CLAUSES: [&str; 11] = [
     "symbol_prefix",
     "word_size",
@@ -104,6 +113,12 @@ impl Compiler {
                     for (name, bits) in pairs(clause, "lock = 0xf0")? {
                         let prefix = (this.string(name)?, this.bytes(bits)?);
                         this.isa.prefixes.push(prefix);
+                    }
+                }
+                "narrow_address" => {
+                    for (ty, bits) in pairs(clause, "i32 = 0x67")? {
+                        let value = this.evaluate(ty)?;
+                        this.isa.narrow_address = Some((this.as_type(&value, ty.place)?, this.bytes(bits)?));
                     }
                 }
                 "modifier" => {

@@ -54,6 +54,8 @@ pub struct Isa {
     pub nops: Vec<Vec<u8>>,
     /// Words that may go before any instruction, with their bytes.
     pub prefixes: Vec<(String, Vec<u8>)>,
+    /// A narrower type at which assembly may name an address's registers, and the prefix that says so.
+    pub narrow_address: Option<(Type, Vec<u8>)>,
     /// Opcodes that no processor uses.
     pub free_opcodes: Vec<Vec<u8>>,
     /// The letters by which inline assembly asks for a register's name at a type.
