@@ -1,5 +1,6 @@
 // Inline assembly whose statements each stand on their own.
 #include <cpuid.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <string.h>
 #include <unistd.h>
@@ -65,7 +66,7 @@ static int machine(void) {
   __asm__ volatile("syscall" : "=a"(result) : "a"(39L) : "rcx", "r11", "memory");
   CHECK(result == getpid());
   __asm__("mov %%fs:0x10, %0" : "=r"(self));
-  CHECK(self == (long)__builtin_thread_pointer());
+  CHECK(self == (long)pthread_self());
   char buffer[9] = {0}, *to = buffer;
   long count = 8;
   __asm__ volatile("rep stosb" : "+D"(to), "+c"(count) : "a"('x') : "memory");
