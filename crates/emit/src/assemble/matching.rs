@@ -196,7 +196,8 @@ impl<'a> Matcher<'a> {
     pub fn register(&self, class: ClassId, ty: Type, cursor: &mut Cursor<'_>) -> Option<PhysReg> {
         cursor.eat(&self.style().register_prefix).then_some(())?;
         let is_meant = |&&(register, narrow): &&(PhysReg, Option<usize>)| {
-            self.isa.registers[register].narrow_names.iter().position(|name| ty.bits() <= name.0) == narrow
+            let info = &self.isa.registers[register];
+            info.name_for(ty) == narrow.map_or(&info.name, |index| &info.narrow_names[index].1)
                 && self.isa.classes[class].registers.contains(&register)
         };
         self.vocabulary.register(cursor)?.iter().find(is_meant).map(|name| name.0)
