@@ -12,6 +12,8 @@ use tenonc_isa::{
     Argument, ClassId, Features, IndexExtension, Isa, Lane, Outcome, Pattern, PatternNode, Shape, evaluate,
 };
 
+use crate::select::{Outline, Simplicity};
+
 /// The most that a nested condition is taken to add to a pattern's own saving.
 const HIDDEN_SAVING: i16 = 40;
 
@@ -30,13 +32,15 @@ pub struct Coverage<'a> {
     lists: FxHashMap<Operation, [Option<ListId>; 2]>,
     /// For `Isa::patterns`, then `Isa::condition_patterns`, then `Isa::boolean_tests`.
     candidates: Vec<OnceLock<Box<[Candidate]>>>,
+    /// What [`Legality::covers`] says, by the first list that an operation has.
+    covered: Vec<OnceLock<bool>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ListId(u32);
 
 /// What it takes to pass over a pattern without looking at it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(crate) struct Candidate {
     /// In its list of patterns.
     pub position: u16,
@@ -44,12 +48,22 @@ pub(crate) struct Candidate {
     pub bound: i16,
     /// The most that it or any later one can gain.
     pub bound_of_rest: i16,
-    /// The operations that the root's first arguments must have, where only one will do.
-    pub args: [Option<Op>; 2],
+    pub outline: Outline,
+    /// Whether the outline of any in its list is deep.
+    pub is_list_deep: bool,
+    /// Worked out when it is first tried, since that decodes its instruction.
+    simplicity: OnceLock<Simplicity>,
     /// The largest constant that its steps add to an address.
     pub room: i32,
     /// Whether it does its root's operation whatever the arguments are.
     pub is_general: bool,
+}
+
+impl Candidate {
+    #[inline]
+    pub fn simplicity(&self, isa: &Isa, pattern: &Pattern) -> Simplicity {
+        *self.simplicity.get_or_init(|| Simplicity::of(isa, pattern))
+    }
 }
 
 impl<'a> Coverage<'a> {
@@ -90,6 +104,7 @@ impl<'a> Coverage<'a> {
             enclosing: enclosing.collect(),
             lists,
             candidates,
+            covered: vec![OnceLock::new(); isa.patterns.len() + isa.condition_patterns.len()],
         }
     }
 
@@ -168,10 +183,10 @@ impl<'a> Coverage<'a> {
             let patterns = self.patterns(list).iter().zip(0..);
             let allowed = patterns.filter(|(pattern, _)| pattern.features & !self.features == 0);
             let mut candidates: Box<[_]> = allowed.map(|(pattern, position)| summarize(pattern, position)).collect();
-            let mut bound = i16::MIN;
+            let (mut bound, is_deep) = (i16::MIN, candidates.iter().any(|candidate| candidate.outline.is_deep()));
             for candidate in candidates.iter_mut().rev() {
                 bound = bound.max(candidate.bound);
-                candidate.bound_of_rest = bound;
+                (candidate.bound_of_rest, candidate.is_list_deep) = (bound, is_deep);
             }
             candidates
         })
@@ -204,7 +219,11 @@ impl Legality for Coverage<'_> {
     }
 
     fn covers(&self, operation: Operation) -> bool {
-        self.any(operation, |candidate, pattern| candidate.is_general && needs(pattern).is_empty())
+        let search = || self.any(operation, |candidate, pattern| candidate.is_general && needs(pattern).is_empty());
+        match self.lists.get(&operation).and_then(|lists| lists[0].or(lists[1])) {
+            Some(list) => *self.covered[list.0 as usize].get_or_init(search),
+            None => operation.ty == Type::I1 && search(),
+        }
     }
 
     fn covers_with_constant(&self, operation: Operation, last: u64) -> bool {
@@ -320,21 +339,6 @@ impl Legality for Coverage<'_> {
 
 fn summarize(pattern: &Pattern, position: u16) -> Candidate {
     let (root, rest) = (&pattern.nodes[0], &pattern.nodes[1..]);
-    let required_op = |node: &PatternNode| match *node {
-        PatternNode::Op { op, .. } if op != Op::Add => Some(op),
-        PatternNode::Memory { op, ty, .. } if ty.is_int() && !ty.is_vector() => Some(op),
-        PatternNode::Derived { .. } => Some(Op::Const),
-        PatternNode::Immediate { ty, .. } | PatternNode::Constant { ty, .. } if !ty.is_vector() => Some(Op::Const),
-        _ => None,
-    };
-    let mut args = [None; 2];
-    if !matches!(root, PatternNode::Shuffle { .. } | PatternNode::Chain { .. } | PatternNode::Logic { .. }) {
-        let mut node = 1;
-        for arg in args.iter_mut().take(arity(root)) {
-            *arg = required_op(&pattern.nodes[node]);
-            node = tree_end(&pattern.nodes, node);
-        }
-    }
     let hides_saving = pattern.nodes.iter().any(|node| matches!(node, PatternNode::Condition { .. }));
     let bound = pattern.saving.saturating_add(if hides_saving { HIDDEN_SAVING } else { 0 });
     let offsets = pattern.steps.iter().flat_map(|step| &step.arguments).filter_map(|argument| match argument {
@@ -348,7 +352,17 @@ fn summarize(pattern: &Pattern, position: u16) -> Candidate {
         && are_free(rest)
         && pattern.guard.is_empty()
         && !drops_result;
-    Candidate { position, bound, bound_of_rest: bound, args, room: offsets.max().unwrap_or(0), is_general }
+    let (outline, room) = (Outline::of_pattern(&pattern.nodes), offsets.max().unwrap_or(0));
+    Candidate {
+        position,
+        bound,
+        bound_of_rest: bound,
+        outline,
+        is_list_deep: false,
+        simplicity: OnceLock::new(),
+        room,
+        is_general,
+    }
 }
 
 /// Whether these are leaves that take any values, each its own.

@@ -58,7 +58,7 @@ impl SplitAggregates {
     }
 
     fn reset(&mut self, function: &Function) {
-        self.cfg.compute_ir(function);
+        self.cfg.compute_order(function);
         self.shapes.clear();
         self.pool.clear();
         self.calls.clear();

@@ -73,6 +73,7 @@ impl Allocator {
         self.narrowing.run(isa, function);
         let original = options.verify.then(|| function.clone());
         self.registers.compute(isa, &function.frame);
+        self.survey.is_for_plan = options.optimize;
         self.survey.compute(isa, &self.registers, function)?;
         self.liveness.compute(&self.survey);
         match options.optimize {

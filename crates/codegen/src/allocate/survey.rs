@@ -108,6 +108,8 @@ pub struct Survey {
     pub occurrences: Vec<Occurrence>,
     pub affinities: Vec<Affinity>,
     pub hazards: Vec<Hazard>,
+    /// Whether to note what only a plan asks about: definitions and clashes.
+    pub is_for_plan: bool,
 }
 
 impl Survey {
@@ -261,10 +263,10 @@ impl Survey {
         {
             self.set_recipe(value, Recipe::Repeat(*inst));
         }
-        for &(value, hint) in &results {
+        for &(value, hint) in results.iter().filter(|_| self.is_for_plan) {
             self.occurrences.push(Occurrence { position: position + 1, value, weight, hint, kind: Kind::Def });
         }
-        if let Some((result, tied, to)) = tie
+        if let Some((result, tied, to)) = tie.filter(|_| self.is_for_plan)
             && commuted_with(isa, inst, to).is_none()
             && let Some(other) = other_input(function, inst, tied)
         {

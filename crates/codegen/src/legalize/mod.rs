@@ -123,7 +123,12 @@ struct Rebuilder<'a> {
 impl Legalizer {
     /// Replaces the contents of `output` with the legal form of `input`.
     pub fn run(&mut self, context: &Context<'_>, input: &Function, output: &mut Function) -> Result<()> {
-        self.cfg.compute_ir(input);
+        // Only the numbering of values asks what dominates what.
+        if context.optimize {
+            self.cfg.compute_ir(input)
+        } else {
+            self.cfg.compute_order(input)
+        }
         // Without one of its entries, an irreducible loop may need another order. Keeping every edge is simpler.
         for folds_branches in [true, false] {
             let mut rebuilder = Rebuilder::new(self, *context, input, output, folds_branches);

@@ -88,6 +88,27 @@ impl<'a> Shapes<'a> {
     #[inline]
     fn fit(&self, terms: &Terms) -> Option<Sum> {
         let function = self.input.function;
+        // Most addresses are a register or a slot, and a displacement.
+        if let [only] = terms.items[..terms.len]
+            && only.is_plain()
+            && terms.displacement.unsigned_abs() <= MAX_DISPLACEMENT
+        {
+            let sum = Sum { displacement: terms.displacement as i32, ..Sum::default() };
+            let found = match function[only.value].op {
+                Op::Slot => self.find(Sum { anchor: only.value, ..sum }, true, None),
+                Op::Symbol | Op::TableAddress | Op::BlockAddress => None,
+                _ => self.find(Sum { base: only.value, ..sum }, false, None),
+            };
+            if found.is_some() {
+                return found;
+            }
+        }
+        self.fit_generally(terms)
+    }
+
+    #[inline(never)]
+    fn fit_generally(&self, terms: &Terms) -> Option<Sum> {
+        let function = self.input.function;
         let anchor = terms.items[..terms.len]
             .iter()
             .position(|term| term.is_plain() && (Op::Symbol..=Op::BlockAddress).contains(&function[term.value].op));
@@ -130,7 +151,7 @@ impl<'a> Shapes<'a> {
     }
 
     /// Checks that a shape takes the address, and fills in its relocation.
-    #[inline]
+    #[inline(always)]
     fn find(&self, sum: Sum, is_slot: bool, reach: Option<Reach>) -> Option<Sum> {
         let displacement = i64::from(sum.displacement);
         let relocations = &self.input.context.isa.relocations;
@@ -181,6 +202,11 @@ pub(super) fn pooled(input: &Input, anchor: Value, kind: AddressKindId, room: i3
     Shapes::new(input, kind, room).find(Sum { anchor, ..Sum::default() }, false, Some(input.context.local_reach()))
 }
 
+#[inline]
+fn is_foldable(op: Op) -> bool {
+    matches!(op, Op::Const | Op::Add | Op::Or | Op::Shl | Op::Mul | Op::ZExt | Op::SExt)
+}
+
 /// One address being folded for the instruction `place`.
 pub(super) struct Folder<'a> {
     shapes: Shapes<'a>,
@@ -198,7 +224,11 @@ impl<'a> Folder<'a> {
     pub fn fold(&self, value: Value) -> Option<(Sum, i32)> {
         let mut terms = Terms::of(value, true);
         let mut best = None;
+        let is_closed = |term: &Term| !is_foldable(self.shapes.input.function[term.value].op);
         for _ in 0..MAX_ROUNDS {
+            if terms.items[..terms.len].iter().all(is_closed) {
+                break;
+            }
             let fitting = (0..terms.len).find_map(|index| {
                 let opened = self.open(&terms, index)?;
                 Some((opened, self.shapes.fit(&opened)?))
@@ -220,8 +250,7 @@ impl<'a> Folder<'a> {
         let (input, term) = (self.shapes.input, terms.items[index]);
         let (function, inst) = (input.function, &input.function[term.value]);
         let op = if inst.op == Op::Or && inst.flags.contains(Flags::DISJOINT) { Op::Add } else { inst.op };
-        let is_foldable = matches!(op, Op::Const | Op::Add | Op::Shl | Op::Mul | Op::ZExt | Op::SExt);
-        if !is_foldable || term.extension != IndexExtension::None {
+        if !is_foldable(op) || term.extension != IndexExtension::None {
             return None;
         }
         let mut opened = *terms;

@@ -8,7 +8,9 @@ use tenonc_isa::{Condition, Outcome, Pattern, PatternNode};
 
 use super::address::{self, Folder, Sum};
 use super::facts::Facts;
+use super::flat::{Simplicity, try_flat};
 use super::matcher::{Attempt, Fate, Matcher};
+use super::outline::glance;
 use super::{Input, is_conventional};
 use crate::coverage::ListId;
 
@@ -40,6 +42,8 @@ pub(super) struct Choice {
     position: u16,
     /// The pattern is for the opposite comparison.
     pub is_negated: bool,
+    /// See [`Simplicity::Direct`].
+    pub is_direct: bool,
     /// It is emitted at its other root.
     is_hosted: bool,
     /// In [`Cover::bindings`], by variable.
@@ -68,6 +72,19 @@ struct Goal {
     required: Option<Condition>,
     is_negated: bool,
     nesting: u32,
+}
+
+impl Goal {
+    /// Whether a pattern leaves the flags in a way that will do.
+    #[inline]
+    fn accepts(&self, input: &Input, pattern: &Pattern) -> bool {
+        if !self.is_negated && self.required.is_none() {
+            return true;
+        }
+        let Some(&Outcome::Condition(condition)) = pattern.outcomes.first() else { return true };
+        let condition = if self.is_negated { input.context.isa.conditions[condition].negated } else { Some(condition) };
+        condition.is_some_and(|condition| self.required.is_none_or(|required| required == condition))
+    }
 }
 
 #[derive(Default)]
@@ -153,23 +170,23 @@ impl Cover {
     fn choose(&mut self, input: &Input, root: Value) -> ChoiceId {
         let (coverage, inst) = (input.context.coverage, &input.function[root]);
         let goal = Goal { root, place: root, fate: Fate::Dies, required: None, is_negated: false, nesting: 0 };
-        let (mut matcher, mut best) = (Matcher::new(root), Best::NONE);
+        let mut best = Best::NONE;
         if inst.op == Op::Intrinsic {
             let pattern = &input.context.isa.intrinsics[inst.imm as usize].pattern;
             if pattern.features & !coverage.features() == 0 {
-                self.try_pattern(input, &mut matcher, &goal, (pattern, None, 0), 64, &mut best);
+                self.try_pattern(input, &mut Matcher::new(root), &goal, (pattern, None, 0), 64, &mut best);
             }
             return best.choice;
         }
         let operation = input.operation(root);
-        self.try_list(input, &mut matcher, &goal, coverage.value_list(operation), &mut best);
+        self.try_list(input, &goal, coverage.value_list(operation), &mut best);
         if inst.op == Op::Or && inst.flags.contains(Flags::DISJOINT) {
             let sums = coverage.value_list(Operation { op: Op::Add, ..operation });
-            self.try_list(input, &mut matcher, &goal, sums, &mut best);
+            self.try_list(input, &goal, sums, &mut best);
         }
         if inst.ty == Type::I1 && inst.op.is_pure() {
             let from_flags = coverage.value_list(Operation::uniform(Op::Freeze, Type::I1));
-            self.try_list(input, &mut matcher, &goal, from_flags, &mut best);
+            self.try_list(input, &goal, from_flags, &mut best);
         }
         best.choice
     }
@@ -180,41 +197,66 @@ impl Cover {
             return best;
         }
         let (coverage, inst) = (input.context.coverage, &input.function[goal.root]);
-        let (mut matcher, mut best) = (Matcher::new(goal.place), Best::NONE);
+        let mut best = Best::NONE;
         let is_computable = inst.op.is_pure() && !inst.block.is_none() && goal.nesting <= MAX_NESTING;
         if is_computable && !input.enters_loop(goal.root, goal.place) {
             let operation = input.operation(goal.root);
-            self.try_list(input, &mut matcher, &goal, coverage.condition_list(operation), &mut best);
+            self.try_list(input, &goal, coverage.condition_list(operation), &mut best);
             if best.choice.is_none() {
                 let goal = Goal { is_negated: true, ..goal };
-                self.try_list(input, &mut matcher, &goal, coverage.negated_list(operation), &mut best);
+                self.try_list(input, &goal, coverage.negated_list(operation), &mut best);
             }
         }
         if best.choice.is_none() && goal.root != goal.place {
-            self.try_list(input, &mut matcher, &goal, Some(coverage.boolean_tests()), &mut best);
+            self.try_list(input, &goal, Some(coverage.boolean_tests()), &mut best);
         }
         self.last_condition = Some((goal, best));
         best
     }
 
-    fn try_list(&mut self, input: &Input, matcher: &mut Matcher, goal: &Goal, list: Option<ListId>, best: &mut Best) {
-        let (Some(id), function, coverage) = (list, input.function, input.context.coverage) else { return };
-        let (patterns, args) = (coverage.patterns(id), function.args(goal.root));
-        let ops = [0, 1].map(|index| args.get(index).map(|&arg| function[arg].op));
-        for candidate in coverage.candidates(id) {
+    fn try_list(&mut self, input: &Input, goal: &Goal, list: Option<ListId>, best: &mut Best) {
+        let (Some(id), coverage) = (list, input.context.coverage) else { return };
+        let (patterns, candidates) = (coverage.patterns(id), coverage.candidates(id));
+        let Some(first) = candidates.first().filter(|first| i32::from(first.bound_of_rest) > best.gain) else { return };
+        let word = glance(input.function, goal.root, first.is_list_deep);
+        let mut matcher = None;
+        for candidate in candidates.iter().filter(|candidate| candidate.outline.admits(word)) {
             if i32::from(candidate.bound_of_rest) <= best.gain {
                 break;
             }
-            let fits = |index: usize| candidate.args[index].is_none() || candidate.args[index] == ops[index];
-            if fits(0) && fits(1) && i32::from(candidate.bound) > best.gain {
-                let pattern = &patterns[usize::from(candidate.position)];
-                self.try_pattern(input, matcher, goal, (pattern, list, candidate.position), candidate.room, best);
+            let (position, room) = (candidate.position, candidate.room);
+            let pattern = &patterns[usize::from(position)];
+            match candidate.simplicity(input.context.isa, pattern) {
+                _ if i32::from(candidate.bound) <= best.gain || !goal.accepts(input, pattern) => {}
+                Simplicity::General => {
+                    let matcher = matcher.get_or_insert_with(|| Matcher::new(goal.place));
+                    self.try_pattern(input, matcher, goal, (pattern, list, position), room, best);
+                }
+                simplicity => {
+                    if let Some(flat) =
+                        try_flat(input, self, (pattern, room), (goal.root, goal.place, goal.fate), best.gain)
+                    {
+                        let is_access = matches!(pattern.nodes[0], PatternNode::Memory { .. });
+                        let choice = self.choices.push(Choice {
+                            root: goal.root,
+                            list,
+                            position,
+                            is_negated: goal.is_negated,
+                            is_direct: simplicity == Simplicity::Direct,
+                            is_hosted: false,
+                            bindings: Span::append_few(&mut self.bindings, &flat.bindings[..flat.count]),
+                            accesses: Span::append_few(&mut self.matched, &[goal.root][..is_access.into()]),
+                            other_roots: Span::default(),
+                        });
+                        *best = Best { choice, gain: flat.gain };
+                    }
+                }
             }
         }
     }
 
     /// Records the pattern as the best so far, if it matches and is.
-    #[inline]
+    #[inline(never)]
     fn try_pattern(
         &mut self,
         input: &Input,
@@ -224,10 +266,6 @@ impl Cover {
         room: i32,
         best: &mut Best,
     ) -> Option<()> {
-        if let Some(&Outcome::Condition(condition)) = pattern.outcomes.first() {
-            let condition = if goal.is_negated { input.context.isa.conditions[condition].negated? } else { condition };
-            goal.required.is_none_or(|required| required == condition).then_some(())?;
-        }
         matcher.run(&Attempt { input, facts: &self.facts, pattern, room }, goal.root, goal.fate).then_some(())?;
         let mut gain = matcher.worth - i32::from(pattern.cost);
 
@@ -291,10 +329,11 @@ impl Cover {
             list,
             position,
             is_negated: goal.is_negated,
+            is_direct: false,
             is_hosted: !matcher.host.is_none(),
             bindings: Span::since(&self.bindings, start),
-            accesses: Span::append(&mut self.matched, matcher.accesses[..access_count].iter().copied()),
-            other_roots: Span::append(&mut self.matched, matcher.other_roots.iter().copied()),
+            accesses: Span::append_few(&mut self.matched, &matcher.accesses[..access_count]),
+            other_roots: Span::append_few(&mut self.matched, &matcher.other_roots),
         });
         *best = Best { choice, gain };
         Some(())
@@ -347,6 +386,9 @@ impl Cover {
     /// Retires the instructions that a pattern does although they would stay live: further roots, volatile loads.
     fn absorb(&mut self, input: &Input, id: ChoiceId) {
         let choice = self.choices[id];
+        if choice.is_direct {
+            return;
+        }
         for index in choice.accesses.range().chain(choice.other_roots.range()) {
             let value = self.matched[index];
             let is_root = choice.other_roots.range().contains(&index);

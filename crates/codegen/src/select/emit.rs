@@ -7,8 +7,9 @@ use tenonc_isa::{Argument, Condition, Effects, Opcode, Outcome, Pattern};
 use tenonc_mir::{self as mir, Constant, ConstantId, Constraint, Inst, Operand, Reg, RegOperand, Role, SlotId, VReg};
 
 use super::constants::{Literal, zero_register};
-use super::cover::{Binding, ChoiceId, Cover};
-use super::steps::{Definition, Filled, Operands};
+use super::cover::{Binding, Choice, ChoiceId, Cover};
+use super::flat::MAX_LEAVES;
+use super::steps::{Definition, Filled, Operands, Results};
 use super::{Input, Site, is_conventional};
 use crate::calls;
 
@@ -223,15 +224,16 @@ impl Site<'_> {
         let cover = self.cover;
         let choice = cover.choice(id);
         let (pattern, bindings) = (cover.pattern(self.input, choice), cover.bindings(choice));
+        if choice.is_direct {
+            self.emit_directly(choice, pattern, bindings)?;
+            return Ok(self.condition_after(choice, pattern));
+        }
         let mut operands = Operands::new(cover.accesses(choice));
         let mut nested = None;
         for (variable, binding) in bindings.iter().enumerate() {
             operands.variables.push(match *binding {
                 Binding::None => Filled::None,
-                Binding::Register(value) => Filled::Register(match zero_register(self.input, value) {
-                    Some(zero) if self.takes_zero(pattern, variable as u8) => zero.into(),
-                    _ => self.register(value)?,
-                }),
+                Binding::Register(value) => Filled::Register(self.register_for(pattern, variable as u8, value)?),
                 Binding::Immediate(number) => Filled::Immediate(number),
                 Binding::Address(ref sum) => Filled::Address(self.address_of(sum)?),
                 Binding::Constant(value) => self.anchor_of(value),
@@ -255,13 +257,50 @@ impl Site<'_> {
         for (outcome, &root) in pattern.outcomes.iter().zip([choice.root].iter().chain(cover.other_roots(choice))) {
             self.define(root, outcome, bindings, &operands)?;
         }
-        Ok(match pattern.outcomes[0] {
+        Ok(self.condition_after(choice, pattern))
+    }
+
+    /// What [`Self::emit_choice`] comes to for one instruction whose inputs are the pattern's leaves.
+    #[inline]
+    fn emit_directly(&mut self, choice: &Choice, pattern: &Pattern, bindings: &[Binding]) -> Result<()> {
+        let (step, mut inputs) = (&pattern.steps[0], [mir::Input::Edge(0); MAX_LEAVES]);
+        for (input, argument) in inputs.iter_mut().zip(&step.arguments) {
+            let &Argument::Variable(variable) = argument else { continue };
+            *input = match bindings[usize::from(variable)] {
+                Binding::Register(value) => mir::Input::Reg(self.register_for(pattern, variable, value)?),
+                Binding::Immediate(number) => mir::Input::Immediate(number),
+                Binding::Address(ref sum) => mir::Input::Address(self.address_of(sum)?),
+                _ => continue,
+            };
+        }
+        let (inputs, accesses, mut results) =
+            (&inputs[..step.arguments.len()], self.cover.accesses(choice), Results::new());
+        let is_new = self.emit_instruction(step, pattern.rule, inputs, accesses, &mut results)?;
+        if let Outcome::Value(Argument::Result { result, .. }) = pattern.outcomes[0]
+            && let Some(register) = results[usize::from(result)].as_virtual()
+        {
+            self.define_as(choice.root, register, is_new);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn register_for(&mut self, pattern: &Pattern, variable: u8, value: Value) -> Result<Reg> {
+        match zero_register(self.input, value) {
+            Some(zero) if self.takes_zero(pattern, variable) => Ok(zero.into()),
+            _ => self.register(value),
+        }
+    }
+
+    #[inline]
+    fn condition_after(&self, choice: &Choice, pattern: &Pattern) -> Condition {
+        match pattern.outcomes[0] {
             Outcome::Condition(condition) if choice.is_negated => {
                 self.context.isa.conditions[condition].negated.unwrap_or(Condition::NONE)
             }
             Outcome::Condition(condition) => condition,
             _ => Condition::NONE,
-        })
+        }
     }
 
     fn define_intrinsic_results(
@@ -286,12 +325,7 @@ impl Site<'_> {
         match *outcome {
             Outcome::Value(Argument::Result { step, result }) => {
                 let (register, is_new) = operands.result(step, result);
-                if is_new {
-                    self.name_register(register, root);
-                } else {
-                    self.widen(register, self.ir.ty(root));
-                }
-                self.state.values[root] = Held { register, stretch: 0, is_shared: !is_new };
+                self.define_as(root, register, is_new);
             }
             Outcome::Value(Argument::Variable(variable)) => {
                 let variable = usize::from(variable);
@@ -310,6 +344,16 @@ impl Site<'_> {
             Outcome::Effect | Outcome::Condition(_) => {}
         }
         Ok(())
+    }
+
+    #[inline]
+    fn define_as(&mut self, root: Value, register: VReg, is_new: bool) {
+        if is_new {
+            self.name_register(register, root);
+        } else {
+            self.widen(register, self.ir.ty(root));
+        }
+        self.state.values[root] = Held { register, stretch: 0, is_shared: !is_new };
     }
 
     /// Lets `value` live in the register of `source`.

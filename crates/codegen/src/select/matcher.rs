@@ -161,12 +161,7 @@ impl Matcher {
         self.node += 1;
         match *node {
             PatternNode::Register { variable, ty } => {
-                // Even outside its loop, a number that could have been an immediate costs a register.
-                let is_number = ty.is_int() && !ty.is_vector();
-                if inst.block.is_none() && inst.op != Op::Undef && (is_number || !self.hoists_constants(input)) {
-                    let is_free = super::constants::zero_register(input, value).is_some();
-                    self.worth -= if is_free { 1 } else { SIMPLE_COST + i32::from(is_number) };
-                }
+                self.worth -= register_cost(input, value, self.place);
                 inst.ty == ty && self.bind(variable, value, above, false)
             }
             PatternNode::Address { variable, ty, .. } => inst.ty == ty && self.bind(variable, value, above, false),
@@ -307,7 +302,7 @@ impl Matcher {
         let PatternNode::Address { variable, kind, .. } = attempt.pattern.nodes[self.node] else { return false };
         self.node += 1;
         // A register that is loaded before the loop, or zeroed, is better still.
-        let is_avoidable = self.hoists_constants(input) || uniform_bits(input.function, value) == Some(0);
+        let is_avoidable = hoists_constants(input, self.place) || uniform_bits(input.function, value) == Some(0);
         self.worth += if is_avoidable { -SIMPLE_COST - 1 } else { i32::from(worth) - SIMPLE_COST };
         (ty.is_float() || ty.is_vector())
             && is_literal(input.function, value)
@@ -315,11 +310,6 @@ impl Matcher {
             && address::pooled(input, value, kind, attempt.room).is_some()
             && self.bind_access(index, value)
             && self.bind(variable, value, Fate::Dies, true)
-    }
-
-    #[inline]
-    fn hoists_constants(&self, input: &Input) -> bool {
-        input.context.optimize && input.loops.innermost(input.function[self.place].block).is_some()
     }
 
     #[inline]
@@ -354,6 +344,23 @@ impl Matcher {
     }
 }
 
+/// What it costs to have `value` in a register at `place`.
+#[inline]
+pub(super) fn register_cost(input: &Input, value: Value, place: Value) -> i32 {
+    let inst = &input.function[value];
+    // Even outside its loop, a number that could have been an immediate costs a register.
+    let is_number = inst.ty.is_int();
+    if !inst.block.is_none() || inst.op == Op::Undef || !is_number && hoists_constants(input, place) {
+        return 0;
+    }
+    if super::constants::zero_register(input, value).is_some() { 1 } else { SIMPLE_COST + i32::from(is_number) }
+}
+
+#[inline]
+fn hoists_constants(input: &Input, place: Value) -> bool {
+    input.context.optimize && input.loops.innermost(input.function[place].block).is_some()
+}
+
 /// A pattern that gives no value will do only for an instruction whose value is unused.
 #[inline]
 pub(super) fn keeps_result(attempt: &Attempt, root: Value, outcome: &Outcome) -> bool {
@@ -362,7 +369,7 @@ pub(super) fn keeps_result(attempt: &Attempt, root: Value, outcome: &Outcome) ->
 
 /// Whether an instruction whose access is `offered` can do the one that is `asked`.
 #[inline]
-fn permits(offered: Access, asked: Access, op: Op) -> bool {
+pub(super) fn permits(offered: Access, asked: Access, op: Op) -> bool {
     (op == Op::Fence || asked.align_log2() >= offered.align_log2())
         && is_within(asked.ordering(), offered.ordering())
         && asked.address_space() == offered.address_space()

@@ -11,10 +11,12 @@ mod cover;
 mod emit;
 mod facts;
 mod flags;
+mod flat;
 mod jump_tables;
 mod matcher;
 mod memory;
 mod near_miss;
+mod outline;
 mod review;
 mod roots;
 mod search;
@@ -28,8 +30,10 @@ use tenonc_mir::{self as mir, Slot, SlotKind};
 
 use crate::calls::{self, Abi};
 use crate::coverage::Coverage;
+pub(crate) use flat::Simplicity;
 pub use memory::may_alias;
 pub use near_miss::{NearMiss, Sought};
+pub(crate) use outline::Outline;
 pub use site::Site;
 
 #[derive(Clone, Copy)]

@@ -6,11 +6,13 @@ use tenonc_isa::{
     AccessInfo, Argument, Condition, Direction, NodeKind, Opcode, OperandInfo, OperandKind, Outcome, Pattern,
     PatternNode, PhysReg, RuleId, Statement, Step, Summary, evaluate,
 };
-use tenonc_mir::{Address, Anchor, Input, MemoryReference, Object, Reg, Slot, SlotKind, VReg};
+use tenonc_mir::{Address, Anchor, Input, Inst, MemoryReference, Object, Reg, Slot, SlotKind, VReg, VirtualReg};
 
 use super::address::Sum;
 use super::constants::Literal;
 use super::{Site, memory};
+
+pub(super) type Results = SmallVec<[Reg; 2]>;
 
 /// What a variable stands for, in the machine's terms.
 #[derive(Clone, Copy)]
@@ -189,35 +191,73 @@ impl Site<'_> {
         for (argument, info) in step.arguments.iter().zip(description.operands.iter().filter(|info| info.is_read)) {
             inputs.push(self.fill(argument, info.kind, operands).ok_or_else(|| self.bad_step(step))?);
         }
-        if let Some(existing) = self.repeated(step.opcode, &inputs).or_else(|| self.extended(step.opcode, &inputs)) {
+        let mut results = Results::new();
+        let is_new = self.emit_instruction(step, rule, &inputs, operands.accesses, &mut results)?;
+        results
+            .iter()
+            .filter_map(|result| result.as_virtual())
+            .for_each(|result| operands.results.push((number, result, is_new)));
+        Ok(())
+    }
+
+    /// Emits a step whose inputs are ready. Returns false if an earlier instruction has its `results` already.
+    #[inline]
+    pub(super) fn emit_instruction(
+        &mut self,
+        step: &Step,
+        rule: RuleId,
+        inputs: &[Input],
+        accesses: &[Value],
+        results: &mut Results,
+    ) -> Result<bool> {
+        let isa = self.context.isa;
+        let description = &isa[step.opcode];
+        let may_exist = description.summary == Summary::ZeroExtend || description.writes != 0;
+        if may_exist
+            && let Some(existing) = self.repeated(step.opcode, inputs).or_else(|| self.extended(step.opcode, inputs))
+        {
             for register in existing {
                 self.state.definitions[register].is_shared = true;
-                operands.results.push((number, register, false));
+                results.push(register.into());
             }
-            return Ok(());
+            return Ok(false);
         }
 
-        let mut results = SmallVec::<[Reg; 2]>::new();
         for (info, operand) in description.operands.iter().zip(0..) {
-            if let (true, OperandKind::Register { class, ty, .. }) = (info.is_written, info.kind) {
-                let register = self.mir.add_vreg(ty, self.context.coverage.enclosing_class(class));
-                self.mir.vregs[register].origin = self.origin;
-                self.state.definitions.resize(register.index(), Definition::default());
+            if let (true, &OperandKind::Register { class, ty, .. }) = (info.is_written, &info.kind) {
+                let class = self.context.coverage.enclosing_class(class);
+                let register = self.mir.vregs.push(VirtualReg { ty, class, origin: self.origin, unplaced: None });
+                while self.state.definitions.len() < register.index() {
+                    self.state.definitions.push(Definition::default());
+                }
                 self.state.definitions.push(Definition { opcode: step.opcode, operand, is_shared: false });
-                operands.results.push((number, register, true));
                 results.push(register.into());
             }
         }
-        let mut references = SmallVec::<[MemoryReference; 2]>::new();
-        for (index, info) in description.accesses.iter().enumerate() {
-            let matched = step.accesses.get(index).copied().flatten();
-            let matched = matched.and_then(|number| operands.accesses.get(usize::from(number)).copied());
-            references.push(self.reference(step, info, matched, &inputs));
-        }
-        let mut inst = self.mir.create(isa, step.opcode, &results, &inputs, &references)?;
-        inst.rule = rule;
-        self.push(inst);
-        Ok(())
+        let reference = |(index, info)| {
+            let matched = step.accesses.get::<usize>(index).copied().flatten();
+            self.reference(
+                step,
+                info,
+                matched.and_then(|number: u8| accesses.get(usize::from(number)).copied()),
+                inputs,
+            )
+        };
+        let (one, several);
+        let references: &[MemoryReference] = match &description.accesses[..] {
+            [] => &[],
+            [only] => {
+                one = [reference((0, only))];
+                &one
+            }
+            all => {
+                several = all.iter().enumerate().map(reference).collect::<SmallVec<[_; 2]>>();
+                &several
+            }
+        };
+        let inst = self.mir.create(isa, step.opcode, results, inputs, references)?;
+        self.push(Inst { rule, ..inst });
+        Ok(true)
     }
 
     /// What goes into an operand of this kind.

@@ -55,7 +55,7 @@ impl VectorLegalizer {
         {
             return Ok(());
         }
-        self.cfg.compute_ir(function);
+        self.cfg.compute_order(function);
         let first_new = function.values.len();
         self.state.reset(function);
         let emit = Emitter::new(function, target, &module.types.layout, &mut self.caches);

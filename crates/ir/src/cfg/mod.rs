@@ -45,7 +45,13 @@ pub struct Cfg {
 
 impl Cfg {
     /// Analyzes the graph of blocks `0..block_count`, which is entered at block 0.
-    pub fn compute<I: IntoIterator<Item = Block>>(
+    pub fn compute<I: IntoIterator<Item = Block>>(&mut self, block_count: usize, successors: impl FnMut(Block) -> I) {
+        self.find_order(block_count, successors);
+        self.collect_predecessors();
+        self.tree.compute(&self.nodes, &self.predecessors);
+    }
+
+    fn find_order<I: IntoIterator<Item = Block>>(
         &mut self,
         block_count: usize,
         mut successors: impl FnMut(Block) -> I,
@@ -59,8 +65,11 @@ impl Cfg {
             self.nodes.push(Node { successors, predecessors: Span::default(), position: UNREACHED, number: UNREACHED });
         }
         self.search();
-        self.collect_predecessors();
-        self.tree.compute(&self.nodes, &self.predecessors);
+    }
+
+    /// For a pass that asks for nothing but [`Self::order`].
+    pub fn compute_order(&mut self, function: &Function) {
+        self.find_order(function.block_count(), |block| function.edges(block).iter().map(|edge| edge.target));
     }
 
     pub fn compute_ir(&mut self, function: &Function) {
