@@ -22,8 +22,8 @@ KERNEL by_scope(long *p, long *q) { step(p, q + 32); return 0; }
 KERNEL walk(long *p, long *q) {
   long sum = 0;
 #pragma clang loop unroll(disable)
-  for (long *end = p + (*q & 15) + 2; p != end; p++) sum = sum * 3 + *p;
-  return sum;
+  for (long item; (item = *p++) & 7;) sum = sum * 3 + item;
+  return sum + (p - q);
 }
 
 KERNEL butterflies(long *p, long *q) {
