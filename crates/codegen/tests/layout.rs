@@ -15,7 +15,14 @@ const TRAP: Opcode = Opcode(FIRST + 4);
 fn isa() -> Isa {
     let mut isa = Isa { jump: JUMP, ..Isa::default() };
     let mut add = |effects, kinds: &[OperandKind]| {
-        let operand = |&kind| OperandInfo { name: "x".into(), kind, is_read: true, is_written: false, is_early: false };
+        let operand = |&kind| OperandInfo {
+            name: "x".into(),
+            kind,
+            is_read: true,
+            is_written: false,
+            is_early: false,
+            shown_as: None,
+        };
         let operands = kinds.iter().map(operand).collect();
         isa.instructions.push(Instruction { effects, operands, ..Instruction::default() }.into());
     };

@@ -112,7 +112,7 @@ impl Conventions {
         let allocatable = isa.classes.values().iter().fold(UnitSet::EMPTY, |all, class| all | class.allocatable);
         let (preserved, address_of) = (names.units("c.preserved"), names.opcode(address_of)?);
         let kinds = isa[address_of].operands.iter().map(|operand| operand.kind);
-        let address_kind =
+        let mut address_kind =
             kinds.filter_map(|kind| if let OperandKind::Address(kind) = kind { Some(kind) } else { None });
         let transfer = |direct, indirect| -> Result<_> {
             Ok(Transfer { direct: names.opcode(direct)?, indirect: names.opcode(indirect)? })
@@ -131,7 +131,7 @@ impl Conventions {
             register_save_area: (0, 1),
             variadic_list_bytes: isa.pointer.bytes(),
             address_of,
-            address_kind: names.found(address_kind.last(), "address in", isa.instruction_name(address_of))?,
+            address_kind: names.found(address_kind.next_back(), "address in", isa.instruction_name(address_of))?,
             call: transfer("call.direct", "call.r")?,
             tail_call: transfer("tail.direct", "tail.r")?,
             ret: names.opcode("ret")?,

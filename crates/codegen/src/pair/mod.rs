@@ -267,8 +267,7 @@ impl Pairing {
             let stays = is_fixed(isa, function, base);
             let stops = |&other: &usize| {
                 let inst = &insts[other];
-                !inst.opcode.is_none()
-                    && !(inst.opcode == Opcode::UNWIND && stays && other > position)
+                !(inst.opcode.is_none() || inst.opcode == Opcode::UNWIND && stays && other > position)
                     && (stays || function.is_barrier(isa, inst) || shares_register(isa, function, &step, inst))
             };
             let before = (position.saturating_sub(MAX_DISTANCE)..position).rev().find(stops);

@@ -248,20 +248,22 @@ impl<'a> Walk<'a> {
         let (function, inst) = (self.function(), &self.function()[value]);
         match self.pattern.nodes[node] {
             PatternNode::Op { op, ty, detail, arity, needs, .. } => {
-                if self.operation(node, value, op, ty, arity) {
-                    if self.inquiry.review.input.operation(value).detail != detail && inst.op == op {
-                        self.missing += usize::from(!self.has_wrong_type);
-                        self.object_to(value, &format!("is another kind of `{op}`"));
-                    }
-                    if !inst.flags.contains(needs) {
-                        self.object_to(value, "must give a result for 0, which the instruction does not");
-                    }
+                if !self.operation(node, value, op, ty, arity) {
+                    return;
+                }
+                if self.inquiry.review.input.operation(value).detail != detail && inst.op == op {
+                    self.missing += usize::from(!self.has_wrong_type);
+                    self.object_to(value, &format!("is another kind of `{op}`"));
+                }
+                if !inst.flags.contains(needs) {
+                    self.object_to(value, "must give a result for 0, which the instruction does not");
                 }
             }
             PatternNode::Memory { op, ty, access, arity, .. } => {
-                if self.operation(node, value, op, ty, arity) {
-                    self.check_access(value, access);
+                if !self.operation(node, value, op, ty, arity) {
+                    return;
                 }
+                self.check_access(value, access);
             }
             PatternNode::Shuffle { ty, .. } => _ = self.operation(node, value, Op::Shuffle, ty, 2),
             PatternNode::Chain { op, ty, arity, negated, .. } => self.chain(node, value, op, ty, arity, negated),

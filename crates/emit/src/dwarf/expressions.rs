@@ -56,7 +56,7 @@ impl<'a> Builder<'a> {
         let words = graph.get(piece.expression).map(|expression| expression.words()).unwrap_or_default();
         self.add_fragment(&words, |this, steps| match (steps, piece.operands.as_slice()) {
             ([], &[Place::Register(register, 8..)]) if !piece.is_address => {
-                Some(this.expression.op_reg(this.number(register)?))
+                this.number(register).map(|number| this.expression.op_reg(number))
             }
             ([], &[Place::Memory(base, offset, 8..)]) if !piece.is_address => this.push(Place::Sum(base, offset)),
             _ => {

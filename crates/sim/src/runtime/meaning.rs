@@ -173,7 +173,7 @@ impl Writer<'_> {
     /// `address` is a `char *`, and `held` the type that is there.
     fn load(&mut self, id: NodeId, address: &str, held: Type) -> Result<()> {
         let bytes = held.element().bytes();
-        if held.element_bits() % 8 != 0 {
+        if !held.element_bits().is_multiple_of(8) {
             return self.define_whole(id, &format!("tenon_load({address}, {})", held.bytes()));
         }
         self.define(id, |_, lane| Ok(format!("tenon_load({address} + {}, {bytes})", lane * bytes)))
@@ -181,7 +181,7 @@ impl Writer<'_> {
 
     fn store(&mut self, id: NodeId, address: &str, held: Type) -> Result<()> {
         let bytes = held.element().bytes();
-        if held.element_bits() % 8 != 0 {
+        if !held.element_bits().is_multiple_of(8) {
             self.line(format!("tenon_store({address}, {}, {});", held.bytes(), self.whole(id)?));
             return Ok(());
         }
@@ -355,7 +355,7 @@ fn arithmetic(op: Op, ty: Type, args: &[String]) -> Result<String> {
             narrow(format!("__builtin_{}{suffix}({})", if op == Op::FRem { "fmod" } else { op.name() }, floats()))
         }
         Op::NearbyInt => return arithmetic(Op::Rint, ty, args),
-        Op::Bswap if ty.bits() % 8 != 0 => bail!("`{op}` does not work on {ty}"),
+        Op::Bswap if !ty.bits().is_multiple_of(8) => bail!("`{op}` does not work on {ty}"),
         Op::FNeg | Op::FAbs | Op::CopySign => format!("tenon_{op}({}, {})", ty.bits(), args.join(", ")),
         _ if ty.is_float() => format!("tenon_{op}_{ty}({})", args.join(", ")),
         _ => format!("tenon_{op}({}, {})", ty.bits(), args.join(", ")),
