@@ -76,7 +76,8 @@ impl<'a> Coverage<'a> {
         let (mut register_types, mut classes) = (Vec::new(), Vec::new());
         for (id, class) in isa.classes.iter() {
             for &ty in &class.types {
-                if !register_types.contains(&ty) {
+                let needs = class.moves_for(ty).map_or(0, |moves| moves.features);
+                if !register_types.contains(&ty) && needs & !features == 0 {
                     register_types.push(ty);
                     classes.push(id);
                 }

@@ -5,6 +5,7 @@ pub mod calls;
 pub mod coverage;
 mod debug;
 mod exceptions;
+mod extensions;
 pub mod finish;
 pub mod frame;
 pub mod hindsight;

@@ -31,6 +31,7 @@ pub fn passes() -> impl Iterator<Item = &'static str> {
         "legalize",
         "prepare",
         "select",
+        "drop-extensions",
         "pair",
         "schedule",
         "allocate",
@@ -88,6 +89,7 @@ pub struct Pipeline {
     pub(crate) legalizer: Legalizer,
     pub(crate) prepare: Prepare,
     pub(crate) selector: Selector,
+    extensions: crate::extensions::Extensions,
     scheduler: Scheduler,
     pub(crate) allocator: Allocator,
     pub(crate) finisher: Finisher,
@@ -133,7 +135,9 @@ impl Pipeline {
 
         let returns_in_registers = &|results: &[ir::Param]| abi.returns_in_registers(results);
         let (target, intrinsics) = (coverage, &intrinsics.numbers);
-        let rules = legalize::Context { module, target, libcalls, reach, optimize, intrinsics, returns_in_registers };
+        let passing = abi.conventions().passing;
+        let rules =
+            legalize::Context { module, target, libcalls, reach, optimize, intrinsics, returns_in_registers, passing };
         self.legalizer.run(&rules, input, legal)?;
         watch.after_ir("legalize", context, legal)?;
 
@@ -149,6 +153,10 @@ impl Pipeline {
             hooks.after_pass(pass, function)
         };
         after("select", machine)?;
+        if optimize && abi.conventions().extends_fully {
+            self.extensions.run(isa, machine);
+            after("drop-extensions", machine)?;
+        }
 
         let tuning = schedule::Context { isa, coverage, module };
         if optimize && !isa.compound_transfers.is_empty() {

@@ -50,6 +50,7 @@ pub(crate) fn write(context: &Context<'_>, plan: &Plan<'_>) -> Result<Vec<u8>> {
         Writer { context, module, plan, constant_names: constant_names(plan), used_labels: used_labels(module, plan) };
     let mut assembly = Vec::with_capacity(plan.functions.iter().map(|code| code.text.len() + 200).sum());
     let text = &mut assembly;
+    context.platform.announce(context.isa, None, context.platform.features, text);
     if crate::has_assembly(module) {
         put!(text, module.inline_asm.as_str(), "\n");
     }

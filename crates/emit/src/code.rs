@@ -196,11 +196,12 @@ impl Emitter {
     fn inline(&mut self, context: &Context<'_>, inline: &Inline<'_>) -> Result<()> {
         let text = inline.text()?;
         let fragment =
-            assemble_fragment(context, &mut self.vocabularies, inline.dialect, &text).unwrap_or_else(|error| {
-                // A mistake is a better thing to report than a mere need for the rest of the module.
-                self.obstacle = self.obstacle.take().filter(Error::has_excerpt).or(Some(error));
-                Fragment::stand_in(&text, inline.operands)
-            });
+            assemble_fragment(context, &mut self.vocabularies, (inline.dialect, self.relaxer.features()), &text)
+                .unwrap_or_else(|error| {
+                    // A mistake is a better thing to report than a mere need for the rest of the module.
+                    self.obstacle = self.obstacle.take().filter(Error::has_excerpt).or(Some(error));
+                    Fragment::stand_in(&text, inline.operands)
+                });
         for (align_log2, run) in fragment.runs {
             self.align_log2 = self.align_log2.max(align_log2);
             self.relaxer.align(align_log2);

@@ -4,7 +4,9 @@
 
 use smallvec::SmallVec;
 use tenonc_ir::{Error, Result};
-use tenonc_isa::{AddressForm, AddressKindId, Chunk, Guard, Isa, Opcode, OperandKind, RelocationId, Source, Word};
+use tenonc_isa::{
+    AddressForm, AddressKindId, Chunk, Features, Guard, Isa, Opcode, OperandKind, RelocationId, Source, Word,
+};
 use tenonc_mir::{Address, Anchor, Operand, Reg};
 
 /// A place that the linker fills in.
@@ -22,6 +24,8 @@ pub struct Encoded {
     pub bytes: Vec<u8>,
     /// By rising offset.
     pub fixups: Vec<Fixup>,
+    /// The features that what is appended must do without.
+    pub lacking: Features,
 }
 
 impl Encoded {
@@ -91,6 +95,12 @@ pub(crate) fn encode_from(
         });
     }
     let (chosen, encoding) = description.encodings.iter().enumerate().skip(first).find(|(_, encoding)| {
+        let lacks = |(operand, part): (u8, u8)| {
+            addresses[values[usize::from(operand)] as usize].form.parts[usize::from(part)].is_empty()
+        };
+        if encoding.features & output.lacking != 0 || encoding.short_part.is_some_and(lacks) {
+            return false;
+        }
         values.truncate(operands.len());
         for sum in &encoding.sums {
             values.push(sum.of(&values));

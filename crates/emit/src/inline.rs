@@ -110,7 +110,12 @@ impl<'a> Inline<'a> {
         };
         let width = isa.modifiers.iter().find(|known| known.0 == modifier).map(|known| known.1);
         let is_plain = modifier.is_empty() || width.is_some();
+        let zero = isa.class_of(isa.pointer).and_then(|class| isa.classes[class].zero_register);
         match (operand, modifier) {
+            (_, "z") if zero.is_some() => match operand {
+                Operand::Immediate(0) => put!(text, style.register_prefix.as_str(), isa.registers[zero?].name.as_str()),
+                _ => self.operand(operand, "", text)?,
+            },
             (Operand::Reg(operand), "a") => address(Address::based(operand.reg, 0), text)?,
             (Operand::Reg(operand), _) => {
                 let register = &isa.registers[operand.reg.as_physical()?];

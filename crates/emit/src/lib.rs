@@ -15,6 +15,7 @@ mod exceptions;
 mod fault_map;
 mod inline;
 mod listing;
+mod marking;
 mod memo;
 mod names;
 mod print;
@@ -30,6 +31,7 @@ pub use decode::{Decoded, Decoder, disassemble, elf_machine};
 pub use eh_frame::UnwindFacts;
 pub use encode::{Encoded, Fixup, encode};
 pub use listing::{block_text, instruction_text};
+pub use marking::{Marking, Marks, Scopes};
 pub use print::{Names, Printer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +48,9 @@ pub struct Platform {
     /// The alignment that any instruction needs.
     pub instruction_align: u64,
     pub unwind: UnwindFacts,
+    pub marking: Option<&'static dyn Marking>,
+    /// Those of the whole file, which are filled in for each.
+    pub features: tenonc_isa::Features,
 }
 
 /// What is the same for all of a module's output.

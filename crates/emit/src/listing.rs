@@ -18,6 +18,7 @@ pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -
     let regions = crate::exceptions::regions(isa, function);
     let mut region = 0;
     let mut faults = 0;
+    context.platform.announce(isa, Some(context.platform.features), function.features, text);
     for &block in &function.layout {
         let data = &function.blocks[block];
         if data.align_log2 > 0 {
@@ -55,6 +56,7 @@ pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -
     if region > 0 {
         put!(text, Local::Region(symbol, region + 1), ":\n");
     }
+    context.platform.announce(isa, Some(function.features), context.platform.features, text);
     Ok(listing)
 }
 

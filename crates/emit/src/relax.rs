@@ -71,8 +71,13 @@ pub(crate) struct Relaxer {
 impl Relaxer {
     pub fn start(&mut self, function: &Function) {
         self.fixed.clear();
+        (self.fixed.lacking, self.scratch.lacking) = (!function.features, !function.features);
         self.gaps.clear();
         self.blocks.reset(function.blocks.len(), Position::default());
+    }
+
+    pub fn features(&self) -> tenonc_isa::Features {
+        !self.fixed.lacking
     }
 
     pub fn position(&self) -> Position {
@@ -205,8 +210,11 @@ impl Relaxer {
     /// Joins the fixed bytes and the gaps.
     pub fn finish(&self, isa: &Isa, function: &Function) -> Result<Encoded> {
         let size = self.offset(self.position()) as usize;
-        let mut output =
-            Encoded { bytes: Vec::with_capacity(size + 8), fixups: Vec::with_capacity(self.fixed.fixups.len()) };
+        let mut output = Encoded {
+            bytes: Vec::with_capacity(size + 8),
+            fixups: Vec::with_capacity(self.fixed.fixups.len()),
+            lacking: self.fixed.lacking,
+        };
         let mut fixups = self.fixed.fixups.iter().peekable();
         let mut copied = 0;
         let mut copy_until = |end: u32, output: &mut Encoded| {
@@ -294,7 +302,11 @@ fn go_through_jumps(isa: &Isa, function: &mut Function, mut far: &[Branch]) -> R
         while let Some((branch, earlier)) = far.split_last().filter(|(last, _)| last.block == block) {
             far = earlier;
             let mut inst = *branch.inst(function);
-            if inst.opcode == isa.jump || !isa[inst.opcode].effects.contains(Effects::BRANCH) {
+            if inst.opcode == isa.jump && isa.far_jump != isa.jump {
+                function.blocks[block].insts[branch.inst as usize].opcode = isa.far_jump;
+                continue;
+            }
+            if [isa.jump, isa.far_jump].contains(&inst.opcode) || !isa[inst.opcode].effects.contains(Effects::BRANCH) {
                 bail!("`{}` cannot reach its label: the function is too large", isa.instruction_name(inst.opcode));
             }
             let frequency = function.blocks[block].frequency;

@@ -86,7 +86,7 @@ fn emit(program: &Program) -> Result<Vec<u8>> {
         dialect: 0,
         checks_assembly: true,
         isa: &isa,
-        platform: &Platform { function_align: 1, instruction_align: 1, unwind },
+        platform: &Platform { function_align: 1, instruction_align: 1, unwind, marking: None, features: 0 },
         module: &module,
         format: Format::Object,
         relocation_model: RelocationModel::Static,

@@ -30,6 +30,8 @@ bitflags::bitflags! {
         const CONTINUED = 1 << 7;
         /// An attribute that changes how it is passed and that no target handles, such as `inalloca` or `swifterror`.
         const UNSUPPORTED = 1 << 8;
+        /// In legal form, where that changes how it is passed: it is among the `...`.
+        const UNNAMED = 1 << 14;
         /// Once aggregates are split: the next parameter is a further element of the same array.
         const ARRAY_CONTINUED = 1 << 15;
     }

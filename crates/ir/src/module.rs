@@ -286,6 +286,8 @@ pub struct Module {
     /// The entries of `llvm.module.flags`, such as `PIC Level`. A value that is not a number is 0.
     pub flags: Vec<(String, u64)>,
     pub debug: Option<crate::debug::ModuleDebug>,
+    /// The flag `target-abi`, or nothing.
+    pub abi: String,
     by_name: FxHashMap<Name, SymbolId>,
 }
 

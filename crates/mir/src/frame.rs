@@ -50,6 +50,8 @@ pub struct Frame {
     pub guard: Option<SlotId>,
     /// What holds the address of a result that goes back through memory.
     pub result_address: Option<VReg>,
+    /// Parameters and results that the convention extends to a whole register: from how many bits, and if by the sign.
+    pub extended: Vec<(VReg, u32, bool)>,
     /// A tail call puts its own arguments where the function's came in.
     pub overwrites_arguments: bool,
 

@@ -86,6 +86,8 @@ pub struct InlineAsm {
 pub struct Function {
     pub symbol: SymbolId,
     pub stage: Stage,
+    /// What its instructions and their encodings may need.
+    pub features: tenonc_isa::Features,
     /// Block 0 is the entry.
     pub blocks: Table<Block, BlockData>,
     pub layout: Vec<Block>,

@@ -20,7 +20,7 @@ use tenonc_codegen::calls::Abi;
 use tenonc_codegen::frame::Frames;
 use tenonc_emit::Platform;
 use tenonc_ir::{Error, Result};
-use tenonc_isa::Isa;
+use tenonc_isa::{Features, Isa};
 
 /// The part of a target that is Rust.
 pub trait Hooks: Abi + Frames + Sync {}
@@ -41,6 +41,19 @@ pub struct Target {
     pub isa: fn() -> Isa,
     /// Takes the tables as they are once extensions have been laid over them.
     pub hooks: fn(&Isa) -> Result<Box<dyn Hooks>>,
+}
+
+impl Target {
+    /// For a file whose code has these features. Short encodings that it lacks raise the alignment of functions.
+    pub fn platform_for(&self, isa: &Isa, features: Features) -> Platform {
+        let mut platform = Platform { features, ..self.platform };
+        let encodings = isa.jump.get().map_or(&[][..], |jump| &isa[jump].encodings);
+        if encodings.first().is_some_and(|short| short.features & !features != 0) {
+            platform.instruction_align *= 2;
+            platform.function_align = platform.function_align.max(platform.instruction_align);
+        }
+        platform
+    }
 }
 
 pub const TARGETS: [&Target; 2] = [&x86_64::TARGET, &aarch64::TARGET];

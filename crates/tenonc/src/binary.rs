@@ -5,12 +5,15 @@ use tenonc_isa::Isa;
 use tenonc_targets::TARGETS;
 
 use crate::Options;
+use crate::features::{Subtargets, choose_abi};
 use crate::machine::Machine;
 
 pub(crate) fn disassemble(name: &str, object: &[u8], options: &Options) -> Result<String> {
     let blame = |error: Error| error.with_place(format!("in {name}"));
     let number = tenonc_emit::elf_machine(object).map_err(blame)?;
-    let target = TARGETS.into_iter().find(|target| (target.isa)().elf_machine == number);
+    // The byte after the magic number is 1 for 32 bits, and 2 for 64.
+    let is_for = |isa: Isa| isa.elf_machine == number && object.get(4) == Some(&(isa.pointer.bytes() as u8 / 4));
+    let target = TARGETS.into_iter().find(|target| is_for((target.isa)()));
     let target = target.ok_or_else(|| blame(Error::new(format!("the ELF machine {number} is not supported"))))?;
     let isa = Machine::load(target, options)?.isa;
     let dialect = find_dialect(&isa, options.syntax.as_deref())?;
@@ -19,8 +22,10 @@ pub(crate) fn disassemble(name: &str, object: &[u8], options: &Options) -> Resul
 }
 
 pub(crate) fn assemble(name: &str, text: &[u8], options: &Options) -> Result<Vec<u8>> {
-    let Machine { target, isa, .. } = Machine::new(options)?;
-    tenonc_emit::assemble(&isa, &target.platform, find_dialect(&isa, options.syntax.as_deref())?, name, text)
+    let Machine { target, mut isa, .. } = Machine::new(options)?;
+    choose_abi(&mut isa, options, target.default_cpu, None)?;
+    let platform = target.platform_for(&isa, Subtargets::new(&isa, options, target.default_cpu).all_features());
+    tenonc_emit::assemble(&isa, &platform, find_dialect(&isa, options.syntax.as_deref())?, name, text)
 }
 
 pub(crate) fn find_dialect(isa: &Isa, wanted: Option<&str>) -> Result<usize> {

@@ -13,7 +13,7 @@ use tenonc_ir::{self as ir, Error, Module, Result, SymbolId, SymbolKind};
 use tenonc_targets::Target;
 
 use crate::blame::{Source, catch_panic};
-use crate::features::Subtargets;
+use crate::features::{Subtargets, choose_abi};
 use crate::machine::Machine;
 use crate::passes::UserPasses;
 use crate::stand_ins::has_system;
@@ -49,10 +49,11 @@ pub(crate) fn with_job<T>(
     let mut watch = Watch::new(options.time_passes);
     watch.add_time("read-module", read_time);
 
-    let Machine { target, isa: described, .. } = Machine::load(find_target(&module, options)?, options)?;
+    let Machine { target, isa: mut described, .. } = Machine::load(find_target(&module, options)?, options)?;
     options.passes.declare_intrinsics(&described, &mut module)?;
     // Without the extensions' patterns, plain IR stays ordinary instructions.
-    let base = options.expand.then(target.isa);
+    let mut base = options.expand.then(target.isa);
+    choose_abi(base.as_mut().unwrap_or(&mut described), options, target.default_cpu, Some(&module))?;
     let isa = base.as_ref().unwrap_or(&described);
     let expander = base.as_ref().map(|base| Expander::new(base, &described, has_system(&module.triple))).transpose()?;
     let intrinsics = Intrinsics::new(&described, &mut module, expander, tenonc_llvm::intrinsic_names)?;
@@ -89,7 +90,7 @@ pub(crate) fn with_job<T>(
         },
         output: emit::Context {
             isa,
-            platform: &target.platform,
+            platform: &target.platform_for(isa, subtargets.all_features()),
             module: &module,
             format: if options.file_type == FileType::Object { Format::Object } else { Format::Assembly },
             dialect: crate::binary::find_dialect(isa, options.syntax.as_deref().filter(|_| isa.dialects.len() > 1))?,

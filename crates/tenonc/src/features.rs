@@ -1,7 +1,7 @@
 //! Which of the target's features each function may use.
 
 use tenonc_codegen::coverage::Coverage;
-use tenonc_ir::{Error, FunctionInfo};
+use tenonc_ir::{Error, FunctionInfo, Module, Result, bail};
 use tenonc_isa::{Features, Isa};
 
 use crate::Options;
@@ -34,11 +34,7 @@ impl<'a> Subtargets<'a> {
         // Front ends say `generic` where the user named no processor, which leaves the choice to `-mcpu`.
         let tunings = [tune, cpu, self.options.cpu.as_deref(), Some(self.default_cpu)].into_iter().flatten();
         let model = tunings.filter_map(|name| self.isa.find_model(name)).find(|&model| model != 0).unwrap_or(0);
-        let cpu = cpu.or(self.options.cpu.as_deref()).and_then(|name| self.cpu(name));
-        let mut features = cpu.or_else(|| self.cpu(self.default_cpu)).unwrap_or(0);
-        for change in self.options.features.split(',').chain(changes.unwrap_or("").split(',')) {
-            features = self.apply(features, change).unwrap_or(features);
-        }
+        let features = self.features(cpu, changes);
         let is_same = |known: &Coverage| (known.features(), known.model_position()) == (features, model);
         let position = self.coverages.iter().position(is_same).unwrap_or_else(|| {
             self.coverages.push(Coverage::new(self.isa, features).tuned(model));
@@ -46,6 +42,20 @@ impl<'a> Subtargets<'a> {
         });
         self.latest = Some((attributes, position));
         position
+    }
+
+    /// What the options, the ABI, and a function's `target-cpu` and `target-features` come to.
+    fn features(&self, cpu: Option<&str>, changes: Option<&str>) -> Features {
+        let cpu = cpu.or(self.options.cpu.as_deref()).and_then(|name| self.cpu(name));
+        let start = cpu.or_else(|| self.cpu(self.default_cpu)).unwrap_or(0);
+        let changes = self.options.features.split(',').chain(changes.unwrap_or("").split(','));
+        let presumed = self.isa.abi.map_or(0, |abi| self.isa.abis[abi].1);
+        changes.fold(start, |features, change| self.isa.change_features(features, change)) | presumed
+    }
+
+    /// All that any function may use so far.
+    pub fn all_features(&self) -> Features {
+        self.coverages.iter().map(Coverage::features).reduce(|a, b| a | b).unwrap_or_else(|| self.features(None, None))
     }
 
     /// A processor that the description lacks can run the default one's code, so that is no error.
@@ -61,17 +71,31 @@ impl<'a> Subtargets<'a> {
     fn cpu(&self, name: &str) -> Option<Features> {
         self.isa.cpus.iter().find(|cpu| cpu.name == name).map(|cpu| cpu.features)
     }
+}
 
-    /// `None` for a feature that no described instruction needs.
-    fn apply(&self, features: Features, change: &str) -> Option<Features> {
-        let all = &self.isa.features;
-        let bit = all.iter().position(|feature| feature.name == change.trim_start_matches(['+', '-']))?;
-        if !change.starts_with('-') {
-            return Some(features | all[bit].implies);
+/// Settles the ABI that the options or the module name. If they name none, the module's features decide.
+pub(crate) fn choose_abi(isa: &mut Isa, options: &Options, default_cpu: &str, module: Option<&Module>) -> Result<()> {
+    let stated = module.map(|module| module.abi.as_str()).filter(|abi| !abi.is_empty());
+    let wanted = options.abi.as_deref().filter(|abi| !abi.is_empty());
+    let names: Vec<&str> = isa.abis.iter().map(|abi| abi.0.as_str()).collect();
+    let chosen = match (wanted.or(stated), stated) {
+        (Some(wanted), Some(stated)) if wanted != stated => {
+            bail!("the module is for the ABI `{stated}`, not `{wanted}`")
         }
-        let dependents = all.iter().enumerate().filter(|(_, feature)| feature.implies >> bit & 1 != 0);
-        Some(dependents.fold(features, |features, (dependent, _)| features & !(1 << dependent)))
-    }
+        (Some(name), _) => Some(names.iter().position(|&other| other == name).ok_or_else(|| {
+            let error = Error::new(format!("the ABI `{name}` is not supported on {}", isa.name));
+            if names.is_empty() { error } else { error.with_help(format!("choose one of {}", names.join(", "))) }
+        })?),
+        (None, _) => module.filter(|_| !names.is_empty()).and_then(|module| {
+            let mut subtargets = Subtargets::new(isa, options, default_cpu);
+            for function in module.symbols.values().iter().filter(|it| it.is_defined()).filter_map(|it| it.function()) {
+                subtargets.add(function);
+            }
+            isa.abi_for(subtargets.all_features())
+        }),
+    };
+    chosen.into_iter().for_each(|position| isa.choose_abi(position));
+    Ok(())
 }
 
 pub(crate) fn list(isa: &Isa) -> String {

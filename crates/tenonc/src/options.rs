@@ -55,6 +55,8 @@ pub struct Options {
     pub cpu: Option<String>,
     /// Features to add or remove, as in `+popcnt,-sse4.2`. A function's own list is applied afterwards.
     pub features: String,
+    /// The ABI, such as `lp64d`, where the target has several. By default, the module's `target-abi` flag decides.
+    pub abi: Option<String>,
     /// Laid over the target, in order.
     pub extensions: Vec<crate::Extension>,
     /// Compiles each use of an extension's instruction to ordinary instructions with the same meaning.
@@ -94,6 +96,7 @@ impl Default for Options {
             architecture: None,
             cpu: None,
             features: String::new(),
+            abi: None,
             extensions: Vec::new(),
             expand: false,
             relocation_model: None,

@@ -6,6 +6,7 @@ use tenonc_isa::{AddressKindId, ClassId, Isa, Opcode, OperandKind, PhysReg, Unit
 use tenonc_mir::{Address, Input, Operand, Reg, VReg};
 
 use super::{moves, sequences};
+use crate::legalize::Passing;
 use crate::select::Site;
 
 /// Where one part of an argument or a result travels.
@@ -92,6 +93,11 @@ pub struct Conventions {
     pub stack_align: u32,
     /// The size and the alignment of a variadic function's copy of its argument registers.
     pub register_save_area: (u32, u32),
+    /// That copy lies right below the arguments on the stack, so that all are in a row.
+    pub saves_below_arguments: bool,
+    /// Arguments and results are extended to the whole of a register.
+    pub extends_fully: bool,
+    pub passing: Option<Passing>,
     /// The size of a `va_list`.
     pub variadic_list_bytes: u32,
     /// Computes an address, and may write the stack pointer.
@@ -129,6 +135,9 @@ impl Conventions {
             clobbered: allocatable & !preserved,
             stack_align: 2 * isa.pointer.bytes(),
             register_save_area: (0, 1),
+            saves_below_arguments: false,
+            extends_fully: false,
+            passing: None,
             variadic_list_bytes: isa.pointer.bytes(),
             address_of,
             address_kind: names.found(address_kind.next_back(), "address in", isa.instruction_name(address_of))?,

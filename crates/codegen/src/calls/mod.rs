@@ -44,7 +44,8 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
             Op::ReturnAddress => walks_frames |= inst.imm > 0 || conventions.link_register.is_some(),
             Op::VaStart if frame.register_save_area.is_none() => {
                 let (size, align) = conventions.register_save_area;
-                let slot = Slot { size: size.into(), align: align.into(), kind: SlotKind::Local };
+                let below = conventions.saves_below_arguments.then_some(SlotKind::Incoming(-(size as i32)));
+                let slot = Slot { size: size.into(), align: align.into(), kind: below.unwrap_or(SlotKind::Local) };
                 frame.register_save_area = Some(frame.slots.push(slot));
             }
             _ => {}
@@ -135,6 +136,15 @@ fn results_of(function: &ir::Function, call: Value) -> impl Iterator<Item = (usi
         .take_while(move |&value| ends_block || function[value].op == Op::Result)
         .filter(move |&value| function[value].op == Op::Result && function.arg(value, 0) == call)
         .map(|value| (function[value].imm as usize, value))
+}
+
+/// Records what the convention promises of the bits above a value that arrives in a register.
+fn note_extension(site: &mut Site<'_>, register: VReg, param: &Param) {
+    let is_signed = param.flags.contains(ParamFlags::SIGN_EXTEND);
+    let is_promised = is_signed || param.flags.contains(ParamFlags::ZERO_EXTEND);
+    if is_promised && param.whole.is_int() && site.context.abi.conventions().extends_fully {
+        site.mir.frame.extended.push((register, param.whole.bits(), is_signed));
+    }
 }
 
 /// The register for one part of what a call gives, unless nothing uses it.

@@ -187,6 +187,7 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
             && let Some(result) = result_register(site, call, part)
         {
             operands.push(moves::fixed(site, result.into(), param.ty, Role::Def, register)?);
+            super::note_extension(site, result, param);
         }
     }
     let inst = match builtin {

@@ -22,6 +22,7 @@ pub fn enter(site: &mut Site<'_>) -> Result<()> {
         let result = site.result(value).or(result_address.filter(|_| returned == Some(position)));
         if let (Some(result), Location::Register(register)) = (result, named.locations[position]) {
             operands.push(moves::fixed(site, result.into(), params[position].ty, Role::Def, register)?);
+            super::note_extension(site, result, &params[position]);
         }
         registers.push(result);
     }

@@ -55,11 +55,9 @@ fn reach(target: &dyn Frames, scratch: PhysReg, inst: Inst, code: &mut Code<'_>)
         return target.add_offset(code, result, base, address.displacement);
     }
     // Whole multiples of a power of two are the cheapest to add.
-    let mut near = [0xfff, 0x3ff, 0xff, 0].into_iter().map(|mask| Address {
-        base: scratch.into(),
-        displacement: address.displacement & mask,
-        ..address
-    });
+    let whole = address.displacement;
+    let rests = [whole & 0xfff, whole << 20 >> 20, whole & 0x3ff, whole & 0xff, 0];
+    let mut near = rests.into_iter().map(|displacement| Address { base: scratch.into(), displacement, ..address });
     let near = near.find(|near| fits(isa, &inst, position, near)).ok_or_else(unreachable)?;
     target.add_offset(code, scratch, base, address.displacement - near.displacement)?;
     code.function.operands_mut(&inst)[position] = Operand::Address(near);

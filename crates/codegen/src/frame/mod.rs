@@ -97,7 +97,11 @@ pub struct Code<'a> {
     insts: &'a mut Vec<Inst>,
 }
 
-impl Code<'_> {
+impl<'a> Code<'a> {
+    pub fn isa(&self) -> &'a Isa {
+        self.isa
+    }
+
     pub fn frame(&self) -> &Frame {
         &self.function.frame
     }

@@ -16,7 +16,6 @@ use super::branches::falls_off;
 const JUMP_WEIGHT: f32 = 2.5;
 /// A chain that runs less often than this, for each run of its loop's header, goes to the end of the function.
 const COLD: f32 = 1.0 / 500.0;
-const LOOP_ALIGN_LOG2: u8 = 4;
 
 /// A block. Chains are the sets of a union-find forest, whose roots have the fields that describe them.
 #[derive(Clone, Copy)]
@@ -87,7 +86,7 @@ impl Chains {
             if let Some(id) = loops.innermost(header) {
                 let top = self.rotate(isa, loops, function, id, members);
                 if aligns && function.blocks[header].frequency >= 2.0 * self.entries[id].max(0.5) {
-                    function.blocks[top].align_log2 = LOOP_ALIGN_LOG2;
+                    function.blocks[top].align_log2 = isa.loop_align_log2;
                 }
             }
         }

@@ -81,14 +81,47 @@ impl Rebuilder<'_> {
             let negated = self.negate(args[1]);
             return self.atomic(op, ty, &[address, negated], add);
         }
+        let is_in_word = matches!(ty, Type::I8 | Type::I16)
+            && access.align() >= ty.bytes().into()
+            && !self.has_atomic(Op::CmpXchg, ty, access)
+            && self.has_atomic(Op::CmpXchg, Type::I32, access.with_align_log2(2));
         match op {
-            _ if !computes && !self.has_atomic(Op::CmpXchg, ty, access) => self.atomic_call(op, ty, args, ordering),
+            Op::CmpXchg if is_in_word => self.exchange_within_word(args, access),
+            _ if !computes && !is_in_word && !self.has_atomic(Op::CmpXchg, ty, access) => {
+                self.atomic_call(op, ty, args, ordering)
+            }
             Op::Load => {
                 let zero = self.int(ty, 0);
                 self.atomic(Op::CmpXchg, ty, &[address, zero, zero], access)
             }
             _ => self.update_in_loop(address, args[1], if computes { access } else { exchange }),
         }
+    }
+
+    /// A narrow `CmpXchg`, as one of the word around it that is repeated for as long as only the other bytes differ.
+    fn exchange_within_word(&mut self, args: &[Value], access: Access) -> Value {
+        let (ty, access) = (self.ty(args[1]), access.with_align_log2(2).with_alias_tag(0));
+        let (address, mut byte) = (self.binary_int(Op::And, args[0], -4), self.binary_int(Op::And, args[0], 3));
+        if self.context.module.types.layout.big_endian {
+            byte = self.binary_int(Op::Xor, byte, (4 - ty.bytes()).into());
+        }
+        let byte = self.resize(Op::ZExt, Type::I32, byte);
+        let count = self.shift(Op::Shl, byte, 3);
+        let [expected, new, mask] = [args[1], args[2], self.int(ty, -1)].map(|narrow| {
+            let wide = self.cast(Op::ZExt, Type::I32, narrow);
+            self.binary(Op::Shl, wide, count)
+        });
+        let (rest, first) =
+            (self.not(mask), self.atomic(Op::Load, Type::I32, &[address], access.with_ordering(Ordering::Relaxed)));
+        let guess = self.binary(Op::And, first, rest);
+        let (head, others) = self.begin_loop(&[guess]);
+        let [expected, new] = [expected, new].map(|own| self.binary(Op::Or, own, others[0]));
+        let seen = self.atomic(Op::CmpXchg, Type::I32, &[address, expected, new], access);
+        let actual = self.binary(Op::And, seen, rest);
+        let again = self.icmp(IntPredicate::Ne, actual, others[0]);
+        self.end_loop(head, again, &[actual]);
+        let own = self.binary(Op::LShr, seen, count);
+        self.cast(Op::Trunc, ty, own)
     }
 
     fn update_in_loop(&mut self, address: Value, operand: Value, access: Access) -> Value {

@@ -116,20 +116,22 @@ impl Rebuilder<'_> {
     pub(super) fn translate_signature(&mut self) {
         let input = self.input;
         let (signature, values) = (&input.signature, input.params(Block::ENTRY));
-        let results = self.result_parts(&signature.results, false);
+        let (passed, returned) =
+            (self.as_arguments(&signature.params, usize::MAX), self.as_results(&signature.results));
+        let results = self.result_parts(&returned, false);
         let (mut params, mut parts) = (Params::new(), Values::new());
         if results.is_none() {
             params.push(self.result_address_param());
             self.result_address = Some(self.add_param(Block::ENTRY, self.pointer));
         }
-        for (param, &value) in signature.params.iter().zip(values) {
+        for (param, &value) in passed.iter().zip(values) {
             self.origin = input[value].origin;
             let start = params.len();
             self.push_param_parts(param, &mut params);
             parts.extend(params[start..].iter().map(|part| self.add_param(Block::ENTRY, part.ty)));
         }
-        for (&value, received) in values.iter().zip(self.receive(&signature.params, &mut parts)) {
-            self.tables.values[value] = received;
+        for (&value, received) in values.iter().zip(self.receive(&passed, &mut parts)) {
+            self.tables.values[value] = self.unpack(received, input.ty(value));
         }
         let output = &mut self.output.signature;
         output.params.extend(params);
@@ -149,8 +151,9 @@ impl Rebuilder<'_> {
                 self.store(address, value, access.at_offset(offset));
             }
         } else {
-            for (&arg, result) in args.iter().zip(results) {
+            for (&arg, result) in args.iter().zip(self.as_results(results).iter()) {
                 let value = self.operand_or_undef(arg);
+                let value = self.pack(value, result, &mut CallFlags::empty());
                 self.push_value_parts(value, result, &mut parts);
             }
         }
@@ -203,7 +206,11 @@ impl Rebuilder<'_> {
         params: &[Param],
         results: &[Param],
     ) -> Values {
-        let result_parts = self.result_parts(results, callee.is_none());
+        let (params, returned) = match callee {
+            Some(_) => (self.as_arguments(params, site.fixed_params as usize), self.as_results(results)),
+            None => (params.into(), results.into()),
+        };
+        let result_parts = self.result_parts(&returned, callee.is_none());
         let (mut param_parts, mut arg_parts) = (Params::new(), Values::from_slice(callee.as_slice()));
         let buffer = result_parts.is_none().then(|| {
             if site.flags.contains(CallFlags::MUST_TAIL) {
@@ -220,7 +227,8 @@ impl Rebuilder<'_> {
             (slot, offsets, access)
         });
         let mut fixed_parts = param_parts.len();
-        for (position, (&arg, param)) in args.iter().zip(params).enumerate() {
+        for (position, (&arg, param)) in args.iter().zip(params.iter()).enumerate() {
+            let arg = self.pack(arg, param, &mut site.flags);
             self.push_param_parts(param, &mut param_parts);
             self.push_value_parts(arg, param, &mut arg_parts);
             if position < site.fixed_params as usize {
@@ -251,7 +259,9 @@ impl Rebuilder<'_> {
         }
         let parts = result_parts.iter().zip(0..);
         let mut parts: Values = parts.map(|(part, index)| self.append(Op::Result, part.ty, &[call], index)).collect();
-        self.receive(results, &mut parts)
+        let mut received = self.receive(&returned, &mut parts);
+        received.iter_mut().zip(results).for_each(|(value, result)| *value = self.unpack(*value, result.ty));
+        received
     }
 
     /// Calls a function of the runtime. Gives `NONE` if `result` is void.

@@ -157,7 +157,8 @@ impl Rebuilder<'_> {
         let Some(wider) = candidates.find(has_compares) else {
             return self.compare_in_turn(args[0], &args[1..], &edges[1..], &edges[0]);
         };
-        args.iter_mut().for_each(|arg| *arg = self.cast(Op::ZExt, wider, *arg));
+        let extension = if self.extends_by_sign(ty, wider) { Op::SExt } else { Op::ZExt };
+        args.iter_mut().for_each(|arg| *arg = self.cast(extension, wider, *arg));
         edges.iter().for_each(|edge| self.translate_edge(edge, edge.weight));
         self.terminate(Op::Switch, &args);
     }

@@ -19,6 +19,7 @@ mod libcalls;
 mod memory;
 mod numbering;
 mod parts;
+mod passing;
 mod promote;
 mod semantics;
 mod shorthand;
@@ -34,6 +35,7 @@ use tenonc_ir::{
 };
 
 pub use libcalls::Libcalls;
+pub use passing::Passing;
 pub use semantics::legalize_semantics;
 
 use build::Coverage;
@@ -52,6 +54,7 @@ pub struct Context<'a> {
     pub intrinsics: &'a FxHashMap<SymbolId, u32>,
     /// Whether results with these parts come back in registers.
     pub returns_in_registers: &'a (dyn Fn(&[Param]) -> bool + Sync),
+    pub passing: Option<Passing>,
 }
 
 /// The pass, with buffers that are reused from one function to the next.
@@ -77,6 +80,8 @@ struct Tables {
     numbering: Numbering,
     coverage: Coverage,
     live: Table<Value, bool>,
+    /// The width that is cheaper to extend to a word by its sign than with zeros, or 0.
+    signed_width: u32,
 }
 
 /// What is known about a block of the input.
@@ -152,6 +157,11 @@ impl<'a> Rebuilder<'a> {
     ) -> Self {
         let Legalizer { cfg, tables } = legalizer;
         tables.reset(input, context.optimize);
+        let word = IntTypes::new(context.target.register_types()).word();
+        let cost =
+            |op| context.target.estimate(tenonc_ir::Operation::new(op, word, 0, |_| Type::I32)).map(|it| it.cost);
+        tables.signed_width =
+            if word == Type::I64 && cost(Op::SExt).is_some() && cost(Op::SExt) < cost(Op::ZExt) { 32 } else { 0 };
         output.clear(input.symbol);
         output.alias_tags = input.alias_tags.clone();
         for &slot in input.slots.values() {

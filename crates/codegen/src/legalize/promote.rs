@@ -53,13 +53,19 @@ impl Rebuilder<'_> {
             }
             Shl => ([Garbage, Zero], Garbage),
             AShr => ([Sign, Zero], Sign),
+            UMin | UMax if self.extends_by_sign(ty, wider) => ([Sign; 2], Sign),
             LShr | UDiv | URem | UMin | UMax | Ctpop => ([Zero; 2], Zero),
             SDiv | SRem | SMin | SMax => ([Sign; 2], Sign),
             Abs => ([Sign; 2], Zero),
             ICmp => {
                 // Sign extension keeps the unsigned order too.
                 let predicate = IntPredicate::ALL[node.imm as usize];
-                let upper = if predicate.is_signed() || self.shared_upper(a, b) == Sign { Sign } else { Zero };
+                let upper = match self.shared_upper(a, b) {
+                    _ if predicate.is_signed() => Sign,
+                    Garbage if self.extends_by_sign(self.ty(a), wider) => Sign,
+                    Garbage => Zero,
+                    known => known,
+                };
                 let [a, b] = [a, b].map(|arg| self.widen(arg, wider, upper));
                 return self.icmp(predicate, a, b);
             }
@@ -95,6 +101,11 @@ impl Rebuilder<'_> {
         }
         let result = self.build(wide);
         self.narrow(result, ty, gives)
+    }
+
+    /// Whether the target's `SExt` is cheaper than its `ZExt`, and so the one to use where either will do.
+    pub(super) fn extends_by_sign(&self, from: Type, to: Type) -> bool {
+        self.tables.signed_width == from.bits() && self.ints.word() == to
     }
 
     /// An extension that costs nothing for either value. A constant goes along with any.

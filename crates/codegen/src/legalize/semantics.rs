@@ -23,6 +23,7 @@ pub fn legalize_semantics(isa: &Isa, functions: &[Function]) -> Vec<Option<Funct
         optimize: true,
         intrinsics: &FxHashMap::default(),
         returns_in_registers: &|_| true,
+        passing: None,
     };
     let mut legalizer = Legalizer::default();
     let legalize = |function: &Function| {

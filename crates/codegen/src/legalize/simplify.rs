@@ -138,6 +138,9 @@ impl Rebuilder<'_> {
             (Op::Trunc, Op::Trunc) => {
                 return Some(self.build(Node::new(op, ty, self.output.args(a)).with_flags(flags & inner_flags)));
             }
+            (_, Op::ZExt) if flags.contains(Flags::NON_NEGATIVE) && self.extends_by_sign(from, ty) => {
+                return Some(self.cast(Op::SExt, ty, a));
+            }
             _ => return None,
         };
         Some(self.resize(extension, ty, self.output.arg(a, 0)))

@@ -228,7 +228,7 @@ fn is_idle_copy(isa: &Isa, function: &Function, inst: &Inst, previous: Option<&I
     let undone = undone.and_then(|previous| as_copy(isa, function, previous));
     (to.reg == from.reg || undone.is_some_and(|(there, back)| (there.reg, back.reg) == (from.reg, to.reg)))
         && (inst.rule.is_none() && to.reg == from.reg
-            || isa.classes[to.class].moves.last().is_some_and(|widest| widest.copy == inst.opcode))
+            || isa.classes[to.class].widest_moves(function.features).is_some_and(|widest| widest.copy == inst.opcode))
 }
 
 fn cheaper_zero(isa: &Isa, function: &mut Function, inst: &Inst, live: StateSet) -> Result<Option<Inst>> {

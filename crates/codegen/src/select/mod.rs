@@ -73,6 +73,7 @@ impl Selector {
         output: &mut mir::Function,
     ) -> Result<()> {
         output.clear(function.symbol);
+        output.features = context.coverage.features();
         output.alias_tags = function.alias_tags.clone();
         for slot in function.slots.values() {
             output.frame.slots.push(Slot { size: slot.size, align: slot.align, kind: SlotKind::Local });

@@ -74,6 +74,7 @@ impl Bench {
             optimize: self.optimize,
             intrinsics: &[(SymbolId(4), 77)].into_iter().collect(),
             returns_in_registers: &|parts| parts.len() <= 3,
+            passing: None,
         };
         let mut output = Function::default();
         self.legalizer.run(&context, input, &mut output)?;

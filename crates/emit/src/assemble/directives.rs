@@ -24,6 +24,10 @@ impl Assembler<'_> {
             cursor.remainder();
             return Ok(true);
         }
+        if let Some(marking) = self.platform.marking.filter(|marking| marking.directives().contains(&name)) {
+            marking.obey(self.isa, name, &shown(cursor.remainder()), &mut self.features)?;
+            return Ok(true);
+        }
         let mut dialects = self.isa.dialects.iter().map(|dialect| dialect.directive.split(' '));
         if let Some(dialect) = dialects.position(|mut words| words.next() == Some(name)) {
             let style = &self.isa.dialects[dialect];

@@ -112,7 +112,7 @@ impl Assembler<'_> {
         };
         if let Some((index, value)) = evaluated.linked {
             // The field is wherever the bytes differ between the greatest number and its complement.
-            let mut other = Encoded::default();
+            let mut other = Encoded { lacking: output.lacking, ..Encoded::default() };
             match &mut evaluated.operands[index] {
                 Operand::Address(address) => address.displacement = !address.displacement,
                 Operand::Immediate(number) => *number = !*number,

@@ -7,7 +7,7 @@ use super::layout::Filler;
 use super::symbols::Definition;
 use super::{Assembler, Vocabularies};
 use crate::names::PRIVATE;
-use crate::{Context, Encoded, Fixup};
+use crate::{Context, Encoded, Fixup, Scopes};
 
 /// Code that means the same wherever it is put. Its fixups name the module's symbols.
 pub(crate) struct Fragment {
@@ -26,7 +26,12 @@ impl Fragment {
             }
             _ => None,
         });
-        Self { runs: vec![(0, Encoded { bytes: vec![0; statements * BYTES_PER_STATEMENT], fixups: fixups.collect() })] }
+        Self {
+            runs: vec![(
+                0,
+                Encoded { bytes: vec![0; statements * BYTES_PER_STATEMENT], fixups: fixups.collect(), lacking: 0 },
+            )],
+        }
     }
 }
 
@@ -34,11 +39,11 @@ impl Fragment {
 pub(crate) fn assemble_fragment(
     context: &Context<'_>,
     vocabularies: &mut Vocabularies,
-    dialect: usize,
+    (dialect, features): (usize, tenonc_isa::Features),
     text: &[u8],
 ) -> Result<Fragment> {
     let mut assembler = Assembler::new(context.isa, context.platform, dialect, vocabularies)?;
-    assembler.is_fragment = true;
+    (assembler.is_fragment, assembler.features) = (true, Scopes::new(features));
     assembler.read("<inline assembly>", text)?;
     assembler.lay_out()?;
     let encoded = assembler.contents(&assembler.sections[0])?;
@@ -78,7 +83,7 @@ impl Assembler<'_> {
         let run = |start: u64, end: u64| {
             let fixups = encoded.fixups.iter().filter(|fixup| (start..end).contains(&fixup.offset.into()));
             let fixups = fixups.map(|fixup| Fixup { offset: fixup.offset - start as u32, ..*fixup }).collect();
-            Encoded { bytes: encoded.bytes[start as usize..end as usize].to_vec(), fixups }
+            Encoded { bytes: encoded.bytes[start as usize..end as usize].to_vec(), fixups, lacking: 0 }
         };
         for gap in &section.gaps {
             let (Filler::Padding { align, byte, most }, end) = (&gap.filler, gap.at + gap.shift) else { continue };

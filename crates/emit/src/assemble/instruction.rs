@@ -96,6 +96,7 @@ impl<'a> Assembler<'a> {
         let has_only_numbers = values.all(|value| matches!(value, Expression::Number(_)));
         let has_label = readings.iter().any(|reading| self.has_label(reading));
         let mut pending = Pending::new(readings.into_vec());
+        pending.encoded.lacking = !self.features.current;
         if has_only_numbers && !has_label {
             self.encode(&mut pending, None)?;
             self.bytes().extend_from_slice(&pending.encoded.bytes);

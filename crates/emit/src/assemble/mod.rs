@@ -67,6 +67,7 @@ struct Assembler<'a> {
     platform: &'a Platform,
     vocabularies: &'a [OnceCell<vocabulary::Vocabulary>],
     dialect: usize,
+    features: crate::Scopes,
     is_big_endian: bool,
 
     sources: Vec<Source>,
@@ -104,6 +105,7 @@ impl<'a> Assembler<'a> {
             platform,
             vocabularies,
             dialect,
+            features: crate::Scopes::new(platform.features),
             is_big_endian: DataLayout::parse(&isa.data_layout)?.big_endian,
             sources: Vec::new(),
             place: Place::default(),

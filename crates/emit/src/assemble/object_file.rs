@@ -21,13 +21,19 @@ impl Assembler<'_> {
         for section in 0..self.sections.len() {
             let mut encoded = self.contents(&self.sections[section])?;
             encoded.fixups.sort_by_key(|fixup| fixup.offset);
-            let relocations = encoded.fixups.iter().map(|fixup| self.relocation(fixup, &mut is_referenced)).collect();
+            let mut relocations = Vec::new();
+            for fixup in &encoded.fixups {
+                relocations.push(self.relocation(fixup, &mut is_referenced));
+                relocations
+                    .extend(contents::Entry::second(&self.isa.relocations[fixup.relocation], fixup.offset.into()));
+            }
             contents.push(Contents { bytes: encoded.bytes, relocations });
         }
         let table = self.symbol_table(&is_referenced, &contents)?;
         let sections: Vec<_> = self.sections.iter().map(|section| &section.header).collect();
         let groups: Vec<u32> = (0..self.groups.len() as u32).collect();
-        crate::elf::write_file(self.isa, self.is_big_endian, &sections, &contents, &table, &groups)
+        let marks = self.platform.marks(self.isa, self.features.used);
+        crate::elf::write_file(self.isa, self.is_big_endian, marks, &sections, &contents, table, &groups)
     }
 
     /// A version renames a reference, and gives a definition one more name.

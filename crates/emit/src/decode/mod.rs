@@ -62,6 +62,12 @@ impl<'a> Decoder<'a> {
         }
         let guards = encoding.guards.iter().filter(|guard| !matches!(guard, Guard::Fits { .. })).count();
         // Bytes that a feature gives a meaning are read as a processor with that feature reads them.
-        (Reverse(placed.count_ones()), guards, Reverse(instruction.features.count_ones()), lead.opcode)
+        (
+            instruction.reading,
+            Reverse(placed.count_ones()),
+            guards,
+            Reverse(instruction.features.count_ones()),
+            lead.opcode,
+        )
     }
 }

@@ -20,6 +20,8 @@ pub(crate) enum Target {
     /// An index into [`Plan::cells`]. Linkers tell personality routines apart by the symbols of their cells.
     Cell(u32),
     Section(u32),
+    /// The place of the relocation before this one, which gets a symbol for that.
+    Previous,
 }
 
 pub(crate) struct Entry {
@@ -27,6 +29,14 @@ pub(crate) struct Entry {
     pub elf_type: u32,
     pub target: Target,
     pub addend: i64,
+}
+
+impl Entry {
+    /// What goes with a relocation at `offset`, if anything does.
+    pub fn second(relocation: &Relocation, offset: u64) -> Option<Self> {
+        let (elf_type, further) = relocation.second?;
+        Some(Self { offset: offset + u64::from(further), elf_type, target: Target::Previous, addend: 0 })
+    }
 }
 
 #[derive(Default)]
@@ -173,6 +183,7 @@ impl<'a> Filler<'a> {
                 }
                 Anchor::None | Anchor::Slot(_) => bail!("internal error: a relocation has no symbol"),
             }
+            self.relocations.extend(Entry::second(relocation, offset));
         }
         Ok(())
     }

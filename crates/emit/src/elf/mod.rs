@@ -11,9 +11,9 @@ use tenonc_isa::Isa;
 
 pub(crate) use symbols::binding;
 
-use crate::Context;
 use crate::eh_frame::Frames;
 use crate::sections::{Plan, Section};
+use crate::{Context, Marks};
 use contents::{Contents, Filler};
 use symbols::{Home, SymbolTable};
 
@@ -75,18 +75,30 @@ pub(crate) fn write(context: &Context<'_>, plan: &Plan<'_>) -> Result<Vec<u8>> {
     comdats.sort_unstable();
     comdats.dedup();
     let table = SymbolTable::new(context.module, plan, &contents, &comdats);
-    write_file(context.isa, context.module.types.layout.big_endian, &sections, &contents, &table, &comdats)
+    let marks = context.platform.marks(context.isa, context.platform.features);
+    write_file(context.isa, context.module.types.layout.big_endian, marks, &sections, &contents, table, &comdats)
 }
 
 /// `comdats` are the groups that the sections name, sorted.
 pub(crate) fn write_file(
     isa: &Isa,
     is_big_endian: bool,
+    marks: Marks,
     sections: &[&Section<'_>],
     contents: &[Contents],
-    table: &SymbolTable<'_>,
+    mut table: SymbolTable<'_>,
     comdats: &[u32],
 ) -> Result<Vec<u8>> {
+    let first_place = table.add_places(contents);
+    let (table, mut sections, mut contents) = (&table, sections.to_vec(), Vec::from_iter(contents));
+    let attributes = marks.attributes.map(|(name, elf_type, bytes)| {
+        let section = Section { name: name.into(), elf_type, align: 1, ..Section::default() };
+        (section, Contents { bytes, relocations: Vec::new() })
+    });
+    if let Some((section, bytes)) = &attributes {
+        sections.push(section);
+        contents.push(bytes);
+    }
     let relocation_names: Vec<Vec<u8>> = sections.iter().map(|section| [RELA, &section.name].concat()).collect();
 
     let mut bytes = Vec::new();
@@ -94,9 +106,9 @@ pub(crate) fn write_file(
     let class = Class { is_64: isa.pointer.bytes() == 8 };
     let writer = Writer::new(endianness, class.is_64, &mut bytes);
     let mut file = File { writer, class, table, groups: Vec::new(), outputs: Vec::new(), symbol_names: Vec::new() };
-    file.number_sections(sections, contents, &relocation_names, comdats);
+    file.number_sections(&sections, &contents, &relocation_names, comdats);
     file.reserve();
-    file.write_contents(isa.elf_machine)?;
+    file.write_contents(isa.elf_machine, marks.elf_flags, first_place)?;
     file.write_section_headers();
     drop(file);
     Ok(bytes)
@@ -110,7 +122,7 @@ impl<'a> File<'a> {
     fn number_sections(
         &mut self,
         sections: &[&'a Section<'a>],
-        contents: &'a [Contents],
+        contents: &[&'a Contents],
         relocation_names: &'a [Vec<u8>],
         comdats: &[u32],
     ) {
@@ -119,7 +131,7 @@ impl<'a> File<'a> {
             let header = self.header(b".group");
             self.groups.push(Group { header, members: Vec::new() });
         }
-        for ((&section, contents), relocation_name) in sections.iter().zip(contents).zip(relocation_names) {
+        for ((&section, &contents), relocation_name) in sections.iter().zip(contents).zip(relocation_names) {
             let header = self.header(&section.name);
             let relocations = (!contents.relocations.is_empty()).then(|| self.header(relocation_name));
             if let Some(Ok(group)) = section.group.map(|comdat| comdats.binary_search(&comdat)) {
@@ -171,11 +183,11 @@ impl<'a> File<'a> {
         writer.reserve_section_headers();
     }
 
-    fn write_contents(&mut self, e_machine: u16) -> Result<()> {
+    fn write_contents(&mut self, e_machine: u16, e_flags: u32, mut next_place: u32) -> Result<()> {
         let is_gnu = self.table.entries.iter().any(|entry| entry.elf_type == elf::STT_GNU_IFUNC)
             || self.outputs.iter().any(|output| output.section.flags & elf::SHF_GNU_RETAIN != 0);
         let os_abi = if is_gnu { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE };
-        let header = FileHeader { os_abi, abi_version: 0, e_type: elf::ET_REL, e_machine, e_entry: 0, e_flags: 0 };
+        let header = FileHeader { os_abi, abi_version: 0, e_type: elf::ET_REL, e_machine, e_entry: 0, e_flags };
         self.writer.write_file_header(&header).map_err(|error| Error::new(format!("cannot write ELF: {error}")))?;
         for group in &self.groups {
             self.writer.write_comdat_header();
@@ -206,7 +218,9 @@ impl<'a> File<'a> {
         for output in self.outputs.iter().filter(|output| output.relocations.is_some()) {
             self.writer.write_align_relocation();
             for entry in &output.contents.relocations {
-                let r_sym = self.table.index(entry.target);
+                let is_place = matches!(entry.target, contents::Target::Previous);
+                let r_sym = if is_place { next_place } else { self.table.index(entry.target) };
+                next_place += u32::from(is_place);
                 let relocation = Rel { r_offset: entry.offset, r_sym, r_type: entry.elf_type, r_addend: entry.addend };
                 self.writer.write_relocation(true, &relocation);
             }

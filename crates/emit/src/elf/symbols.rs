@@ -71,6 +71,7 @@ impl<'a> SymbolTable<'a> {
         for relocation in contents.iter().flat_map(|contents| &contents.relocations) {
             match relocation.target {
                 Target::Symbol(id) => table.symbols[id] = WANTED,
+                Target::Previous => {}
                 _ if table.index(relocation.target) != 0 => {}
                 Target::Section(section) => {
                     let entry = Entry { home: Home::Section(section), elf_type: elf::STT_SECTION, ..Entry::default() };
@@ -132,7 +133,27 @@ impl<'a> SymbolTable<'a> {
             Target::Constant(index) => self.constants[index as usize],
             Target::Cell(index) => self.cells[index as usize],
             Target::Section(index) => self.sections[index as usize],
+            Target::Previous => 0,
         }
+    }
+
+    /// Adds a local symbol for each [`Target::Previous`], in order, and gives the index of the first.
+    pub fn add_places(&mut self, contents: &[Contents]) -> u32 {
+        let places = (0..).zip(contents).flat_map(|(section, contents)| {
+            let pairs = contents.relocations.windows(2).filter(|pair| matches!(pair[1].target, Target::Previous));
+            pairs.map(move |pair| Entry {
+                name: Cow::Borrowed(b".Lpair"),
+                home: Home::Section(section),
+                value: pair[0].offset,
+                ..Entry::default()
+            })
+        });
+        let (first, before) = (self.first_global, self.entries.len());
+        self.entries.splice(first as usize - 1..first as usize - 1, places);
+        let count = (self.entries.len() - before) as u32;
+        let indices = self.symbols.values_mut().iter_mut().chain(&mut self.signatures).chain([&mut self.first_global]);
+        indices.filter(|index| **index >= first).for_each(|index| *index += count);
+        first
     }
 }
 

@@ -43,22 +43,37 @@ impl Compiler {
         let class = class.ok_or_else(|| place.fault("an address needs a form that has a register"))?;
 
         let mut parts = Vec::new();
-        for (name, _) in drafts[0].parts.clone() {
-            let mut strings = Vec::new();
-            for draft in &drafts {
-                let missing =
-                    || draft.place.fault(format!("this form lacks the part `{name}`, which the first one has"));
-                strings.push(draft.parts.iter().find(|part| part.0 == name).ok_or_else(missing)?.1.clone());
+        let general = drafts[drafts.len() - 1].parts.clone();
+        for (name, _) in general.iter().chain(&drafts.iter().flat_map(|draft| draft.parts.clone()).collect::<Vec<_>>())
+        {
+            if parts.iter().any(|part: &(String, _, _)| part.0 == *name) {
+                continue;
             }
-            let width = |bits: &[Bit]| bits::word(bits).map(|word| word.bits);
-            let fixed = width(&strings[0]).filter(|&first| strings.iter().all(|bits| width(bits) == Some(first)));
+            let (is_general, mut strings) = (parts.len() < general.len(), Vec::new());
+            for draft in &drafts {
+                let own = draft.parts.iter().find(|part| part.0 == *name);
+                if own.is_none() && is_general {
+                    return Err(draft
+                        .place
+                        .fault(format!("this form lacks the part `{name}`, which the last one has")));
+                }
+                strings.push(own.map(|part| part.1.clone()));
+            }
+            let mut widths = strings.iter().flatten().map(|bits| bits::word(bits).map(|word| word.bits));
+            let fixed = widths.next().flatten().filter(|&first| widths.all(|width| width == Some(first)));
+            if fixed.is_none() && !is_general {
+                return Err(place.fault(format!("`{name}` is in only some forms, so it must be as wide in each")));
+            }
             for (draft, string) in drafts.iter_mut().zip(&strings) {
-                draft.form.parts.push(match fixed {
-                    Some(_) => bits::word(string).into_iter().collect(),
-                    None => bits::words(&bits::chunks(string, draft.place)?).into_iter().cloned().collect(),
+                draft.form.parts.push(match (string, fixed) {
+                    (None, _) => Vec::new(),
+                    (Some(string), Some(_)) => bits::word(string).into_iter().collect(),
+                    (Some(string), None) => {
+                        bits::words(&bits::chunks(string, draft.place)?).into_iter().cloned().collect()
+                    }
                 });
             }
-            parts.push((name, fixed));
+            parts.push((name.clone(), fixed, is_general));
         }
         let forms: Vec<AddressForm> = drafts.into_iter().map(|draft| draft.form).collect();
         self.definitions.address_parts.push(parts);

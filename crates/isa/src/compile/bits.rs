@@ -4,7 +4,7 @@ use tenonc_ir::eval;
 
 use super::Compiler;
 use super::value::{Kind, Value};
-use crate::syntax::{Checked, Expr, Place};
+use crate::syntax::{Checked, Expr, ExprKind, Place};
 use crate::{Chunk, Field, Guard, OperandKind, Range, Source, Word};
 
 /// A piece of a bit string.
@@ -80,6 +80,12 @@ impl Compiler {
         Ok(match value {
             Value::Int(value, _) => Value::Int(value >> from & eval::mask(width.into()) as i128, Some(width.into())),
             Value::Operand(operand) => Value::Slice { operand, from, width },
+            Value::Bits(bits) => match bits[..] {
+                [Bit::Field { source, from: start, width: whole }] if from + width <= whole => {
+                    Value::Bits(vec![Bit::Field { source, from: start + from, width }])
+                }
+                _ => return Err(place.fault("only bits within one field can be picked out")),
+            },
             Value::Untyped(..) if self.reads_bits => {
                 Value::Slice { operand: self.sum_operand(&value, place)?, from, width }
             }
@@ -136,6 +142,13 @@ impl Compiler {
     pub(super) fn guards(&mut self, expr: &Expr, guards: &mut Vec<Guard>) -> Checked<bool> {
         if let Some((left, right)) = expr.split("&&") {
             return Ok(self.guards(left, guards)? && self.guards(right, guards)?);
+        }
+        if let ExprKind::Apply { name, arguments: Some(names), .. } = &expr.kind
+            && name == "has"
+            && self.reads_bits
+        {
+            self.guarded_features |= self.features(names)?;
+            return Ok(true);
         }
         let malformed = || {
             let help = "compare an operand, or bits of one, with a number, a register or another operand";

@@ -14,6 +14,9 @@ use crate::{AddressForm, Chunk, Encoding, Guard, Instruction, Isa, Lead, Opcode,
 impl Compiler {
     /// Files the leads of the newest instruction, whose encodings are written at `places`.
     pub(super) fn claim_encodings(&mut self, opcode: Opcode, places: &[Place]) -> Checked<()> {
+        if self.isa[opcode].reading == crate::Reading::Alias {
+            return Ok(());
+        }
         // A target's own description may give the same bytes several readings, as its manual does.
         let is_extension = self.first_new_opcode > Opcode::PSEUDO_NAMES.len();
         let mut own = Vec::new();
@@ -55,6 +58,7 @@ fn free_space(isa: &Isa) -> String {
     let free: Vec<String> = isa.free_opcodes.iter().map(spell).collect();
     match free.is_empty() {
         true => String::new(),
+        false if isa.free_spare_bits > 0 => format!(", or use one of the opcodes `{}`", free.join("`, `")),
         false => format!(", or start with one of `{}` and a byte of your own", free.join("`, `")),
     }
 }
@@ -62,8 +66,9 @@ fn free_space(isa: &Isa) -> String {
 /// A description need not be complete, so bytes that collide with nothing in it may still be taken.
 fn outside_free_space(isa: &Isa, leads: &[Lead], place: Place) -> Option<Fault> {
     let has = |lead: &Lead, free: &Vec<u8>| {
-        let fixed = lead.mask.to_le_bytes().map(|mask| mask == 0xff);
-        let bytes: Vec<_> = lead.value.to_le_bytes().into_iter().zip(fixed).collect();
+        let opcode = u8::MAX >> isa.free_spare_bits;
+        let fixed = lead.mask.to_le_bytes().map(|mask| mask & opcode == opcode);
+        let bytes: Vec<_> = lead.value.to_le_bytes().map(|byte| byte & opcode).into_iter().zip(fixed).collect();
         bytes.windows(free.len()).any(|window| window.iter().zip(free).all(|(&byte, &free)| byte == (free, true)))
     };
     let is_free = isa.free_opcodes.iter().any(|free| leads.iter().any(|lead| has(lead, free)));

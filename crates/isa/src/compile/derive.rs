@@ -165,6 +165,11 @@ fn summary(isa: &Isa, semantics: &Semantics, instruction: &Instruction) -> Optio
             matches!(operand(node.args[0])?.1, OperandKind::Address(_)).then_some(Summary::AddressOf)
         }
         NodeKind::Op(Op::ZExt, _) => register(node.args[0]).map(|_| Summary::ZeroExtend),
+        NodeKind::Op(Op::SExt, _) => register(node.args[0]).map(|_| Summary::SignExtend),
+        NodeKind::Op(Op::And, _) => {
+            register(node.args[0])?;
+            matches!(operand(node.args[1])?.1, OperandKind::Immediate(_)).then_some(Summary::Mask)
+        }
         NodeKind::Op(Op::Add, _) if node.ty.is_int() => {
             let (left, _) = register(node.args[0])?;
             match operand(node.args[1]) {

@@ -74,7 +74,9 @@ impl Compiler {
                 sum.constant = sum.constant.wrapping_add(number as i64);
             }
             &Value::Operand(operand) => match self.operands[usize::from(operand)].kind {
-                Kind::Operand(OperandKind::Immediate(Range { list: None, .. }) | OperandKind::Condition) => {
+                Kind::Operand(
+                    OperandKind::Immediate(Range { list: None, .. }) | OperandKind::Condition | OperandKind::Label,
+                ) => {
                     sum.terms.push((operand, is_negated));
                 }
                 _ => return None,

@@ -10,7 +10,7 @@ use crate::{
     Statement, Template,
 };
 
-const CLAUSES: [&str; 11] = [
+const CLAUSES: [&str; 13] = [
     "does",
     "effects",
     "distinct",
@@ -22,6 +22,8 @@ const CLAUSES: [&str; 11] = [
     "cost",
     "latency",
     "manual",
+    "shorthand",
+    "alias",
 ];
 
 #[derive(Default)]
@@ -191,6 +193,8 @@ impl Compiler {
                 instruction.overrules_models = self.definitions.files > 0;
             }
             "manual" => instruction.is_manual = true,
+            "shorthand" => instruction.reading = crate::Reading::Shorthand,
+            "alias" => instruction.reading = crate::Reading::Alias,
             _ => return Err(clause.unknown(&CLAUSES)),
         }
         Ok(())
@@ -279,6 +283,7 @@ impl Compiler {
         let encoding = self.guarded_bits(expr);
         self.reads_bits = false;
         self.sums.clear();
+        self.guarded_features = 0;
         encoding
     }
 
@@ -296,21 +301,27 @@ impl Compiler {
         }
         let words = bits::words(&chunks);
         self.require_room(&words, &mut guards, string.place)?;
+        let mut short_part = None;
         for (operand, declared) in (0..).zip(&self.operands) {
             let Kind::Operand(OperandKind::Address(kind)) = declared.kind else { continue };
-            for (part, (name, _)) in (0..).zip(&self.definitions.address_parts[kind.index()]) {
+            let is_placed = |part: u8| {
                 let mut fields = words.iter().flat_map(|word| &word.fields);
-                let as_field = fields.any(|field| field.source == Source::Part { operand, part } && field.to.is_some());
-                if !as_field && !chunks.contains(&Chunk::Part { operand, part }) {
-                    let fault =
-                        string.place.fault(format!("`{}.{name}` is missing from this encoding", declared.name.text));
-                    return Err(
-                        fault.help("every part of an address needs its bits; the target's formats place them all")
-                    );
+                fields.any(|field| field.source == Source::Part { operand, part } && field.to.is_some())
+                    || chunks.contains(&Chunk::Part { operand, part })
+            };
+            let mut parts = (0..).zip(&self.definitions.address_parts[kind.index()]);
+            // A part that only some forms have stands for the whole address.
+            if let Some((part, _)) = parts.clone().find(|(part, info)| !info.2 && is_placed(*part)) {
+                if short_part.replace((operand, part)).is_some() {
+                    return Err(string.place.fault("only one address of an encoding can be in a short form"));
                 }
+            } else if let Some((_, (name, ..))) = parts.find(|(part, info)| info.2 && !is_placed(*part)) {
+                let fault =
+                    string.place.fault(format!("`{}.{name}` is missing from this encoding", declared.name.text));
+                return Err(fault.help("every part of an address needs its bits; the target's formats place them all"));
             }
         }
-        Ok(Some(Encoding { guards, chunks, sums: self.sums.clone() }))
+        Ok(Some(Encoding { guards, chunks, sums: self.sums.clone(), features: self.guarded_features, short_part }))
     }
 
     fn check_operands(&self, instruction: &Instruction) -> Checked<()> {

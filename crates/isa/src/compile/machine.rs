@@ -10,7 +10,8 @@ use crate::{
     UnitSet,
 };
 
-const TARGET_CLAUSES: [&str; 9] = [
+const TARGET_CLAUSES: [&str; 10] = [
+    "loop_align",
     "narrow_address",
     "data_layout",
     "elf_machine",
@@ -50,11 +51,7 @@ impl Compiler {
             "feature" | "cpu" => self.feature_or_cpu(name, declaration),
             "register" => self.declare_register(name, declaration),
             "class" => self.class(name, declaration),
-            "convention" => self.clauses(&declaration.body, |this, clause| {
-                let registers = this.registers(&clause.values)?;
-                this.isa.register_lists.push((format!("{name}.{}", clause.keyword.text), registers));
-                Ok(())
-            }),
+            "convention" => self.convention(name, declaration),
             "state" | "flag" => self.declare_state(name, declaration),
             "condition" => self.declare_condition(name, declaration),
             "symbol" => self.symbol(name, declaration),
@@ -97,6 +94,7 @@ impl Compiler {
                         layout.map_err(|error| clause.keyword.place.fault(error.message()))?.pointer_int();
                 }
                 "elf_machine" => this.isa.elf_machine = this.number(clause.only()?, 0..=0xffff)? as u16,
+                "loop_align" => this.isa.loop_align_log2 = this.number(clause.only()?, 1..=4096)?.ilog2() as u8,
                 "relative_to_end" => this.isa.relative_to_end = true,
                 "allows_misalignment" => this.isa.allows_misalignment = true,
                 "padding" => {
@@ -105,7 +103,13 @@ impl Compiler {
                 }
                 "free" => {
                     for expr in &clause.values {
-                        let bytes = this.bytes(expr)?;
+                        let bytes = match this.evaluate(expr)? {
+                            Value::Int(opcode, Some(width @ 1..8)) => {
+                                this.isa.free_spare_bits = 8 - width as u8;
+                                vec![opcode as u8]
+                            }
+                            _ => this.bytes(expr)?,
+                        };
                         this.isa.free_opcodes.push(bytes);
                     }
                 }
@@ -219,6 +223,29 @@ impl Compiler {
             }
         }
         Ok(registers)
+    }
+
+    fn convention(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+        if let Some(base) = &declaration.value {
+            if self.string(base)? != "c" {
+                return Err(base.place.fault("a convention can only be a variant of `c`"));
+            }
+            self.isa.abis.push((name.clone(), 0));
+        }
+        self.clauses(&declaration.body, |this, clause| {
+            let key = format!("{name}.{}", clause.keyword.text);
+            if clause.keyword.text == "requires" && declaration.value.is_some() {
+                let features = this.features(&clause.values)?;
+                this.isa.abis.last_mut().into_iter().for_each(|abi| abi.1 |= features);
+            } else if let [Value::Int(..)] = this.list(&clause.values)?[..] {
+                let number = this.number(clause.only()?, 0..=1 << 16)?;
+                this.isa.convention_numbers.push((key, number as u32));
+            } else {
+                let registers = this.registers(&clause.values)?;
+                this.isa.register_lists.push((key, registers));
+            }
+            Ok(())
+        })
     }
 
     fn declare_register(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
@@ -348,6 +375,7 @@ impl Compiler {
             data_size: None,
             completes: None,
             loader: crate::Opcode::NONE,
+            second: None,
             align: 1,
         };
         self.clauses(&declaration.body, |this, clause| {
@@ -363,6 +391,13 @@ impl Compiler {
                 "suffix" => relocation.suffix = this.only_string(clause)?,
                 "data_size" => relocation.data_size = Some(this.number(clause.only()?, 1..=8)? as u8),
                 "align" => relocation.align = this.number(clause.only()?, 1..=4096)? as u32,
+                "second" => {
+                    let [elf_type, offset] = &clause.values[..] else {
+                        return Err(clause.keyword.place.fault("write `second RELOCATION, OFFSET`"));
+                    };
+                    let elf_type = this.number(elf_type, 0..=u32::MAX.into())? as u32;
+                    relocation.second = Some((elf_type, this.number(offset, 1..=64)? as u8));
+                }
                 "completes" => {
                     let high = this.only_string(clause)?;
                     let unknown = || clause.keyword.place.fault(format!("there is no symbol named `{high}`"));
@@ -387,6 +422,7 @@ impl Compiler {
                         "data_size",
                         "stands_for",
                         "completes",
+                        "second",
                         "align",
                     ];
                     return Err(clause.unknown(&known));

@@ -48,8 +48,8 @@ pub type Legalize = dyn Fn(&Isa, &[Function]) -> Vec<Option<Function>>;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Definitions {
     defs: BTreeMap<String, Arc<Def>>,
-    /// For each kind of address, its parts: a name, and the width if that is always the same.
-    address_parts: Vec<Vec<(String, Option<u8>)>>,
+    /// For each kind of address, its parts: a name, the width if that is always the same, and whether all forms have it.
+    address_parts: Vec<Vec<(String, Option<u8>, bool)>>,
     /// How many files have been compiled so far.
     files: u32,
 }
@@ -96,6 +96,8 @@ pub struct Compiler {
     reads_bits: bool,
     /// The arithmetic on operands that the encoding has done so far.
     sums: Vec<crate::OperandSum>,
+    /// The features that its guard has asked for.
+    guarded_features: crate::Features,
     /// Set on the right side of a rule.
     steps: Option<Vec<Step>>,
 }
@@ -103,7 +105,7 @@ pub struct Compiler {
 impl Default for Compiler {
     /// Starts a machine from nothing.
     fn default() -> Self {
-        let mut isa = Isa { jump: Opcode::NONE, ..Isa::default() };
+        let mut isa = Isa { jump: Opcode::NONE, loop_align_log2: 4, ..Isa::default() };
         isa.models.push((vec!["generic".to_owned()], crate::Lazy::default()));
         for (name, opcode) in Opcode::PSEUDO_NAMES.into_iter().zip((0..).map(Opcode)) {
             let effects = if opcode == Opcode::UNWINDS_TO { crate::Effects::BRANCH } else { crate::Effects::empty() };
@@ -137,6 +139,7 @@ impl Compiler {
             tuples: Vec::new(),
             reads_bits: false,
             sums: Vec::new(),
+            guarded_features: 0,
             steps: None,
             isa,
         }

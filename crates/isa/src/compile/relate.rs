@@ -98,7 +98,8 @@ pub fn relate(isa: &mut Isa, first: usize) {
             instruction.effects == Effects::BRANCH | Effects::NO_FALL_THROUGH
                 && matches!(&instruction.operands[..], [operand] if operand.kind == OperandKind::Label)
         };
-        isa.jump = opcodes.iter().find(is_jump).copied().unwrap_or(Opcode::NONE);
+        let jumps = [opcodes.iter().find(is_jump), opcodes.iter().rfind(is_jump)];
+        [isa.jump, isa.far_jump] = jumps.map(|jump| jump.copied().unwrap_or(Opcode::NONE));
     }
 }
 
@@ -169,15 +170,15 @@ fn find_moves(isa: &mut Isa, class: ClassId, opcodes: &[Opcode]) {
         Some(crate::OperandInfo { kind: OperandKind::Register { ty, .. }, .. }) => ty.bytes(),
         _ => 0,
     };
-    // The instructions that name only registers of this class and addresses, on every CPU.
+    // The instructions that name only registers of this class and addresses.
     let candidates = opcodes.iter().copied().filter(|&opcode| {
         let mut kinds = tables[opcode].operands.iter().map(|operand| operand.kind);
-        tables[opcode].features == 0 && kinds.all(|kind| is_free(kind) || matches!(kind, OperandKind::Address(_)))
+        kinds.all(|kind| is_free(kind) || matches!(kind, OperandKind::Address(_)))
     });
     let cheapest = |fits: &dyn Fn(Opcode) -> bool| {
         let harmless = |opcode: Opcode| tables[opcode].reads | tables[opcode].writes == 0;
         let fitting = candidates.clone().filter(|&opcode| harmless(opcode) && fits(opcode));
-        fitting.min_by_key(|&opcode| (tables[opcode].cost, result_bytes(opcode)))
+        fitting.min_by_key(|&opcode| (tables[opcode].features.count_ones(), tables[opcode].cost, result_bytes(opcode)))
     };
     let transfers = |opcode: Opcode, direction: Direction, bytes: u32| {
         let instruction = &tables[opcode];
@@ -191,17 +192,17 @@ fn find_moves(isa: &mut Isa, class: ClassId, opcodes: &[Opcode]) {
     sizes.sort_unstable();
     sizes.dedup();
     let moves = sizes.into_iter().filter_map(|bytes| {
-        Some(Moves {
-            bytes,
-            copy: cheapest(&|opcode| tables[opcode].summary == Summary::Copy && result_bytes(opcode) >= bytes)?,
-            load: cheapest(&|opcode| transfers(opcode, Direction::Read, bytes))?,
-            store: cheapest(&|opcode| transfers(opcode, Direction::Write, bytes))?,
-        })
+        let copy = cheapest(&|opcode| tables[opcode].summary == Summary::Copy && result_bytes(opcode) >= bytes)?;
+        let load = cheapest(&|opcode| transfers(opcode, Direction::Read, bytes))?;
+        let store = cheapest(&|opcode| transfers(opcode, Direction::Write, bytes))?;
+        let features = tables[copy].features | tables[load].features | tables[store].features;
+        Some(Moves { bytes, copy, load, store, features })
     });
     let moves: Vec<Moves> = moves.collect();
     let widest = moves.last().map_or(0, |moves| moves.bytes);
     let exchange = cheapest(&|opcode| result_bytes(opcode) == widest && is_exchange(&tables.semantics[opcode]));
-    let zero = candidates.clone().find(|&opcode| {
+    let exchange = exchange.filter(|&opcode| tables[opcode].features == 0);
+    let zero = candidates.clone().filter(|&opcode| tables[opcode].features == 0).find(|&opcode| {
         let clears = tables.classes[class].clears_above.is_some_and(|bits| 8 * result_bytes(opcode) >= bits);
         tables[opcode].summary == Summary::Constant(0) && (clears || result_bytes(opcode) == widest)
     });
@@ -238,12 +239,12 @@ fn find_transfers(isa: &mut Isa, opcodes: &[Opcode]) {
     }
 }
 
-/// Whether all it does is move a register to or from its address operand, perhaps zero-extending.
+/// Whether all it does is move a register to or from its address operand, perhaps extending.
 fn is_plain_transfer(semantics: &Semantics) -> bool {
     let is_operand = |id: &NodeId| matches!(semantics.node(*id).kind, NodeKind::Operand(_));
     let [Statement::SetOperand(_, value) | Statement::Perform(value)] = semantics.statements[..] else { return false };
     let mut node = semantics.node(value);
-    if node.kind == NodeKind::Op(Op::ZExt, 0) {
+    if matches!(node.kind, NodeKind::Op(Op::ZExt | Op::SExt, _)) {
         node = semantics.node(node.args[0]);
     }
     matches!(node.kind, NodeKind::Op(Op::Load | Op::Store, _)) && node.args.iter().all(is_operand)

@@ -246,6 +246,9 @@ impl Compiler {
             | (OperandKind::Condition, _, Some((index, Kind::Operand(OperandKind::Condition)))) => {
                 Ok(Argument::Variable(index))
             }
+            (OperandKind::Symbol(_), Value::Argument(pool @ (Argument::Pool(_) | Argument::PoolBytes(_))), _) => {
+                Ok(pool.clone())
+            }
             (OperandKind::Condition, Value::Name(name), _) => {
                 self.condition(name).map(Argument::Condition).ok_or_else(|| wrong(self))
             }

@@ -47,6 +47,10 @@ pub struct Encoding {
     pub chunks: Vec<Chunk>,
     /// Guards and fields number these after the instruction's operands.
     pub sums: Vec<OperandSum>,
+    /// What it needs beyond its instruction's features.
+    pub features: super::Features,
+    /// An address operand, and a part that only some of its forms have.
+    pub short_part: Option<(u8, u8)>,
 }
 
 /// A number that an encoding holds in the place of an operand, such as the last bit of a field for its width.

@@ -89,6 +89,18 @@ pub struct Instruction {
     pub transfer: Option<super::Transfer>,
     /// Selection does not look for it.
     pub is_manual: bool,
+    pub reading: Reading,
+}
+
+/// How decoding ranks an instruction among others that have the same bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Reading {
+    /// A special case with a name of its own, which is preferred.
+    Shorthand,
+    #[default]
+    Plain,
+    /// Another spelling, or a sequence, of other instructions. Bytes are never read as it.
+    Alias,
 }
 
 /// The shapes of meaning that generic passes look for. Each ignores what happens to the flags.
@@ -100,6 +112,9 @@ pub enum Summary {
     Copy,
     /// The result is its one register input, zero-extended.
     ZeroExtend,
+    SignExtend,
+    /// The result is its register input and its immediate, bit by bit.
+    Mask,
     /// The result is its one address operand, or the low bits of that.
     AddressOf,
     /// The result is this constant.

@@ -58,6 +58,9 @@ pub struct Isa {
     pub narrow_address: Option<(Type, Vec<u8>)>,
     /// Opcodes that no processor uses.
     pub free_opcodes: Vec<Vec<u8>>,
+    /// How many of the highest bits of each of their bytes belong to operands.
+    pub free_spare_bits: u8,
+    pub loop_align_log2: u8,
     /// The letters by which inline assembly asks for a register's name at a type.
     pub modifiers: Vec<(String, Type)>,
     /// The first is the default.
@@ -74,6 +77,12 @@ pub struct Isa {
     pub transfers: Vec<(ClassId, ClassId, Opcode)>,
     /// Named lists of registers, for a target's Rust: `c.preserved`, `c.integer_arguments`.
     pub register_lists: Vec<(String, Vec<PhysReg>)>,
+    /// Likewise for numbers: `c.stack_align`.
+    pub convention_numbers: Vec<(String, u32)>,
+    /// The variants of the convention `c`, with the features that each needs.
+    pub abis: Vec<(String, Features)>,
+    /// The position of the one that has been chosen.
+    pub abi: Option<usize>,
     pub states: Table<StateId, State>,
     /// The states that are condition flags: anything may clobber them, and calls do.
     pub flags: StateSet,
@@ -92,6 +101,8 @@ pub struct Isa {
     pub leads: Lazy<Vec<Lead>>,
     /// The unconditional direct jump.
     pub jump: Opcode,
+    /// The last such jump, which may reach further.
+    pub far_jump: Opcode,
     /// The instructions that do the work of two: see [`Transfer::is_compound`].
     pub compound_transfers: Vec<Opcode>,
     pub intrinsics: Vec<Intrinsic>,
@@ -169,6 +180,40 @@ impl Isa {
 
     pub fn register_list(&self, name: &str) -> Option<&[PhysReg]> {
         self.register_lists.iter().find(|list| list.0 == name).map(|list| list.1.as_slice())
+    }
+
+    pub fn convention_number(&self, name: &str) -> Option<u32> {
+        self.convention_numbers.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+    }
+
+    /// The ABI that has been chosen, or else the last one that these features allow.
+    pub fn abi_for(&self, features: Features) -> Option<usize> {
+        self.abi.or_else(|| self.abis.iter().rposition(|abi| abi.1 & !features == 0))
+    }
+
+    /// Lays an ABI's lists and numbers over those of `c`.
+    pub fn choose_abi(&mut self, position: usize) {
+        fn overlay<T: Clone>(entries: &mut Vec<(String, T)>, prefix: &str) {
+            let renamed =
+                |(name, value): &(String, T)| Some((format!("c.{}", name.strip_prefix(prefix)?), value.clone()));
+            let own: Vec<_> = entries.iter().filter_map(renamed).collect();
+            entries.splice(0..0, own);
+        }
+        let prefix = format!("{}.", self.abis[position].0);
+        overlay(&mut self.register_lists, &prefix);
+        overlay(&mut self.convention_numbers, &prefix);
+        self.abi = Some(position);
+    }
+
+    /// The features after a change such as `+popcnt` or `-sse4.2`. One that no instruction needs changes nothing.
+    pub fn change_features(&self, features: Features, change: &str) -> Features {
+        let name = change.trim_start_matches(['+', '-']);
+        let Some(bit) = self.features.iter().position(|feature| feature.name == name) else { return features };
+        if !change.starts_with('-') {
+            return features | self.features[bit].implies;
+        }
+        let dependents = self.features.iter().enumerate().filter(|(_, feature)| feature.implies >> bit & 1 != 0);
+        dependents.fold(features, |features, (dependent, _)| features & !(1 << dependent))
     }
 
     /// Whether an immediate of this range may be `value`.

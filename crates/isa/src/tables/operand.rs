@@ -122,6 +122,8 @@ pub struct Relocation {
     pub completes: Option<RelocationId>,
     /// For the rest: the instruction that puts it in a register.
     pub loader: Opcode,
+    /// For a pair of instructions: the ELF type and the offset of a second relocation, whose symbol is the first's place.
+    pub second: Option<(u32, u8)>,
     /// The address must be a multiple of this.
     pub align: u32,
 }

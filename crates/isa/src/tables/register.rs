@@ -161,9 +161,17 @@ pub struct Moves {
     pub load: Opcode,
     /// Two inputs: an address and a register, in whichever order the description has them.
     pub store: Opcode,
+    /// Without these, the class holds no values of this size.
+    pub features: super::Features,
 }
 
 impl Class {
+    /// The moves that carry all that one of its registers holds on a processor with these features.
+    #[inline]
+    pub fn widest_moves(&self, features: super::Features) -> Option<&Moves> {
+        self.moves.iter().rfind(|moves| moves.features & !features == 0)
+    }
+
     /// The narrowest moves that carry all of a `ty`.
     #[inline]
     pub fn moves_for(&self, ty: Type) -> Option<&Moves> {

@@ -147,6 +147,14 @@ impl<'a> Metadata<'a> {
         (self.string(tag)? == b"branch_weights").then(|| weights.iter().filter_map(|&id| self.number(id)).collect())
     }
 
+    pub fn target_abi(&mut self) -> Option<String> {
+        self.file.metadata.module_flags.iter().find_map(|&id| {
+            let &[_behaviour, name, value] = self.node(id)?.as_slice() else { return None };
+            (self.string(name)? == b"target-abi").then_some(())?;
+            Some(String::from_utf8_lossy(self.string(value)?).into_owned())
+        })
+    }
+
     pub fn module_flags(&mut self) -> Vec<(String, u64)> {
         let flags = self.file.metadata.module_flags.iter().filter_map(|&id| {
             let &[_behaviour, name, value] = self.node(id)?.as_slice() else { return None };

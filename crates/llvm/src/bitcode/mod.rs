@@ -151,6 +151,7 @@ impl Bitcode {
         self.labels.sort_unstable();
         self.intrinsics = module.symbols.values().iter().map(|symbol| Intrinsic::classify(&symbol.name.0)).collect();
         module.flags = metadata::Metadata::new(self, &metadata::Index::default()).module_flags();
+        module.abi = metadata::Metadata::new(self, &metadata::Index::default()).target_abi().unwrap_or_default();
         debug::read_module(self, &mut module)?;
         Ok(module)
     }

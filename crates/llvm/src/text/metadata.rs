@@ -99,6 +99,15 @@ impl<'s> Parser<'s> {
         (*self.metadata_string(tag)? == *b"branch_weights").then(|| weights.collect())
     }
 
+    pub(super) fn target_abi(&self) -> Option<String> {
+        let flags = self.node(*self.metadata.get(&Key::Text(b"llvm.module.flags".into()))?)?;
+        flags.into_iter().find_map(|flag| {
+            let &[_behaviour, name, value] = self.node(flag)?.as_slice() else { return None };
+            (*self.metadata_string(name)? == *b"target-abi").then_some(())?;
+            Some(String::from_utf8_lossy(&self.metadata_string(value)?).into_owned())
+        })
+    }
+
     pub(super) fn module_flags(&self) -> Vec<(String, u64)> {
         let flags = self.metadata.get(&Key::Text(b"llvm.module.flags".into())).and_then(|&list| self.node(list));
         let flags = flags.into_iter().flatten().filter_map(|flag| {

@@ -113,6 +113,7 @@ impl Parser<'_> {
             symbols::resolve_alias(&mut self.module, item.symbol)?;
         }
         self.module.flags = self.module_flags();
+        self.module.abi = self.target_abi().unwrap_or_default();
         self.module_debug()?;
         self.intrinsics =
             self.module.symbols.values().iter().map(|symbol| Intrinsic::classify(&symbol.name.0)).collect();

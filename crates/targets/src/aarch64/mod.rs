@@ -24,6 +24,8 @@ pub const TARGET: Target = Target {
     platform: Platform {
         function_align: 4,
         instruction_align: 4,
+        marking: None,
+        features: 0,
         unwind: UnwindFacts {
             stack_pointer: DWARF_STACK_POINTER,
             cfa_offset: 0,

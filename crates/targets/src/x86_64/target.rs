@@ -16,6 +16,8 @@ pub const TARGET: Target = Target {
     platform: Platform {
         function_align: 16,
         instruction_align: 1,
+        marking: None,
+        features: 0,
         unwind: UnwindFacts {
             stack_pointer: DWARF_RSP,
             cfa_offset: 8,

@@ -74,6 +74,10 @@ pub struct Arguments {
     #[arg(long, global = true, value_name = "FEATURES", allow_hyphen_values = true)]
     mattr: Vec<String>,
 
+    /// The ABI, such as lp64d [default: the module's, or else the best that the features allow]
+    #[arg(long, global = true, visible_alias = "mabi", value_name = "ABI")]
+    target_abi: Option<String>,
+
     /// [default: as the module's PIC and PIE flags say]
     #[arg(long, global = true, value_name = "MODEL")]
     relocation_model: Option<Model>,
@@ -192,6 +196,7 @@ impl Arguments {
         options.syntax = self.syntax.clone();
         options.checks_assembly = !self.no_integrated_as;
         options.architecture = self.march.clone();
+        options.abi = self.target_abi.clone();
         options.cpu = self.mcpu.clone();
         options.features = self.mattr.join(",");
         options.relocation_model = self.relocation_model.map(|model| match model {
