@@ -333,6 +333,10 @@ impl Legality for Coverage<'_> {
         })
     }
 
+    fn passes_lone_lanes(&self) -> bool {
+        self.isa.passes_lone_lanes
+    }
+
     fn allows_misalignment(&self) -> bool {
         self.isa.allows_misalignment
     }

@@ -47,7 +47,8 @@ impl Printer<'_> {
                 self.register(operand.reg, declared.shown_as.unwrap_or(ty), text)?
             }
             (OperandKind::Immediate(range), Operand::Immediate(value)) => {
-                text.extend(immediate_prefix);
+                // Right inside brackets it is the number of a lane.
+                text.extend(if text.ends_with(b"[") { &[] } else { immediate_prefix });
                 match range.list.map(|list| self.isa.code_lists[list].float) {
                     Some(Some(Type::F32)) => text.extend(format!("{:?}", f32::from_bits(value as u32)).bytes()),
                     Some(Some(_)) => text.extend(format!("{:?}", f64::from_bits(value as u64)).bytes()),

@@ -32,6 +32,9 @@ impl Plan {
     /// Plans the statements that `is_wanted` accepts. Accesses and opaque values always happen.
     pub fn new(semantics: &Semantics, is_wanted: impl Fn(&Statement) -> bool) -> Result<Self> {
         let statements: Vec<Statement> = semantics.statements.iter().filter(|&it| is_wanted(it)).cloned().collect();
+        if semantics.nodes.iter().any(|node| matches!(node.kind, NodeKind::Op(Op::Reduce, _))) {
+            bail!("`reduce` cannot be done in software; combine lanes with `extract_lane`");
+        }
         let mut plan = Self { nodes: semantics.nodes.clone(), actions: Vec::new(), statements };
         let those = |test: fn(&NodeKind) -> bool| {
             (0..).map(NodeId).zip(&semantics.nodes).filter(move |(_, node)| test(&node.kind)).map(|(id, _)| id)

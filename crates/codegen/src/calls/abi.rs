@@ -184,6 +184,11 @@ pub trait Abi: Sync {
         self.assign_results(results).is_some()
     }
 
+    /// The type at which a part lies on the stack.
+    fn stack_type(&self, param: &Param) -> Type {
+        param.ty
+    }
+
     /// The type to which narrower integers are extended, if their attributes ask for that.
     fn extended_type(&self) -> Type {
         Type::I32

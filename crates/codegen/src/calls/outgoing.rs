@@ -121,7 +121,7 @@ fn pass_on_stack(
     }
     for (value, param, to) in parts().filter(|part| !is_by_value(part.1)) {
         let (reg, ty) = passed(site, value, param)?;
-        moves::store(site, to, reg, ty)?;
+        moves::store(site, to, reg, if ty == param.ty { abi.stack_type(param) } else { ty })?;
     }
     Ok(())
 }

@@ -46,8 +46,9 @@ pub fn enter(site: &mut Site<'_>) -> Result<()> {
             let slot = moves::incoming(site, offset as i32, pointee_layout(types, param).0);
             abi.address_of(site, result, Address::in_slot(slot, 0))?;
         } else {
-            let slot = moves::incoming(site, offset as i32, moves::moves_for(site, param.ty)?.bytes.into());
-            let load = moves::create_load(site, result, param.ty, Address::in_slot(slot, 0))?;
+            let ty = abi.stack_type(param);
+            let slot = moves::incoming(site, offset as i32, moves::moves_for(site, ty)?.bytes.into());
+            let load = moves::create_load(site, result, ty, Address::in_slot(slot, 0))?;
             for reference in &mut site.mir.references[load.references.range()] {
                 reference.access = reference.access.with_invariant(!site.mir.frame.overwrites_arguments);
             }

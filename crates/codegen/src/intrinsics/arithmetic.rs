@@ -21,6 +21,12 @@ pub(super) fn resize(builder: &mut Builder<'_>, extension: Op, ty: Type, value: 
 pub(super) fn operation(builder: &mut Builder<'_>, op: Op, imm: u64, ty: Type, args: &[Value]) -> Result<Value> {
     let from = builder.function.ty(args[0]);
     let width = ty.element_bits();
+    if let (&[a, b], Op::Add | Op::Sub, true) = (args, op, ty.is_int())
+        && let (Some(a), Some(b)) = (builder.function.as_unsigned(a), builder.function.as_unsigned(b))
+        && let Some(bits) = eval::binary(op, width, a.into(), b.into())
+    {
+        return Ok(constant(builder, ty, bits));
+    }
     Ok(match op {
         _ if op.is_shift() => shift(builder, op, ty, args[0], args[1]),
         _ if ty.is_vector() && (matches!(op, Op::ICmp | Op::FCmp) || op.is_overflow_test()) => {
@@ -97,6 +103,15 @@ pub(super) fn operation(builder: &mut Builder<'_>, op: Op, imm: u64, ty: Type, a
 /// A count of the width or more shifts everything out. A vector may have one count for all lanes.
 fn shift(builder: &mut Builder<'_>, op: Op, ty: Type, value: Value, count: Value) -> Value {
     let last = u128::from(ty.element_bits() - 1);
+    let lanes = match builder.function[count].op {
+        Op::Vector => builder.function.args(count),
+        _ => std::slice::from_ref(&count),
+    };
+    if let Some(known) = builder.function.as_unsigned(lanes[0]).filter(|&known| u128::from(known) <= last)
+        && lanes.iter().all(|&lane| lane == lanes[0])
+    {
+        return with_constant(builder, op, value, known.into());
+    }
     let is_small = compare(builder, IntPredicate::Ule, count, last);
     let mut count = match op != Op::AShr && ty.element_bits().is_power_of_two() {
         true => with_constant(builder, Op::And, count, last),

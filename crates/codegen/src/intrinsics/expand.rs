@@ -204,7 +204,7 @@ impl Expansion<'_> {
     }
 }
 
-fn as_pointer(builder: &mut Builder<'_>, address: Value) -> Value {
+pub(super) fn as_pointer(builder: &mut Builder<'_>, address: Value) -> Value {
     let function = &*builder.function;
     match function[address].op {
         Op::PtrToInt if function.ty(function.arg(address, 0)) == Type::PTR => function.arg(address, 0),

@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod expand;
+mod functions;
 mod signature;
 
 use rustc_hash::FxHashMap;
@@ -24,7 +25,9 @@ pub struct Intrinsics<'a> {
     isa: &'a Isa,
     /// The position in [`Isa::intrinsics`] of each declaration.
     pub numbers: FxHashMap<SymbolId, u32>,
-    /// What each of them returns.
+    /// Likewise in [`Isa::functions`].
+    functions: FxHashMap<SymbolId, usize>,
+    /// What each intrinsic returns.
     result_types: FxHashMap<u32, Type>,
     expander: Option<Expander<'a>>,
     standard_names: fn() -> Vec<String>,
@@ -56,7 +59,9 @@ impl<'a> Intrinsics<'a> {
                 expander.add(module, intrinsic.opcode)?;
             }
         }
-        Ok(Self { isa, numbers, result_types, expander, standard_names })
+        let declared = |name: &str| module.find_symbol(name).filter(|&id| !module.symbols[id].is_defined());
+        let functions = isa.function_names.iter().zip(0..).filter_map(|(name, at)| Some((declared(name)?, at))).collect();
+        Ok(Self { isa, numbers, functions, result_types, expander, standard_names })
     }
 
     pub fn warnings(&self) -> &[Error] {
@@ -64,6 +69,9 @@ impl<'a> Intrinsics<'a> {
     }
 
     pub fn run(&self, module: &Module, features: Features, function: &mut Function) -> Result<()> {
+        if !self.functions.is_empty() {
+            self.replace_functions(module, function)?;
+        }
         if self.numbers.is_empty() {
             return Ok(());
         }
@@ -75,6 +83,20 @@ impl<'a> Intrinsics<'a> {
             let origin = function[call].origin;
             let result = self.rewrite(module, features, function, call, number).map_err(|error| error.at(origin))?;
             if let Some(result) = result {
+                replacements.add(call, result);
+            }
+        }
+        replacements.apply(function);
+        Ok(())
+    }
+
+    fn replace_functions(&self, module: &Module, function: &mut Function) -> Result<()> {
+        let values = function.blocks().flat_map(|block| function.insts(block));
+        let calls: Vec<_> = values.filter_map(|it| Some((it, *self.functions.get(&callee(function, it)?)?))).collect();
+        let mut replacements = Replacements::default();
+        for (call, number) in calls {
+            let (name, defined, origin) = (&self.isa.function_names[number], &self.isa.functions[number], function[call].origin);
+            if let Some(result) = functions::replace(module, name, defined, function, call).map_err(|error| error.at(origin))? {
                 replacements.add(call, result);
             }
         }

@@ -234,7 +234,7 @@ impl Matcher {
                 self.has_immediate |= variables;
                 let Some(fate) = self.enter(attempt, value, worth, above, is_root) else { return false };
                 let (first, second) = (function.arg(value, 0), function.arg(value, usize::from(!is_twin)));
-                let fate = if is_twin { Fate::Survives } else { fate };
+                let fate = if is_twin && first != function.arg(value, 1) { Fate::Survives } else { fate };
                 self.tree(attempt, first, fate, false) && self.tree(attempt, second, fate, false)
             }
         }

@@ -147,7 +147,7 @@ impl Site<'_> {
     pub(super) fn prepare_steps(&mut self, pattern: &Pattern, operands: &mut Operands) -> Result<()> {
         for step in &pattern.steps {
             for (position, argument) in step.arguments.iter().enumerate() {
-                if !matches!(argument, Argument::Constant(_) | Argument::Pool(_) | Argument::PoolBytes(_)) {
+                if !matches!(argument, Argument::Constant(_) | Argument::Pool(_) | Argument::PoolBytes(_) | Argument::PoolWords(_)) {
                     continue;
                 }
                 let kind = self.context.isa[step.opcode].operands.iter().filter(|info| info.is_read).nth(position);
@@ -161,6 +161,13 @@ impl Site<'_> {
                     (&Argument::Constant(number), _) => Input::Immediate(number),
                     (Argument::PoolBytes(bytes), Some(kind)) => {
                         let anchor = self.pool(bytes.as_slice().into());
+                        self.refer_to(anchor, kind)?
+                    }
+                    (Argument::PoolWords(variables), Some(kind)) => {
+                        let is_big_endian = self.context.module.types.layout.big_endian;
+                        let words = variables.iter().map(|&variable| operands.immediate(variable));
+                        let bytes = words.flat_map(if is_big_endian { i64::to_be_bytes } else { i64::to_le_bytes });
+                        let anchor = self.pool(bytes.collect());
                         self.refer_to(anchor, kind)?
                     }
                     (&Argument::Pool(variable), Some(kind)) => match operands.variables[usize::from(variable)] {
@@ -280,7 +287,7 @@ impl Site<'_> {
                 Filled::None => return None,
             },
             Argument::Result { step, result } => as_register(operands.result(step, result).0.into()),
-            Argument::Constant(_) | Argument::Pool(_) | Argument::PoolBytes(_) => operands.prepared.pop()?,
+            Argument::Constant(_) | Argument::Pool(_) | Argument::PoolBytes(_) | Argument::PoolWords(_) => operands.prepared.pop()?,
             Argument::Undefined => Input::Reg(Reg::NONE),
             Argument::Computed(ref nodes) => {
                 let bits = evaluate(nodes, |variable| operands.immediate(variable))?;
@@ -347,7 +354,7 @@ impl Site<'_> {
             _ => Anchor::None,
         };
         let is_table =
-            matches!(argument, Some(Argument::Relocated { .. } | Argument::Pool(_) | Argument::PoolBytes(_)));
+            matches!(argument, Some(Argument::Relocated { .. } | Argument::Pool(_) | Argument::PoolBytes(_) | Argument::PoolWords(_)));
         let object = match anchor {
             Anchor::Slot(slot) => Object::Slot(slot),
             Anchor::Constant(_) => Object::Constant,

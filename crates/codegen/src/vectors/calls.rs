@@ -17,7 +17,7 @@ impl Rewriter<'_> {
     fn passed_as(&self, ty: Type) -> Type {
         let (element, lanes, registers) = (self.element(ty), ty.lanes(), &self.emit.registers);
         let register = match registers.of(element).or_else(|| registers.of(element.as_int())) {
-            _ if lanes == 1 => None,
+            _ if lanes == 1 && (element.bits() != 64 || !self.emit.target.passes_lone_lanes()) => None,
             Some(register) if lanes.is_power_of_two() || lanes.next_power_of_two() == register.lanes() => {
                 Some(register)
             }

@@ -116,7 +116,9 @@ impl Rewriter<'_> {
     /// A product of numbers that were extended from half the width needs no full multiplication.
     fn multiply_extended(&mut self, op: Op, part: Type, args: &[Value]) -> Option<Values> {
         let extension = self.inst(args[0]).op;
-        if op != Op::Mul || !matches!(extension, Op::SExt | Op::ZExt) {
+        // Where wide lanes can be multiplied as well, selection finds the widening instructions by itself.
+        let multiplies = |bits: u32| self.emit.registers.ints(bits).is_some_and(|ty| self.emit.target.covers(Operation::uniform(op, ty)));
+        if op != Op::Mul || !matches!(extension, Op::SExt | Op::ZExt) || multiplies(64) {
             return None;
         }
         let half = self.emit.registers.ints(part.element_bits() / 2)?;

@@ -68,12 +68,14 @@ impl Rewriter<'_> {
             registers = registers.chunks(2).map(combine).collect::<Option<_>>()?;
         }
         let mut register = registers[0];
-        while live > 1 {
+        let is_whole = live == part.lanes() && part.element().is_int();
+        let across = is_whole.then(|| self.emit.covered(Op::Reduce, part.element(), &[register], op as u64)).flatten();
+        while live > 1 && across.is_none() {
             live /= 2;
             let upper = self.emit.permute(register, (live..2 * live).collect())?;
             register = self.emit.binary(op, register, upper)?;
         }
-        let mut scalars = Values::from_elem(self.emit.extract(register, 0), 1);
+        let mut scalars = Values::from_elem(across.unwrap_or_else(|| self.emit.extract(register, 0)), 1);
         scalars.extend((covered..ty.lanes()).map(|lane| self.lane(vector, lane)));
         Some(scalars)
     }

@@ -238,6 +238,9 @@ impl Compiler {
             ("element", [Value::Type(ty)]) => Value::Type(ty.element()),
             ("int", [Value::Type(ty)]) => Value::Type(ty.as_int()),
             ("int", [Value::Int(bits @ 1..=128, _)]) => Value::Type(Type::int(*bits as u32)),
+            ("vector", [Value::Type(lane), Value::Int(count @ 1..=256, _)]) if !lane.is_vector() => {
+                Value::Type(lane.by(*count as u32))
+            }
             ("min", [Value::Int(a, _), Value::Int(b, _)]) => Value::int(*a.min(b)),
             ("max", [Value::Int(a, _), Value::Int(b, _)]) => Value::int(*a.max(b)),
             ("log2", [Value::Int(value @ 1.., _)]) => Value::int(value.ilog2()),

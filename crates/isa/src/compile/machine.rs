@@ -17,6 +17,7 @@ const TARGET_CLAUSES: [&str; 10] = [
     "elf_machine",
     "relative_to_end",
     "allows_misalignment",
+    "passes_lone_lanes",
     "padding",
     "free",
     "prefix",
@@ -97,6 +98,7 @@ impl Compiler {
                 "loop_align" => this.isa.loop_align_log2 = this.number(clause.only()?, 1..=4096)?.ilog2() as u8,
                 "relative_to_end" => this.isa.relative_to_end = true,
                 "allows_misalignment" => this.isa.allows_misalignment = true,
+                "passes_lone_lanes" => this.isa.passes_lone_lanes = true,
                 "padding" => {
                     let bytes = this.bytes(clause.only()?)?;
                     this.isa.nops.push(bytes);

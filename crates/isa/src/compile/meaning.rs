@@ -11,7 +11,7 @@ use crate::syntax::{Checked, Expr, Place};
 use crate::{Condition, Lane, Node, NodeId, NodeKind, OperandKind, StateId, Statement};
 
 const MAX_NODES: usize = 2000;
-const FUNCTIONS: [&str; 13] = [
+const FUNCTIONS: [&str; 14] = [
     "load",
     "load_aligned",
     "store",
@@ -23,6 +23,7 @@ const FUNCTIONS: [&str; 13] = [
     "fence",
     "prefetch",
     "shuffle",
+    "reduce",
     "opaque",
     "call",
 ];
@@ -432,6 +433,15 @@ impl Compiler {
                 return Ok(Value::Statement(Statement::Call(self.coerce(target, self.isa.pointer, place)?)));
             }
             ("shuffle", [first, second, lanes @ ..]) => return self.shuffle(first, second, lanes, place),
+            ("reduce", [op, vector]) => {
+                let combines = |op: &Op| matches!(op, Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor) || (Op::SMin..=Op::UMax).contains(op);
+                let op = op.spelling().and_then(|name| Op::from_name(&name)).filter(combines);
+                let ty = self.type_of(vector).filter(|ty| ty.is_vector() && ty.element().is_int());
+                let wrong = || place.fault("`reduce` takes an operation such as `add`, and a vector of integers");
+                let (op, ty) = op.zip(ty).ok_or_else(wrong)?;
+                let vector = self.coerce(vector, ty, place)?;
+                return self.op(Op::Reduce, op as u64, ty.element(), &[vector]);
+            }
             ("opaque", _) => {
                 let typed = |value: &Value| self.type_of(value).unwrap_or(Type::I64);
                 let types: Vec<Type> = arguments.iter().map(typed).collect();
@@ -463,8 +473,12 @@ impl Compiler {
             lanes.iter().flat_map(|lane| if let Value::List(list) = lane { list } else { std::slice::from_ref(lane) });
         let lanes: Option<Vec<Lane>> = spliced.map(lane).collect();
         let fits = |lane: &Lane| u32::from(lane.first) + (1 << lane.width) <= 2 * ty.lanes();
+        // Only a `function`, whose parameters are no operands, works on vectors that are not whole registers.
+        let is_function = self.operands.iter().all(|operand| matches!(operand.kind, Kind::Constant(_)));
+        let has_length = |lanes: &[Lane]| lanes.len() == ty.lanes() as usize || is_function && lanes.len() > 1;
         match lanes {
-            Some(lanes) if ty.is_vector() && lanes.len() == ty.lanes() as usize && lanes.iter().all(fits) => {
+            Some(lanes) if ty.is_vector() && has_length(&lanes) && lanes.iter().all(fits) => {
+                let ty = ty.element().by(lanes.len() as u32);
                 self.node(NodeKind::Shuffle(lanes), ty, &args).map(Value::Node)
             }
             _ => Err(place.fault("a shuffle takes two vectors, then the source of each lane").help(

@@ -6,6 +6,7 @@ mod collisions;
 mod derive;
 mod evaluate;
 mod filing;
+mod function;
 mod graph;
 mod immediates;
 mod instruction;
@@ -297,6 +298,7 @@ impl Compiler {
                 "inst" => this.instructions(name, declaration),
                 "rule" => this.rule(name, declaration),
                 "model" => this.model(name, declaration),
+                "function" => this.function(name, declaration),
                 "immediate" => this.code_list(name, declaration),
                 "address" => this.address_kind(name, declaration),
                 _ => this.machine_part(name, declaration),

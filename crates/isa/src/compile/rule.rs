@@ -147,8 +147,14 @@ impl Compiler {
             }
         };
         let only_variable = if let [only] = arguments { variable(only) } else { None };
+        let immediates = arguments.iter().map_while(variable);
+        let immediates = immediates.filter(|(_, kind)| matches!(kind, Kind::Operand(OperandKind::Immediate(_))));
+        let words: Vec<u8> = immediates.map(|(index, _)| index).collect();
         let address = match (name, generics, only_variable, self.isa.find_relocation(&family_name(name, generics))) {
             ("pool", [], Some((variable, Kind::Constant(_))), _) => Some(Argument::Pool(variable)),
+            ("pool", [Value::Type(ty)], ..) if ty.element() == Type::I64 && words.len() == ty.lanes() as usize => {
+                Some(Argument::PoolWords(words))
+            }
             ("pool", [Value::Type(ty)], ..) => Some(Argument::PoolBytes(self.pool_bytes(*ty, arguments, place)?)),
             (_, _, Some((variable, Kind::Symbol(_))), Some(relocation)) => {
                 Some(Argument::Relocated { base: None, variable, relocation })
@@ -308,6 +314,7 @@ impl Compiler {
                         }
                         Argument::Pool(_)
                         | Argument::PoolBytes(_)
+                        | Argument::PoolWords(_)
                         | Argument::Scratch { .. }
                         | Argument::Relocated { .. } => is_private = true,
                         _ => terms.push((u8::MAX, factor)),

@@ -3,7 +3,7 @@
 use super::lexer::{Kind, Token, tokenize};
 use super::{Binder, Checked, Clause, Declaration, Def, Expr, ExprKind, Fault, Item, Place, Word};
 
-const DECLARATIONS: [&str; 18] = [
+const DECLARATIONS: [&str; 19] = [
     "target",
     "dialect",
     "feature",
@@ -22,6 +22,7 @@ const DECLARATIONS: [&str; 18] = [
     "form",
     "inst",
     "rule",
+    "function",
 ];
 
 /// Loosest first. The empty level is expressions side by side.

@@ -162,6 +162,15 @@ pub struct Intrinsic {
     pub pattern: Pattern,
 }
 
+/// An `llvm.*` function that is replaced by what it computes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DefinedFunction {
+    pub params: Vec<Type>,
+    /// Its parameters are the operands.
+    pub nodes: Vec<super::Node>,
+    pub results: Vec<super::NodeId>,
+}
+
 impl Instruction {
     /// The indices of the operands that it writes.
     pub fn results(&self) -> impl Iterator<Item = usize> {

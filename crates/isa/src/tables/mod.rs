@@ -50,6 +50,7 @@ pub struct Isa {
     /// Whether relative operands count from the end of the instruction rather than its start.
     pub relative_to_end: bool,
     pub allows_misalignment: bool,
+    pub passes_lone_lanes: bool,
     /// Padding, one entry for each length, shortest first.
     pub nops: Vec<Vec<u8>>,
     /// Words that may go before any instruction, with their bytes.
@@ -106,6 +107,9 @@ pub struct Isa {
     /// The instructions that do the work of two: see [`Transfer::is_compound`].
     pub compound_transfers: Vec<Opcode>,
     pub intrinsics: Vec<Intrinsic>,
+    pub functions: Vec<Lazy<DefinedFunction>>,
+    #[serde(borrow)]
+    pub function_names: Vec<Cow<'static, str>>,
 
     pub rules: Lazy<Table<RuleId, RuleSource>>,
     /// Patterns that compute a value or have an effect, by the operation at their root, sorted by it.

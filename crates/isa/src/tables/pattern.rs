@@ -152,6 +152,8 @@ pub enum Argument {
     Pool(u8),
     /// The address in the constant pool of these bytes.
     PoolBytes(Vec<u8>),
+    /// The address in the constant pool of these immediate variables, as 64 bits each.
+    PoolWords(Vec<u8>),
     /// An address in a slot of [`Argument::SCRATCH_BYTES`] bytes, aligned to 16, that every rule of a function shares.
     Scratch {
         offset: i32,

@@ -67,7 +67,7 @@ impl Abi for Aapcs {
                 }));
             } else if !self.take_registers(&mut assigned, parts) {
                 // The elements of an array lie side by side.
-                let bytes = first.ty.bytes();
+                let bytes = self.stack_type(first).bytes();
                 let align = if first.whole == Type::I128 { STACK_ALIGN } else { bytes };
                 if let Location::Stack(start) =
                     assigned.take_stack(u64::from(bytes) * parts.len() as u64, align, WORD)?
@@ -83,6 +83,10 @@ impl Abi for Aapcs {
         let mut assigned = Assignment::default();
         let fits = results.iter().all(|part| self.take_registers(&mut assigned, &[Param::new(part.ty)]));
         fits.then_some(assigned)
+    }
+
+    fn stack_type(&self, param: &Param) -> Type {
+        if param.whole.is_vector() && param.whole.bits() <= 64 { Type::F64 } else { param.ty }
     }
 
     fn variadic_registers(&self, named: &Assignment) -> Vec<(PhysReg, Type, i32)> {

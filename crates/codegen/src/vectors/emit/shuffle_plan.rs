@@ -164,8 +164,10 @@ impl Search<'_> {
             let mask = in_lanes(mask, ty.element().bytes())?;
             // Moving between the integer and floating-point units takes time.
             let crosses = (ty.kind() == TypeKind::Float) != self.is_float;
-            let rank = self.target.shuffle_cost(ty, &mask)?.saturating_mul(2).saturating_add(crosses.into());
-            Some((Step::Shuffle { ty, mask }, 1, rank))
+            let cost = self.target.shuffle_cost(ty, &mask)?;
+            // A rule of several instructions also needs a constant, which takes one more.
+            let length = if cost < 20 { 1 } else { (cost / 10 + 1).min(MAX_LENGTH) };
+            Some((Step::Shuffle { ty, mask }, length, cost.saturating_mul(2).saturating_add(crosses.into())))
         });
         shuffles.min_by_key(|step| step.2).or_else(|| {
             let (step, length) = self
