@@ -267,6 +267,15 @@ impl Legality for Coverage<'_> {
         })
     }
 
+    /// A helper looks for a feature at run time, which is no use if the feature is known to be there.
+    fn atomic_helper(&self, operation: Operation, ordering: Ordering) -> Option<(&str, bool)> {
+        let usable = self.isa.helpers.iter().filter(|helper| {
+            helper.operation == operation && is_within(ordering, helper.ordering) && helper.features & !self.features == 0
+        });
+        let helper = usable.min_by_key(|helper| helper.ordering)?;
+        (!self.any(operation, |_, pattern| pattern.features != 0)).then_some((&helper.name, helper.inverts))
+    }
+
     fn shuffle_cost(&self, ty: Type, mask: &[u32]) -> Option<u32> {
         let is_unary = is_unary(mask);
         let fitting = self.allowed(self.value_list(Operation::uniform(Op::Shuffle, ty))).filter(|(_, pattern)| {

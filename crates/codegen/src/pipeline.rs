@@ -122,7 +122,7 @@ impl Pipeline {
         }
         let exceptions = crate::exceptions::run(module, input)?;
         crate::instrument::run(module, input);
-        let guard = protect_stack::run(module, flags, input)?;
+        let guard = protect_stack::run(isa, module, flags, input)?;
         calls::expand_variadic_arguments(abi, input)?;
         intrinsics.run(module, coverage.features(), input)?;
         watch.after_ir("intrinsics", context, input)?;

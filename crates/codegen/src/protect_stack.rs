@@ -1,6 +1,6 @@
 //! Stack protectors: a secret lies between a function's locals and its return address, and is checked on the way out.
 //!
-//! The target gives the secret by describing an instruction for `llvm.stackguard`.
+//! The target gives the secret by describing an instruction for `llvm.stackguard`. Otherwise it is in a variable.
 
 use tenonc_ir::{
     Access, Block, Builder, CallFlags, Function, FunctionFlags, IntPredicate, Module, Op, Result, Slot, SlotId, Type,
@@ -9,10 +9,11 @@ use tenonc_ir::{
 
 /// The functions that protected code calls.
 pub const READ_SECRET: &str = "llvm.stackguard";
+pub const SECRET: &str = "__stack_chk_guard";
 pub const REPORT: &str = "__stack_chk_fail";
 
 /// Gives the slot of the secret, which the frame must put above all others.
-pub fn run(module: &Module, flags: FunctionFlags, function: &mut Function) -> Result<Option<SlotId>> {
+pub fn run(isa: &tenonc_isa::Isa, module: &Module, flags: FunctionFlags, function: &mut Function) -> Result<Option<SlotId>> {
     let is_wanted = flags.contains(FunctionFlags::ALWAYS_STACK_PROTECTOR)
         || (flags.contains(FunctionFlags::STACK_PROTECTOR) && may_overflow(function));
     if !is_wanted || flags.contains(FunctionFlags::NAKED) {
@@ -26,10 +27,18 @@ pub fn run(module: &Module, flags: FunctionFlags, function: &mut Function) -> Re
     let slot = function.slots.push(Slot { size: access.align(), align: access.align() });
     let address = function.create(Op::Slot, Type::PTR, &[], slot.0.into());
     let blocks = function.blocks();
+    let has_instruction = isa.intrinsics.iter().any(|intrinsic| intrinsic.name == READ_SECRET);
+    let read_secret = |builder: &mut Builder<'_>| match module.find_symbol(SECRET).filter(|_| !has_instruction) {
+        Some(symbol) => {
+            let variable = builder.symbol(Type::PTR, symbol, 0);
+            Ok(builder.load(word, variable, access))
+        }
+        None => call(module, builder, READ_SECRET, word, CallFlags::empty()),
+    };
 
     let Some(first) = function.first(Block::ENTRY) else { return Ok(None) };
     let mut builder = Builder::before(function, first);
-    let secret = call(module, &mut builder, READ_SECRET, word, CallFlags::empty())?;
+    let secret = read_secret(&mut builder)?;
     builder.store(address, secret, access);
 
     let mut report = None;
@@ -45,7 +54,7 @@ pub fn run(module: &Module, flags: FunctionFlags, function: &mut Function) -> Re
         let report = *report.get_or_insert_with(|| function.add_block());
         let mut builder = Builder::at_end(function, block);
         builder.origin = origin;
-        let secret = call(module, &mut builder, READ_SECRET, word, CallFlags::empty())?;
+        let secret = read_secret(&mut builder)?;
         let kept = builder.load(word, address, access);
         let is_intact = builder.icmp(IntPredicate::Eq, secret, kept);
         builder.branch(is_intact, (exit, &[]), (report, &[]));

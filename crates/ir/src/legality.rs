@@ -99,6 +99,11 @@ pub trait Legality: Sync {
         false
     }
 
+    /// The library function to call for an `AtomicRmw` or `CmpXchg`, and whether it takes its value inverted.
+    fn atomic_helper(&self, _operation: Operation, _ordering: Ordering) -> Option<(&str, bool)> {
+        None
+    }
+
     /// The cost of the cheapest `Shuffle` of two `ty` vectors with this mask, if there is one. A mask that names
     /// lanes of the first argument alone also finds instructions that take the same vector twice.
     fn shuffle_cost(&self, ty: Type, mask: &[u32]) -> Option<u32>;

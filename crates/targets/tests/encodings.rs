@@ -239,7 +239,7 @@ fn differences(isa: &Isa, dialect: usize, instances: &[Instance], assemble: impl
 
 #[test]
 fn bytes_are_what_llvm_mc_makes_of_the_text() {
-    for target in TARGETS {
+    let check = |target: &Target| {
         let isa = (target.isa)();
         let instances = instances(&isa);
         assert!(!instances.is_empty());
@@ -247,7 +247,8 @@ fn bytes_are_what_llvm_mc_makes_of_the_text() {
             .flat_map(|n| differences(&isa, n, &instances, |text| assemble(target, text)))
             .collect();
         assert!(found.is_empty(), "{} instructions differ:\n{}", found.len(), found.join("\n"));
-    }
+    };
+    std::thread::scope(|scope| TARGETS.into_iter().for_each(|target| drop(scope.spawn(move || check(target)))));
 }
 
 #[test]

@@ -61,6 +61,7 @@ pub(crate) fn with_job<T>(
     let libcalls = Libcalls::declare(&mut module);
     check_module_flags(&module)?;
     tenonc_codegen::protect_branches::declare(&mut module, hooks.branch_protection())?;
+    Libcalls::declare_helpers(&described, &mut module);
     apply_to_functions(&mut module, options);
     let model = relocation_model(&module, options);
     let mut subtargets = Subtargets::new(isa, options, target.default_cpu);

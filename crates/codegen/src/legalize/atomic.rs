@@ -24,7 +24,7 @@ fn for_reading(ordering: Ordering) -> Ordering {
     }
 }
 
-impl Rebuilder<'_> {
+impl<'a> Rebuilder<'a> {
     pub(super) fn fence(&mut self, access: Access) {
         if self.context.target.covers_atomic(Operation::uniform(Op::Fence, Type::VOID), access.ordering()) {
             self.append(Op::Fence, Type::VOID, &[], access.0);
@@ -35,7 +35,12 @@ impl Rebuilder<'_> {
 
     /// Whether the target has the operation, if only with fences around it.
     fn has_atomic(&self, op: Op, ty: Type, access: Access) -> bool {
-        self.has_ordered_atomic(op, ty, access.with_ordering(Ordering::Relaxed))
+        self.has_ordered_atomic(op, ty, access.with_ordering(Ordering::Relaxed)) || self.helper(op, ty, access).is_some()
+    }
+
+    fn helper(&self, op: Op, ty: Type, access: Access) -> Option<(&'a str, bool)> {
+        let helper = self.context.target.atomic_helper(Operation::new(op, ty, access.0, |_| ty), access.ordering());
+        helper.filter(|_| access.align() >= ty.bytes().into())
     }
 
     fn has_ordered_atomic(&self, op: Op, ty: Type, access: Access) -> bool {
@@ -51,13 +56,21 @@ impl Rebuilder<'_> {
         let (address, rmw, ordering) = (args[0], access.rmw_op(), access.ordering());
         let exchange = access.with_rmw_op(RmwOp::Exchange);
         let computes = op == Op::AtomicRmw && rmw != RmwOp::Exchange;
-        if self.has_ordered_atomic(op, ty, access) {
+        let add = access.with_rmw_op(RmwOp::Add);
+        if let Some((name, inverts)) = self.helper(op, ty, access) {
+            let mut args = Values::from_slice(args);
+            args.rotate_left(1);
+            args[0] = if inverts { self.not(args[0]) } else { args[0] };
+            return self.libcall(name, ty, &args);
+        }
+        let is_better_added = computes && rmw == RmwOp::Sub && self.helper(op, ty, add).is_some();
+        if self.has_ordered_atomic(op, ty, access) && !is_better_added {
             return self.append(op, result, args, access.0);
         }
         if op == Op::Store && self.has_ordered_atomic(Op::AtomicRmw, ty, exchange) {
             return self.append(Op::AtomicRmw, ty, args, exchange.0);
         }
-        if self.has_atomic(op, ty, access) {
+        if self.has_atomic(op, ty, access) && !is_better_added {
             let fence = Access(0).with_single_thread(access.is_single_thread());
             let is_sequential = ordering == Ordering::Sequential;
             if is_sequential || for_reading(ordering) != ordering {
@@ -76,7 +89,6 @@ impl Rebuilder<'_> {
             let bits = self.atomic(op, int, &args, access);
             return if op == Op::Store { bits } else { self.cast(Op::Bitcast, ty, bits) };
         }
-        let add = access.with_rmw_op(RmwOp::Add);
         if computes && rmw == RmwOp::Sub && self.has_atomic(op, ty, add) {
             let negated = self.negate(args[1]);
             return self.atomic(op, ty, &[address, negated], add);

@@ -83,6 +83,16 @@ impl Libcalls {
         Self(())
     }
 
+    /// Declares those that a description names.
+    pub fn declare_helpers(isa: &tenonc_isa::Isa, module: &mut Module) {
+        let has_secret = isa.intrinsics.iter().any(|intrinsic| intrinsic.name == protect_stack::READ_SECRET);
+        let secret = (!has_secret).then_some(protect_stack::SECRET);
+        for name in isa.helpers.iter().map(|helper| helper.name.as_str()).chain(secret) {
+            let info = FunctionInfo { call_flags: CallFlags::NO_UNWIND, ..FunctionInfo::default() };
+            module.add_symbol(Symbol::new(name.into(), SymbolKind::Function(info))).ok();
+        }
+    }
+
     pub(super) fn find(&self, module: &Module, name: &str) -> Option<SymbolId> {
         module.find_symbol(name)
     }

@@ -299,6 +299,10 @@ impl Site<'_> {
                 })
             }
             Argument::Condition(condition) => Input::Condition(condition),
+            Argument::Negated(variable) => match operands.variables[usize::from(variable)] {
+                Filled::Condition(condition) => Input::Condition(self.context.isa.conditions[condition].negated?),
+                _ => return None,
+            },
             Argument::Label => Input::Edge(0),
             Argument::Offset { variable, offset } => match operands.variables[usize::from(variable)] {
                 Filled::Address(address) => {

@@ -1,21 +1,18 @@
-//! A `function`: an intrinsic that no one instruction stands for, and that is given by what it computes.
+//! Functions that are given by what they compute: a `function` is an intrinsic that no one instruction stands for, and
+//! a `helper` is in a library.
 
-use tenonc_ir::Type;
+use tenonc_ir::{Access, Op, Operation, Type};
 
 use super::value::{Kind, Value};
 use super::{Compiler, Operand, graph};
-use crate::syntax::{Checked, Declaration};
-use crate::{DefinedFunction, NodeKind, Semantics, Statement};
+use crate::syntax::{Checked, Declaration, Expr};
+use crate::{DefinedFunction, Helper, NodeId, NodeKind, Semantics, Statement};
 
 impl Compiler {
-    pub(super) fn function(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+    /// Gives their types, and the body.
+    fn declare_parameters<'a>(&mut self, declaration: &'a Declaration) -> Checked<(Vec<Type>, &'a Expr)> {
         let place = self.place;
-        let functions = self.isa.function_names.iter().map(AsRef::as_ref);
-        let mut taken = functions.chain(self.isa.intrinsics.iter().map(|intrinsic| intrinsic.name.as_str()));
-        if !name.starts_with("llvm.") || taken.any(|other| other == name) {
-            return Err(place.fault("a function needs a name of its own that starts with `llvm.`"));
-        }
-        let body = declaration.value.as_ref().ok_or_else(|| place.fault("write `function name(parameters): value`"))?;
+        let body = declaration.value.as_ref().ok_or_else(|| place.fault("write `name(parameters): value`"))?;
         if declaration.params.len() > crate::Pattern::MAX_VARIABLES {
             return Err(place.fault(format!("there are at most {} parameters", crate::Pattern::MAX_VARIABLES)));
         }
@@ -28,7 +25,45 @@ impl Compiler {
         }
         let names = declaration.params.iter().map(|param| param.0.text.clone());
         self.scope.extend(names.zip((0..).map(Value::Operand)));
+        Ok((params, body))
+    }
 
+    pub(super) fn helper(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+        let (params, body) = self.declare_parameters(declaration)?;
+        let value = self.evaluate(body)?;
+        let root = self.natural(&value, body.place)?;
+        let (nodes, root) = (&self.nodes, &self.nodes[root.index()]);
+        let is_operand = |id: NodeId, position: usize| nodes[id.index()].kind == NodeKind::Operand(position as u8);
+        let is_inverted = |id: NodeId| {
+            let node = &nodes[id.index()];
+            let ones = NodeKind::Constant(tenonc_ir::eval::mask(node.ty.bits().min(128)));
+            node.kind == NodeKind::Op(Op::Xor, 0) && is_operand(node.args[0], 0) && nodes[node.args[1].index()].kind == ones
+        };
+        let wrong = || body.place.fault("a helper does one `atomic` or `cmpxchg`, and takes its values and then its address");
+        let NodeKind::Op(op @ (Op::AtomicRmw | Op::CmpXchg), access) = root.kind else { return Err(wrong()) };
+        let inverts = op == Op::AtomicRmw && is_inverted(root.args[1]);
+        let has_values = inverts || root.args[1..].iter().enumerate().all(|(position, &id)| is_operand(id, position));
+        if !has_values || params.len() != root.args.len() || !is_operand(root.args[0], params.len() - 1) {
+            return Err(wrong());
+        }
+        let (operation, ordering) = (Operation::new(op, root.ty, access, |_| root.ty), Access(access).ordering());
+        let mut helper = Helper { name, operation, ordering, inverts, features: 0 };
+        self.clauses(&declaration.body, |this, clause| match clause.keyword.text.as_str() {
+            "requires" => this.features(&clause.values).map(|features| helper.features |= features),
+            _ => Err(clause.unknown(&["requires"])),
+        })?;
+        self.isa.helpers.push(helper);
+        Ok(())
+    }
+
+    pub(super) fn function(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
+        let place = self.place;
+        let functions = self.isa.function_names.iter().map(AsRef::as_ref);
+        let mut taken = functions.chain(self.isa.intrinsics.iter().map(|intrinsic| intrinsic.name.as_str()));
+        if !name.starts_with("llvm.") || taken.any(|other| other == name) {
+            return Err(place.fault("a function needs a name of its own that starts with `llvm.`"));
+        }
+        let (params, body) = self.declare_parameters(declaration)?;
         let values = match self.evaluate(body)? {
             Value::Tuple(values) => values,
             value => vec![value],

@@ -10,7 +10,7 @@ use crate::{
     UnitSet,
 };
 
-const TARGET_CLAUSES: [&str; 10] = [
+const TARGET_CLAUSES: [&str; 11] = [
     "loop_align",
     "narrow_address",
     "data_layout",

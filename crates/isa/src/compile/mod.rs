@@ -299,6 +299,7 @@ impl Compiler {
                 "rule" => this.rule(name, declaration),
                 "model" => this.model(name, declaration),
                 "function" => this.function(name, declaration),
+                "helper" => this.helper(name, declaration),
                 "immediate" => this.code_list(name, declaration),
                 "address" => this.address_kind(name, declaration),
                 _ => this.machine_part(name, declaration),

@@ -255,6 +255,7 @@ impl Compiler {
             (OperandKind::Symbol(_), Value::Argument(pool @ (Argument::Pool(_) | Argument::PoolBytes(_))), _) => {
                 Ok(pool.clone())
             }
+            (OperandKind::Condition, Value::Argument(negated @ Argument::Negated(_)), _) => Ok(negated.clone()),
             (OperandKind::Condition, Value::Name(name), _) => {
                 self.condition(name).map(Argument::Condition).ok_or_else(|| wrong(self))
             }
@@ -266,7 +267,7 @@ impl Compiler {
     fn address_argument(&self, kind: crate::AddressKindId, value: &Value, place: Place) -> Checked<Option<Argument>> {
         let Value::Untyped(Op::Add, terms) = value else {
             return Ok(match value {
-                Value::Argument(Argument::Result { .. }) => None,
+                Value::Argument(Argument::Result { .. } | Argument::Negated(_)) => None,
                 Value::Argument(address) => Some(address.clone()),
                 _ => value.is_name("scratch").then_some(Argument::Scratch { offset: 0 }),
             });

@@ -3,7 +3,7 @@
 use super::lexer::{Kind, Token, tokenize};
 use super::{Binder, Checked, Clause, Declaration, Def, Expr, ExprKind, Fault, Item, Place, Word};
 
-const DECLARATIONS: [&str; 19] = [
+const DECLARATIONS: [&str; 20] = [
     "target",
     "dialect",
     "feature",
@@ -23,6 +23,7 @@ const DECLARATIONS: [&str; 19] = [
     "inst",
     "rule",
     "function",
+    "helper",
 ];
 
 /// Loosest first. The empty level is expressions side by side.

@@ -171,6 +171,17 @@ pub struct DefinedFunction {
     pub results: Vec<super::NodeId>,
 }
 
+/// A library function that does an atomic operation. It takes the operation's values, and then its address.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Helper {
+    pub name: String,
+    pub operation: tenonc_ir::Operation,
+    pub ordering: tenonc_ir::Ordering,
+    /// It takes its value with every bit flipped.
+    pub inverts: bool,
+    pub features: Features,
+}
+
 impl Instruction {
     /// The indices of the operands that it writes.
     pub fn results(&self) -> impl Iterator<Item = usize> {

@@ -50,6 +50,7 @@ pub struct Isa {
     /// Whether relative operands count from the end of the instruction rather than its start.
     pub relative_to_end: bool,
     pub allows_misalignment: bool,
+    pub loop_align_log2: u8,
     pub passes_lone_lanes: bool,
     /// Padding, one entry for each length, shortest first.
     pub nops: Vec<Vec<u8>>,
@@ -107,6 +108,7 @@ pub struct Isa {
     /// The instructions that do the work of two: see [`Transfer::is_compound`].
     pub compound_transfers: Vec<Opcode>,
     pub intrinsics: Vec<Intrinsic>,
+    pub helpers: Vec<Helper>,
     pub functions: Vec<Lazy<DefinedFunction>>,
     #[serde(borrow)]
     pub function_names: Vec<Cow<'static, str>>,

@@ -135,6 +135,8 @@ pub enum Argument {
     /// An immediate computed from immediate variables, as for [`Pattern::guard`].
     Computed(Vec<Node>),
     Condition(Condition),
+    /// The opposite of a `Condition` variable.
+    Negated(u8),
     /// The block's first edge.
     Label,
     /// An `Address` variable plus a small constant. Matched addresses leave room for that.
