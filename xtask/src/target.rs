@@ -42,6 +42,8 @@ pub struct Choice {
 }
 
 impl Choice {
+    pub const AARCH64: Self = Self { target: &AARCH64, freestanding: false };
+
     pub fn target(self) -> Target {
         Target { freestanding: self.freestanding || self.target.freestanding, ..*self.target }
     }

@@ -17,6 +17,15 @@ pub fn run() -> Result<()> {
         ..conformance::Options::default()
     })?;
     conformance::run(&conformance::Options {
+        target: crate::target::Choice::AARCH64,
+        suites: vec![Suite::Programs, Suite::Corpus, Suite::Csmith, Suite::Sweeps],
+        programs: vec!["zlib".to_owned()],
+        count: 5,
+        seeds: 1,
+        ir_levels: vec![2],
+        ..conformance::Options::default()
+    })?;
+    conformance::run(&conformance::Options {
         suites: vec![Suite::Programs, Suite::Shapes, Suite::Corpus, Suite::Csmith, Suite::Sweeps],
         programs: vec!["zlib".to_owned(), "bzip2".to_owned()],
         count: 10,

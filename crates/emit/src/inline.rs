@@ -119,9 +119,10 @@ impl<'a> Inline<'a> {
             (Operand::Reg(operand), "a") => address(Address::based(operand.reg, 0), text)?,
             (Operand::Reg(operand), _) => {
                 let register = &isa.registers[operand.reg.as_physical()?];
-                let is_default = |_: &_| !modifier.is_empty() || isa.class_of(operand.ty) == isa.class_of(isa.pointer);
+                let is_default = |_: &tenonc_ir::Type| !modifier.is_empty() || isa.class_of(operand.ty) == isa.class_of(isa.pointer);
                 let name = match register.modified_names.iter().find(|name| name.0 == modifier) {
                     Some(name) => name.1.as_str(),
+                    None if width.is_some() && !is_default(&operand.ty) => register.name.as_str(),
                     None if is_plain || modifier == "V" => {
                         register.name_for(width.filter(is_default).unwrap_or(operand.ty))
                     }
@@ -132,7 +133,8 @@ impl<'a> Inline<'a> {
             (Operand::Immediate(number), "n") => write_number(number.wrapping_neg(), text),
             (Operand::Immediate(number), "a" | "c" | "p" | "P") => write_number(number, text),
             (Operand::Immediate(number), _) if is_plain => {
-                put!(text, style.immediate_prefix.as_str());
+                // Where the prefix is optional, a template may have it already.
+                put!(text, if style.register_prefix.is_empty() { "" } else { style.immediate_prefix.as_str() });
                 write_number(number, text);
             }
             (Operand::Symbol { anchor, offset, .. }, "a") => {

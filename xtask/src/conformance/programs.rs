@@ -7,10 +7,10 @@ use anyhow::{Result, anyhow};
 use super::case::{Case, Expect};
 use super::{Harness, Test};
 use crate::toolchain::{Assembler, Build, Language, Launch, Relocation};
-use crate::workspace;
+use crate::{cache, process, workspace};
 
 /// These print their results; all others check themselves.
-const COMPARED_WITH_LLC: [&str; 2] = ["programs/abi.c", "programs/float.c"];
+const COMPARED_WITH_LLC: [&str; 3] = ["programs/neon.aarch64.c", "programs/abi.c", "programs/float.c"];
 
 /// Programs whose names start like this use something that Tenon must refuse.
 const UNSUPPORTED: &str = "tailcc_";
@@ -34,7 +34,8 @@ fn cases(harness: &Harness, name: &str, source: &Path) -> Result<Vec<Case>> {
     {
         return Ok(Vec::new());
     }
-    let (mut cases, launch) = (Vec::new(), Launch { language: Language::of(source), ..Launch::default() });
+    let (mut cases, mut launch) = (Vec::new(), Launch { language: Language::of(source), ..Launch::default() });
+    launch.libraries.extend(partner(harness, name, source)?.map(|object| object.display().to_string()));
     for (module, relocation) in modules(harness, name, source)? {
         let case = |level, assembler| Case {
             launch: launch.clone(),
@@ -58,6 +59,19 @@ fn cases(harness: &Harness, name: &str, source: &Path) -> Result<Vec<Case>> {
         }
     }
     Ok(cases)
+}
+
+/// For a program that asks for one, clang's own build of the same file under other flags, to be linked with ours.
+fn partner(harness: &Harness, name: &str, source: &Path) -> Result<Option<PathBuf>> {
+    let (toolchain, text) = (&harness.toolchain, std::fs::read_to_string(source)?);
+    let Some(flags) = text.lines().find_map(|line| line.strip_prefix("// partner flags:")) else { return Ok(None) };
+    let fingerprint = cache::fingerprint((&toolchain.identity, &text));
+    let object = cache::entry(&format!("{name}.partner.{}.o", &fingerprint[..8]), |path| {
+        let mut clang = toolchain.clang(Language::of(source));
+        clang.args(["-O2", "-c", toolchain.relocation_flag()]).args(flags.split_whitespace());
+        process::show(clang.arg(source).arg("-o").arg(path))
+    });
+    object.map(Some)
 }
 
 /// Whether a program that was written on x86-64 Linux means the same on the target: it may need a C library, wide

@@ -163,6 +163,7 @@ pub enum Letter {
     Registers(PhysReg, Option<PhysReg>),
     /// A constant from the first number to the second.
     Immediate(i64, i64),
+    Memory,
     /// Registers that the allocator knows nothing of.
     Unallocatable,
 }

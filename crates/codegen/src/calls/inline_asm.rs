@@ -169,6 +169,7 @@ impl Lowering<'_, '_> {
                 Letter::Class(class) => any(class),
                 Letter::Registers(first, second) => fixed(first, second),
                 Letter::Immediate(least, most) => number(least, most),
+                Letter::Memory => Some(Place::Memory),
                 Letter::Unallocatable => unallocatable(),
             },
         }
@@ -254,12 +255,17 @@ impl Lowering<'_, '_> {
     }
 
     fn indirect(&mut self, constraint: &AsmConstraint<'_>, pointer: Value, pointee: Type) -> Result<()> {
-        let address = self.site.address(pointer, self.site.context.abi.conventions().address_kind)?;
+        // The first kind is the one that every instruction takes.
+        let address = self.site.plain_address(pointer, tenonc_isa::AddressKindId(0))?;
         let ty = self.site.context.module.types.layout.without_pointers(pointee);
         let is_output = constraint.direction == Direction::Output;
         // A wider store than the pointee would spoil its neighbors.
         let fits_register = moves::moves_for(self.site, ty).is_ok_and(|moves| moves.bytes == ty.bytes());
-        let may_stay = constraint.codes.iter().any(|code| matches!(code, Code::Letter("m" | "o" | "V" | "g" | "X")));
+        let may_stay = constraint.codes.iter().any(|code| match *code {
+            Code::Letter("m" | "o" | "V" | "g" | "X") => true,
+            Code::Letter(letter) => self.site.context.abi.constraint_letter(letter) == Some(Letter::Memory),
+            _ => false,
+        });
         match self.choose(constraint, ty, None)? {
             Place::Registers(class, fixed) if is_output && fits_register => {
                 self.outputs.push(Source::Registers(self.operands.len(), 1));

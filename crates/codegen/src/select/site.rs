@@ -39,6 +39,12 @@ impl Site<'_> {
         self.address_of(&sum.ok_or_else(|| self.error("the target has no address that is just a register"))?)
     }
 
+    /// The same, unless the kind has no displacements to leave room in.
+    pub fn plain_address(&mut self, value: Value, kind: AddressKindId) -> Result<Address> {
+        let sum = [64, 0].into_iter().find_map(|room| address::plain(self.input, value, kind, room));
+        self.address_of(&sum.ok_or_else(|| self.error("the target has no address that is just a register"))?)
+    }
+
     /// The register that the instruction must define for `value`, unless nothing uses it.
     pub fn result(&mut self, value: Value) -> Option<VReg> {
         if self.cover.facts[value].uses == 0 {

@@ -155,6 +155,7 @@ impl Assembler<'_> {
                     size,
                 )?)
             }
+            (OperandKind::Immediate(Range { list: Some(_), .. }), _, Some(_)) => bail!("expected a number"),
             (OperandKind::Immediate(range), _, Some(_)) => link().map(|()| Operand::Immediate(range.most))?,
             (OperandKind::Immediate(range), _, None) => match fit(self.isa, description, range, value.number) {
                 Some(number) => Operand::Immediate(number),

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 use tenonc_ir::SymbolId;
-use tenonc_isa::{Chunk, Guard, Isa, Lead, Opcode, Source};
+use tenonc_isa::{Chunk, Guard, Isa, Lead, Opcode, Piece, Source};
 use tenonc_mir::{Anchor, Operand};
 
 pub use listing::{disassemble, elf_machine};
@@ -46,7 +46,24 @@ impl<'a> Decoder<'a> {
         let leads = self.by_first_byte[usize::from(*bytes.first()?)].iter();
         let found = leads.filter(|lead| lead.agrees_with(u64::MAX, start));
         let found = found.filter_map(|lead| Some((reading::read(self.isa, lead, bytes)?, lead)));
-        found.min_by_key(|(decoded, lead)| (Reverse(decoded.length), self.narrowness(lead))).map(|found| found.0)
+        let mut found: SmallVec<[_; 2]> = found.collect();
+        found.sort_by_key(|(decoded, lead)| (Reverse(decoded.length), self.narrowness(lead)));
+        let (general, _) = found.first()?;
+        // A special case that has a name of its own, as a comparison is a subtraction, goes by that name.
+        let is_alias = |other: &Decoded| {
+            let [general_form, form] = [general, other].map(|it| &self.isa[it.opcode]);
+            (other.length, form.features) == (general.length, general_form.features)
+                && form.operands.len() < general_form.operands.len()
+                && self.mnemonic(other.opcode) != self.mnemonic(general.opcode)
+        };
+        let aliases = found.iter().enumerate().filter(|(_, found)| is_alias(&found.0));
+        let best = aliases.min_by_key(|(_, found)| found.0.operands.len()).map_or(0, |(position, _)| position);
+        Some(found.swap_remove(best).0)
+    }
+
+    fn mnemonic(&self, opcode: Opcode) -> Option<&str> {
+        let Piece::Text(text) = self.isa[opcode].syntax.first()?.pieces().next()? else { return None };
+        text.split_whitespace().next()
     }
 
     fn narrowness(&self, lead: &Lead) -> impl Ord + use<> {

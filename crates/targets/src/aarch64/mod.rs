@@ -71,7 +71,7 @@ pub struct Aapcs {
     base_pointer_units: UnitSet,
     /// The first of the vector registers, which follow all others.
     first_vector: PhysReg,
-    letters: [(&'static str, Letter); 3],
+    letters: [(&'static str, Letter); 5],
 }
 
 impl Aapcs {
@@ -97,6 +97,8 @@ impl Aapcs {
             first_vector: names.register("v0")?,
             letters: [
                 ("w", Letter::Class(names.class("fpr")?)),
+                ("x", Letter::Class(names.class("fpr_low")?)),
+                ("Q", Letter::Memory),
                 ("I", Letter::Immediate(0, 4095)),
                 ("J", Letter::Immediate(-4095, 0)),
             ],
