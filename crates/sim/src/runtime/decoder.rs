@@ -24,7 +24,7 @@ const TABLES: [(&str, &str); 9] = [
     ("member", "0, 0"),
     ("operand", "0, {false, false}, {0, 0}, {0, 0}"),
     ("encoding", "0, {0, 0}, {0, 0}, {0, 0}"),
-    ("register", "0, 0, {0, 0}"),
+    ("register", "0, 0, false, {0, 0}"),
 ];
 
 struct Tables<'a> {
@@ -46,9 +46,10 @@ pub(super) fn tables(machine: &Machine<'_>, opcodes: &[Opcode]) -> String {
         let is_real = id.index() < machine.base.registers.len() && register.parts.is_empty();
         let dwarf_number = register.dwarf_number.filter(|_| is_real).map_or(-1, i32::from);
         let class = isa.classes.values().iter().find(|class| class.registers.contains(&id));
+        let is_zero = class.is_some_and(|class| class.zero_register == Some(id));
         let clears_above = class.and_then(|class| class.clears_above).unwrap_or(128);
         let parts = tables.members(&register.parts);
-        tables.rows.entry("register").or_default().push(format!("{dwarf_number}, {clears_above}, {parts}"));
+        tables.rows.entry("register").or_default().push(format!("{dwarf_number}, {clears_above}, {is_zero}, {parts}"));
     }
 
     let operands = opcodes.iter().map(|&opcode| isa[opcode].operands.len()).fold(1, usize::max);

@@ -30,7 +30,7 @@ TENON_HELPER void tenon_write(struct tenon_step *step, uint64_t id, unsigned w, 
         tenon_bits own = bits >> (unsigned)part * each & tenon_mask(each);
         tenon_write(step, (uint64_t)tenon_members[it->parts.first + part].id, each, own);
     }
-    if (it->parts.count) return;
+    if (it->parts.count || it->is_zero) return;
     if (w < it->clears_above) bits |= tenon_read(step, id, 128) & ~tenon_mask((w + 7) / 8 * 8);
     if (it->dwarf_number < 0) tenon_own_registers[id] = bits;
     else tenon_set(step->context, it->dwarf_number, bits);

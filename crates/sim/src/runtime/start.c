@@ -46,4 +46,4 @@ struct tenon_member { uint64_t number; int id; };
 struct tenon_operand { int kind; struct tenon_number number; struct tenon_span members, forms; };
 struct tenon_encoding { int instruction; struct tenon_span operands, chunks, guards; };
 /* A register of the target has a DWARF number; a pair has parts; any other lives in this file. */
-struct tenon_register { int dwarf_number; unsigned clears_above; struct tenon_span parts; };
+struct tenon_register { int dwarf_number; unsigned clears_above; bool is_zero; struct tenon_span parts; };

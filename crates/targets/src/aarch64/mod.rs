@@ -35,7 +35,7 @@ pub const TARGET: Target = Target {
             section_type: SHT_PROGBITS,
         },
     },
-    signal_context: None,
+    signal_context: Some(include_str!("context.c")),
     isa: || Isa::from_bytes(include_bytes!(concat!(env!("OUT_DIR"), "/aarch64.tables"))),
     hooks: |isa| Ok(Box::new(Aapcs::new(isa)?)),
 };
