@@ -45,7 +45,7 @@ pub struct Param {
     pub whole: Type,
     /// What a `BY_VALUE` pointer, or an indirect operand of inline assembly, points to.
     pub pointee: Type,
-    /// The stated alignment of the pointee in bytes, or 0.
+    /// The stated alignment in bytes, or 0: of a pointer's pointee, or of any other value on the stack.
     pub align: u32,
     pub flags: ParamFlags,
 }

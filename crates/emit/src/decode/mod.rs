@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 use tenonc_ir::SymbolId;
-use tenonc_isa::{Chunk, Guard, Isa, Lead, Opcode, Piece, Source};
+use tenonc_isa::{Chunk, Guard, Isa, Lead, Opcode, OperandKind, Piece, Source};
 use tenonc_mir::{Anchor, Operand};
 
 pub use listing::{disassemble, elf_machine};
@@ -82,6 +82,8 @@ impl<'a> Decoder<'a> {
         (
             instruction.reading,
             Reverse(placed.count_ones()),
+            // Bytes alone hold a number, not a symbol.
+            instruction.operands.iter().any(|operand| matches!(operand.kind, OperandKind::Symbol(_))),
             guards,
             Reverse(instruction.features.count_ones()),
             lead.opcode,

@@ -50,7 +50,6 @@ pub struct Isa {
     /// Whether relative operands count from the end of the instruction rather than its start.
     pub relative_to_end: bool,
     pub allows_misalignment: bool,
-    pub loop_align_log2: u8,
     pub passes_lone_lanes: bool,
     /// Padding, one entry for each length, shortest first.
     pub nops: Vec<Vec<u8>>,

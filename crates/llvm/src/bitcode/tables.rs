@@ -200,6 +200,7 @@ fn read_attribute(
     const RANGE: u64 = 7;
     const RANGE_LIST: u64 = 8;
     const ALIGN: u64 = 1;
+    const STACK_ALIGN: u64 = 25;
 
     let form = operands.next()?;
     if let STRING | STRING_PAIR = form {
@@ -210,7 +211,7 @@ fn read_attribute(
     let (kind, mut ty) = (operands.next()?, Type::VOID);
     match form {
         PLAIN | NO_TYPE => {}
-        NUMBER if kind == ALIGN => param.set_align(types::alignment(operands.next()?)?),
+        NUMBER if kind == ALIGN || kind == STACK_ALIGN => param.set_align(types::alignment(operands.next()?)?),
         NUMBER => drop(operands.next()?),
         TYPE => ty = types.get(operands.next()?)?,
         RANGE | RANGE_LIST => {

@@ -188,13 +188,13 @@ pub enum Argument {
 
 pub fn param_attribute(word: &[u8]) -> Option<Argument> {
     Some(match word {
-        b"align" => Argument::Alignment,
+        b"align" | b"alignstack" => Argument::Alignment,
         b"byval" | b"byref" | b"sret" | b"elementtype" | b"inalloca" | b"preallocated" => Argument::Type,
         b"noundef" | b"nonnull" | b"noalias" | b"zeroext" | b"signext" | b"noext" | b"inreg" | b"nest" => {
             Argument::Ignored
         }
         b"nocapture" | b"captures" | b"nofree" | b"returned" | b"immarg" | b"range" | b"nofpclass" => Argument::Ignored,
-        b"readnone" | b"readonly" | b"writeonly" | b"writable" | b"initializes" | b"alignstack" => Argument::Ignored,
+        b"readnone" | b"readonly" | b"writeonly" | b"writable" | b"initializes" => Argument::Ignored,
         b"dereferenceable" | b"dereferenceable_or_null" | b"dead_on_unwind" | b"dead_on_return" => Argument::Ignored,
         b"swiftself" | b"swiftasync" | b"swifterror" | b"allocalign" | b"allocptr" => Argument::Ignored,
         _ => return None,

@@ -68,7 +68,8 @@ impl Abi for Aapcs {
             } else if !self.take_registers(&mut assigned, parts) {
                 // The elements of an array lie side by side.
                 let bytes = self.stack_type(first).bytes();
-                let align = if first.whole == Type::I128 { STACK_ALIGN } else { bytes };
+                let stated = if first.ty.is_int() { 0 } else { first.align.min(STACK_ALIGN) };
+                let align = if first.whole == Type::I128 { STACK_ALIGN } else { bytes.max(stated) };
                 if let Location::Stack(start) =
                     assigned.take_stack(u64::from(bytes) * parts.len() as u64, align, WORD)?
                 {

@@ -5,7 +5,7 @@
 #endif
 
 /* Bits of the process state. */
-enum { TENON_STATE_vf = 28, TENON_STATE_cf, TENON_STATE_zf, TENON_STATE_nf };
+enum { TENON_STATE_vf = 28, TENON_STATE_cf = 29, TENON_STATE_zf = 30, TENON_STATE_nf = 31 };
 enum { TENON_DWARF_LINK = 30, TENON_DWARF_SP, TENON_DWARF_V0 = 64 };
 
 /* Other registers are in a list of records. Each starts with a tag and its size, and has its vectors at one offset. */

@@ -2,6 +2,7 @@
 
 mod calls;
 mod frames;
+mod marking;
 
 use tenonc_codegen::calls::{Conventions, Letter, Names};
 use tenonc_emit::{Platform, UnwindFacts};
@@ -24,7 +25,7 @@ pub const TARGET: Target = Target {
     platform: Platform {
         function_align: 4,
         instruction_align: 4,
-        marking: None,
+        marking: Some(&marking::Extensions),
         features: 0,
         unwind: UnwindFacts {
             stack_pointer: DWARF_STACK_POINTER,
