@@ -270,7 +270,9 @@ impl Legality for Coverage<'_> {
     /// A helper looks for a feature at run time, which is no use if the feature is known to be there.
     fn atomic_helper(&self, operation: Operation, ordering: Ordering) -> Option<(&str, bool)> {
         let usable = self.isa.helpers.iter().filter(|helper| {
-            helper.operation == operation && is_within(ordering, helper.ordering) && helper.features & !self.features == 0
+            helper.operation == operation
+                && is_within(ordering, helper.ordering)
+                && helper.features & !self.features == 0
         });
         let helper = usable.min_by_key(|helper| helper.ordering)?;
         (!self.any(operation, |_, pattern| pattern.features != 0)).then_some((&helper.name, helper.inverts))

@@ -13,7 +13,12 @@ pub const SECRET: &str = "__stack_chk_guard";
 pub const REPORT: &str = "__stack_chk_fail";
 
 /// Gives the slot of the secret, which the frame must put above all others.
-pub fn run(isa: &tenonc_isa::Isa, module: &Module, flags: FunctionFlags, function: &mut Function) -> Result<Option<SlotId>> {
+pub fn run(
+    isa: &tenonc_isa::Isa,
+    module: &Module,
+    flags: FunctionFlags,
+    function: &mut Function,
+) -> Result<Option<SlotId>> {
     let is_wanted = flags.contains(FunctionFlags::ALWAYS_STACK_PROTECTOR)
         || (flags.contains(FunctionFlags::STACK_PROTECTOR) && may_overflow(function));
     if !is_wanted || flags.contains(FunctionFlags::NAKED) {

@@ -119,7 +119,8 @@ impl<'a> Inline<'a> {
             (Operand::Reg(operand), "a") => address(Address::based(operand.reg, 0), text)?,
             (Operand::Reg(operand), _) => {
                 let register = &isa.registers[operand.reg.as_physical()?];
-                let is_default = |_: &tenonc_ir::Type| !modifier.is_empty() || isa.class_of(operand.ty) == isa.class_of(isa.pointer);
+                let is_default =
+                    |_: &tenonc_ir::Type| !modifier.is_empty() || isa.class_of(operand.ty) == isa.class_of(isa.pointer);
                 let name = match register.modified_names.iter().find(|name| name.0 == modifier) {
                     Some(name) => name.1.as_str(),
                     None if width.is_some() && !is_default(&operand.ty) => register.name.as_str(),

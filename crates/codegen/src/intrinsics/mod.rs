@@ -60,7 +60,8 @@ impl<'a> Intrinsics<'a> {
             }
         }
         let declared = |name: &str| module.find_symbol(name).filter(|&id| !module.symbols[id].is_defined());
-        let functions = isa.function_names.iter().zip(0..).filter_map(|(name, at)| Some((declared(name)?, at))).collect();
+        let functions =
+            isa.function_names.iter().zip(0..).filter_map(|(name, at)| Some((declared(name)?, at))).collect();
         Ok(Self { isa, numbers, functions, result_types, expander, standard_names })
     }
 
@@ -95,8 +96,11 @@ impl<'a> Intrinsics<'a> {
         let calls: Vec<_> = values.filter_map(|it| Some((it, *self.functions.get(&callee(function, it)?)?))).collect();
         let mut replacements = Replacements::default();
         for (call, number) in calls {
-            let (name, defined, origin) = (&self.isa.function_names[number], &self.isa.functions[number], function[call].origin);
-            if let Some(result) = functions::replace(module, name, defined, function, call).map_err(|error| error.at(origin))? {
+            let (name, defined, origin) =
+                (&self.isa.function_names[number], &self.isa.functions[number], function[call].origin);
+            if let Some(result) =
+                functions::replace(module, name, defined, function, call).map_err(|error| error.at(origin))?
+            {
                 replacements.add(call, result);
             }
         }

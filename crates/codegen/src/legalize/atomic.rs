@@ -35,7 +35,8 @@ impl<'a> Rebuilder<'a> {
 
     /// Whether the target has the operation, if only with fences around it.
     fn has_atomic(&self, op: Op, ty: Type, access: Access) -> bool {
-        self.has_ordered_atomic(op, ty, access.with_ordering(Ordering::Relaxed)) || self.helper(op, ty, access).is_some()
+        self.has_ordered_atomic(op, ty, access.with_ordering(Ordering::Relaxed))
+            || self.helper(op, ty, access).is_some()
     }
 
     fn helper(&self, op: Op, ty: Type, access: Access) -> Option<(&'a str, bool)> {

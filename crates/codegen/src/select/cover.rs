@@ -174,7 +174,7 @@ impl Cover {
         if inst.op == Op::Intrinsic {
             let pattern = &input.context.isa.intrinsics[inst.imm as usize].pattern;
             if pattern.features & !coverage.features() == 0 {
-                self.try_pattern(input, &mut Matcher::new(root), &goal, (pattern, None, 0), 64, &mut best);
+                self.try_pattern(input, &mut Matcher::new(root), &goal, (pattern, None, 0), 0, &mut best);
             }
             return best.choice;
         }

@@ -147,7 +147,10 @@ impl Site<'_> {
     pub(super) fn prepare_steps(&mut self, pattern: &Pattern, operands: &mut Operands) -> Result<()> {
         for step in &pattern.steps {
             for (position, argument) in step.arguments.iter().enumerate() {
-                if !matches!(argument, Argument::Constant(_) | Argument::Pool(_) | Argument::PoolBytes(_) | Argument::PoolWords(_)) {
+                if !matches!(
+                    argument,
+                    Argument::Constant(_) | Argument::Pool(_) | Argument::PoolBytes(_) | Argument::PoolWords(_)
+                ) {
                     continue;
                 }
                 let kind = self.context.isa[step.opcode].operands.iter().filter(|info| info.is_read).nth(position);
@@ -287,7 +290,9 @@ impl Site<'_> {
                 Filled::None => return None,
             },
             Argument::Result { step, result } => as_register(operands.result(step, result).0.into()),
-            Argument::Constant(_) | Argument::Pool(_) | Argument::PoolBytes(_) | Argument::PoolWords(_) => operands.prepared.pop()?,
+            Argument::Constant(_) | Argument::Pool(_) | Argument::PoolBytes(_) | Argument::PoolWords(_) => {
+                operands.prepared.pop()?
+            }
             Argument::Undefined => Input::Reg(Reg::NONE),
             Argument::Computed(ref nodes) => {
                 let bits = evaluate(nodes, |variable| operands.immediate(variable))?;
@@ -357,8 +362,10 @@ impl Site<'_> {
             Some(Input::Address(address)) => address.anchor,
             _ => Anchor::None,
         };
-        let is_table =
-            matches!(argument, Some(Argument::Relocated { .. } | Argument::Pool(_) | Argument::PoolBytes(_) | Argument::PoolWords(_)));
+        let is_table = matches!(
+            argument,
+            Some(Argument::Relocated { .. } | Argument::Pool(_) | Argument::PoolBytes(_) | Argument::PoolWords(_))
+        );
         let object = match anchor {
             Anchor::Slot(slot) => Object::Slot(slot),
             Anchor::Constant(_) => Object::Constant,

@@ -117,7 +117,9 @@ impl Rewriter<'_> {
     fn multiply_extended(&mut self, op: Op, part: Type, args: &[Value]) -> Option<Values> {
         let extension = self.inst(args[0]).op;
         // Where wide lanes can be multiplied as well, selection finds the widening instructions by itself.
-        let multiplies = |bits: u32| self.emit.registers.ints(bits).is_some_and(|ty| self.emit.target.covers(Operation::uniform(op, ty)));
+        let multiplies = |bits: u32| {
+            self.emit.registers.ints(bits).is_some_and(|ty| self.emit.target.covers(Operation::uniform(op, ty)))
+        };
         if op != Op::Mul || !matches!(extension, Op::SExt | Op::ZExt) || multiplies(64) {
             return None;
         }

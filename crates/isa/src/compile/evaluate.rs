@@ -40,7 +40,8 @@ impl Compiler {
                 ("~", Value::Int(value, _)) => Value::int(!value),
                 ("~", value) if self.reads_bits => Value::Untyped(tenonc_ir::Op::Sub, vec![Value::int(-1), value]),
                 ("!", Value::Operand(variable))
-                    if self.steps.is_some() && self.operands[usize::from(variable)].kind == Kind::Operand(OperandKind::Condition) =>
+                    if self.steps.is_some()
+                        && self.operands[usize::from(variable)].kind == Kind::Operand(OperandKind::Condition) =>
                 {
                     Value::Argument(crate::Argument::Negated(variable))
                 }

@@ -37,9 +37,12 @@ impl Compiler {
         let is_inverted = |id: NodeId| {
             let node = &nodes[id.index()];
             let ones = NodeKind::Constant(tenonc_ir::eval::mask(node.ty.bits().min(128)));
-            node.kind == NodeKind::Op(Op::Xor, 0) && is_operand(node.args[0], 0) && nodes[node.args[1].index()].kind == ones
+            node.kind == NodeKind::Op(Op::Xor, 0)
+                && is_operand(node.args[0], 0)
+                && nodes[node.args[1].index()].kind == ones
         };
-        let wrong = || body.place.fault("a helper does one `atomic` or `cmpxchg`, and takes its values and then its address");
+        let wrong =
+            || body.place.fault("a helper does one `atomic` or `cmpxchg`, and takes its values and then its address");
         let NodeKind::Op(op @ (Op::AtomicRmw | Op::CmpXchg), access) = root.kind else { return Err(wrong()) };
         let inverts = op == Op::AtomicRmw && is_inverted(root.args[1]);
         let has_values = inverts || root.args[1..].iter().enumerate().all(|(position, &id)| is_operand(id, position));

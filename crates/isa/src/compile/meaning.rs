@@ -434,7 +434,9 @@ impl Compiler {
             }
             ("shuffle", [first, second, lanes @ ..]) => return self.shuffle(first, second, lanes, place),
             ("reduce", [op, vector]) => {
-                let combines = |op: &Op| matches!(op, Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor) || (Op::SMin..=Op::UMax).contains(op);
+                let combines = |op: &Op| {
+                    matches!(op, Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor) || (Op::SMin..=Op::UMax).contains(op)
+                };
                 let op = op.spelling().and_then(|name| Op::from_name(&name)).filter(combines);
                 let ty = self.type_of(vector).filter(|ty| ty.is_vector() && ty.element().is_int());
                 let wrong = || place.fault("`reduce` takes an operation such as `add`, and a vector of integers");

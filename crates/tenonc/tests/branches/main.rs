@@ -12,7 +12,7 @@ fn check_faults(architecture: &str, flags: &str, output: &str) -> String {
         ("checks.ll", &module),
         ("faults.c", include_str!("faults.c")),
         ("swapped.isa", include_str!("swapped.isa")),
-        ("swapped_aarch64.isa", include_str!("swapped_aarch64.isa")),
+        ("unprivileged.isa", include_str!("unprivileged.isa")),
         ("map.ld", "fault_map = ADDR(.llvm_faultmaps);"),
     ]);
     let filetype = if output.ends_with(".s") { "asm" } else { "obj" };
@@ -42,15 +42,18 @@ fn null_resumes_through_the_map() {
 
 #[test]
 fn null_resumes_on_a_load_store_machine() {
-    for (flags, output) in [("", "checks.o"), ("", "checks.s"), ("--ext swapped_aarch64.isa", "checks.o")] {
+    for (flags, output) in [("", "checks.o"), ("", "checks.s"), ("--ext unprivileged.isa", "checks.o")] {
         check_faults("aarch64", flags, output);
     }
     let module = [include_str!("hard_checks.ll"), "declare void @note()\n!0 = !{}"].concat();
-    let folder = Folder::with(&[("checks.ll", &module), ("swapped.isa", include_str!("swapped_aarch64.isa"))]);
-    let assembly = folder.compile("aarch64", "checks.ll --ext swapped.isa -enable-implicit-null-checks -o -");
-    assert!(assembly.lines().zip(assembly.lines().skip(1)).any(|(label, code)| {
-        label.starts_with(".Lfault") && code.starts_with("\tswapped_load")
-    }));
+    let folder = Folder::with(&[("checks.ll", &module), ("load.isa", include_str!("unprivileged.isa"))]);
+    let assembly = folder.compile("aarch64", "checks.ll --ext load.isa -enable-implicit-null-checks -o -");
+    assert!(
+        assembly
+            .lines()
+            .zip(assembly.lines().skip(1))
+            .any(|(label, code)| { label.starts_with(".Lfault") && code.starts_with("\tldtr") })
+    );
 }
 
 #[test]

@@ -56,7 +56,10 @@ impl Emitter<'_> {
         let halve = |(position, pair): (u32, &[Value])| {
             let pair = [pair[0], pair[pair.len() - 1]];
             let even: super::Mask = (0..to.lanes()).map(|lane| 2 * lane).collect();
-            if are_masks && self.target.shuffle_cost(to, &even).is_none_or(|cost| cost > 10) && let Some(packed) = self.covered(Op::PackSigned, to, &pair, 0) {
+            if are_masks
+                && self.target.shuffle_cost(to, &even).is_none_or(|cost| cost > 10)
+                && let Some(packed) = self.covered(Op::PackSigned, to, &pair, 0)
+            {
                 return Some(packed);
             }
             let [first, second] = pair.map(|part| self.bitcast(part, to));
