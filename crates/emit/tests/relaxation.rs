@@ -23,7 +23,11 @@ fn machine() -> Isa {
         let constant = u64::from(opcode.0) << 4 | u64::from(bytes);
         let word = Word { bits: 8 + 8 * bytes, little_endian: true, is_optional: false, constant, fields: vec![field] };
         let range = Range::new(!most, most, 0);
-        Encoding { guards: vec![Guard::Fits { operand: 0, range }], chunks: vec![Chunk::Word(word)] }
+        Encoding {
+            guards: vec![Guard::Fits { operand: 0, range }],
+            chunks: vec![Chunk::Word(word)],
+            ..Encoding::default()
+        }
     };
     let mut isa =
         Isa { pointer: Type::I64, relative_to_end: true, nops: vec![vec![NOP]], jump: JUMP, ..Isa::default() };

@@ -33,8 +33,8 @@ fn compare_runs(target: Mock, layout: &str, seeds: u64, make: fn(&mut Generator,
         let byte = |_| [0, 0xff, 0x80, 0x7f, 1].get(rng.usize(..variety)).copied().unwrap_or_else(|| rng.u8(..));
         let memory: Vec<u8> = (0..generator::MEMORY_SIZE).map(byte).collect();
         let (expected, allowed) = interpreter::run(&module.types, &before, &memory);
-        let (actual, touched) = std::panic::catch_unwind(|| interpreter::run(&module.types, &after, &memory))
-            .unwrap_or_else(|_| panic!("{}", listing()));
+        let run_after = std::panic::AssertUnwindSafe(|| interpreter::run(&module.types, &after, &memory));
+        let (actual, touched) = std::panic::catch_unwind(run_after).unwrap_or_else(|_| panic!("{}", listing()));
         let difference = expected.iter().zip(&actual).position(|(expected, actual)| expected != actual);
         assert!(difference.is_none(), "memory differs at {difference:?}, {}", listing());
         assert!(touched.is_subset(&allowed), "extra bytes were accessed, {}", listing());

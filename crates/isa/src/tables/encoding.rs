@@ -41,7 +41,7 @@ impl Template {
 }
 
 /// One way to encode an instruction. Of those whose guards hold, the first is used.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Encoding {
     pub guards: Vec<Guard>,
     pub chunks: Vec<Chunk>,
