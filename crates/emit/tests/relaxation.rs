@@ -7,13 +7,14 @@ use tenonc_isa::*;
 use tenonc_mir::{Block, Function, Input};
 
 const NOP: u8 = 0;
+const FIRST: u16 = Opcode::PSEUDO_NAMES.len() as u16;
 /// Followed by a block's number, in four bytes.
-const MARK: Opcode = Opcode(7);
-const JUMP: Opcode = Opcode(8);
-const IF_SET: Opcode = Opcode(9);
-const IF_CLEAR: Opcode = Opcode(10);
+const MARK: Opcode = Opcode(FIRST);
+const JUMP: Opcode = Opcode(FIRST + 1);
+const IF_SET: Opcode = Opcode(FIRST + 2);
+const IF_CLEAR: Opcode = Opcode(FIRST + 3);
 /// Like `IF_SET`, but with no opposite.
-const ONLY_IF_SET: Opcode = Opcode(11);
+const ONLY_IF_SET: Opcode = Opcode(FIRST + 4);
 
 /// An encoding is a byte, with the opcode and the operand's size, and then the operand.
 fn machine() -> Isa {
@@ -29,8 +30,14 @@ fn machine() -> Isa {
             ..Encoding::default()
         }
     };
-    let mut isa =
-        Isa { pointer: Type::I64, relative_to_end: true, nops: vec![vec![NOP]], jump: JUMP, ..Isa::default() };
+    let mut isa = Isa {
+        pointer: Type::I64,
+        relative_to_end: true,
+        nops: vec![vec![NOP]],
+        jump: JUMP,
+        far_jump: JUMP,
+        ..Isa::default()
+    };
     for name in Opcode::PSEUDO_NAMES {
         isa.instructions.push(Instruction::default().into());
         isa.instruction_names.push(name.into());

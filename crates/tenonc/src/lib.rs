@@ -86,7 +86,8 @@ pub fn assemble(name: &str, text: &[u8], options: &Options) -> Result<Vec<u8>, E
 /// options.file_type = tenonc::FileType::Object;
 /// let source = "define i32 @answer() { ret i32 42 }";
 /// let object = tenonc::compile("answer.ll", source.into(), &options, &mut std::io::stderr())?;
-/// assert!(tenonc::disassemble("answer.o", object.bytes(), Some("intel"), &options)?.contains("eax, 42"));
+/// options.syntax = Some("intel".to_owned());
+/// assert!(tenonc::disassemble("answer.o", object.bytes(), &options)?.contains("eax, 42"));
 /// # Ok::<(), tenonc::Error>(())
 /// ```
 pub fn disassemble(name: &str, object: &[u8], options: &Options) -> Result<String, Error> {

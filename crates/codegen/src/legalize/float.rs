@@ -4,6 +4,7 @@ use tenonc_ir::{Access, Flags, FloatKind, FloatPredicate, IntPredicate, MathFunc
 
 use super::build::Node;
 use super::libcalls::mode;
+use super::parts::is_composite;
 use super::{Rebuilder, Values};
 
 /// Where the fields of a floating-point type lie.
@@ -56,7 +57,8 @@ impl Format {
 impl Rebuilder<'_> {
     /// Clang writes `c - a * b` and `a * b - c` with a negation, which a subtraction saves.
     fn multiply_then_add(&mut self, Node { flags, args, .. }: Node) -> Value {
-        let negated = args.map(|arg| (self.output[arg].op == Op::FNeg).then(|| self.output.arg(arg, 0)));
+        let is_negation = |arg| !is_composite(arg) && self.output[arg].op == Op::FNeg;
+        let negated = args.map(|arg| is_negation(arg).then(|| self.output.arg(arg, 0)));
         let [a, b, c] = args;
         let (a, b, c, op) = match negated {
             [Some(a), ..] => (a, b, c, None),

@@ -202,7 +202,7 @@ fn calls_pass_parts() {
         let parts: Vec<_> = output.call_params.iter().map(|part| (part.ty.bits(), part.whole.bits())).collect();
         assert_eq!(parts, [(8, 1), (32, 20), (8, 1)]);
 
-        let output = bench.legalize(&calling(SymbolId(4), &[Param::new(Type::PTR)], Type::I32));
+        let output = bench.legalize(&calling(SymbolId(3), &[Param::new(Type::PTR)], Type::I32));
         assert_eq!(shapes::ops(&output), [Op::Intrinsic, Op::Result, Op::Return]);
         assert_eq!(output[output.first(Block::ENTRY).unwrap()].imm, 77);
     }

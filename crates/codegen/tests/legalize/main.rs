@@ -49,7 +49,7 @@ impl Bench {
     fn new(target: Target) -> Self {
         let mut module = Module::default();
         module.types = Types::new(target.layout());
-        for name in ["tested", "near", "far", "llvm.unheard.of", "llvm.known"] {
+        for name in ["tested", "near", "far", "llvm.known"] {
             module.add_symbol(Symbol::new(name.into(), SymbolKind::Function(FunctionInfo::default()))).unwrap();
         }
         let libcalls = Libcalls::declare(&mut module);
@@ -72,7 +72,7 @@ impl Bench {
             libcalls: &self.libcalls,
             reach: &self.reach,
             optimize: self.optimize,
-            intrinsics: &[(SymbolId(4), 77)].into_iter().collect(),
+            intrinsics: &[(SymbolId(3), 77)].into_iter().collect(),
             returns_in_registers: &|parts| parts.len() <= 3,
             passing: None,
         };

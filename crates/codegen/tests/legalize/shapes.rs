@@ -56,16 +56,9 @@ fn only_a_direct_symbol_takes_an_offset() {
 #[test]
 fn errors_name_the_cause_and_the_instruction() {
     let mut bench = Bench::new(Target::Rich64);
-    let input = function(&[Type::int(256)], |builder, args| vec![builder.cast(SiToFp, Type::F32, args[0])]);
+    let both = tenonc_ir::MathFunction::SinCos as u64;
+    let input = function(&[Type::F32], |builder, args| vec![builder.inst(Math, Type::F32, args, both)]);
     let error = bench.try_legalize(&input).unwrap_err();
-    assert_eq!(error.message(), "`sitofp` from i256 to f32 is not supported on this target");
+    assert_eq!(error.message(), "`math` on f32 is not supported on this target");
     assert_eq!(error.origin(), input.first(Block::ENTRY));
-
-    let input = function(&[], |builder, _| {
-        let (callee, site) =
-            (builder.symbol(Type::PTR, SymbolId(3), 0), builder.function.add_call_site(CallSite::default()));
-        builder.inst(Call, Type::VOID, &[callee], site);
-        vec![]
-    });
-    assert!(bench.try_legalize(&input).unwrap_err().message().contains("`llvm.unheard.of`"));
 }

@@ -54,7 +54,9 @@ pub fn dump(bytes: &[u8]) -> String {
             let weights: Vec<_> = function.edges(block).iter().map(|edge| edge.weight).collect();
             writeln!(text, "{block} {:?} {weights:?}", function.label(block)).unwrap();
         }
-        let names: Vec<_> = function.source.block_names.iter().collect();
+        // Only text numbers its unnamed blocks.
+        let names = function.source.block_names.iter().filter(|(_, name)| !name.0.iter().all(u8::is_ascii_digit));
+        let names: Vec<_> = names.collect();
         writeln!(text, "{names:?}").unwrap();
     }
     renumber(&renumber(&text, "symbol"), "aggregate")
