@@ -4,6 +4,7 @@ mod bench;
 mod cache;
 mod conformance;
 mod corpus;
+mod package;
 mod packages;
 mod process;
 mod shapes;
@@ -28,6 +29,8 @@ enum Task {
     Bench(bench::Options),
     /// Build real programs into one LLVM module each
     Corpus(corpus::Options),
+    /// Install tenonc from its packaged crates and from git, and use it outside the checkout
+    Package,
     /// Print a module of a shape that tends to make code generators quadratic
     Shape(shapes::Options),
 }
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
         Task::Conformance(options) => conformance::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Corpus(options) => corpus::run(&options),
+        Task::Package => package::run(),
         Task::Shape(options) => shapes::run(&options),
     };
     match result {

@@ -183,3 +183,14 @@ fn an_extension_is_assembled_and_listed() {
     let listing = String::from_utf8(folder.succeed(TENONC, "dis --ext new.isa out.o")).unwrap();
     assert!(listing.contains(&line.replace("(%r13)", "0(%r13)")), "{listing}");
 }
+
+#[test]
+fn the_command_describes_itself() {
+    let print = |arguments| String::from_utf8(Folder::with("").succeed(TENONC, arguments)).unwrap();
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(print(&format!("completions {shell}")).contains("why-not"), "{shell}");
+    }
+    let page = print("man");
+    assert!(page.contains(".TH tenonc 1") && page.contains(r"why\-not") && page.contains("mine.isa"), "{page}");
+    assert!(print("--help").contains("\n  c++ "));
+}

@@ -39,6 +39,16 @@ pub enum Command {
         #[arg(short, long = "o", value_name = "FILE", allow_hyphen_values = true, default_value = "-")]
         output: PathBuf,
     },
+    // `main` runs these two before any option is parsed; they are here for the help.
+    /// Compile and link C, with clang's flags and front end
+    Cc,
+    /// Compile and link C++, likewise
+    #[command(name = "c++")]
+    Cxx,
+    /// Print a script that completes this command in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
 }
 
 /// A file that is made from descriptions alone.
@@ -79,6 +89,9 @@ impl Command {
                 let listing = tenonc::disassemble(&name, &object, &options)?;
                 Ok(crate::files::write(output, listing.as_bytes())?)
             }
+            Self::Cc | Self::Cxx => Err(Box::new(tenonc_ir::Error::new("`cc` and `c++` must come before any option"))),
+            Self::Completions { shell } => print(&crate::manual::completions(*shell)),
+            Self::Man => print(&crate::manual::page()?),
             Self::Check { files } => {
                 for file in files {
                     options.extensions.push(Extension::read(file)?);
@@ -87,4 +100,8 @@ impl Command {
             }
         }
     }
+}
+
+fn print(bytes: &[u8]) -> Outcome {
+    Ok(crate::files::write(crate::files::STANDARD.as_ref(), bytes)?)
 }

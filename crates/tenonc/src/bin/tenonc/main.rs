@@ -7,6 +7,7 @@ mod explain;
 mod files;
 mod job_slots;
 mod llc_flags;
+mod manual;
 
 use std::io::{Write, stderr};
 use std::process::ExitCode;
