@@ -14,7 +14,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tenonc_ir::{
-    Aggregate, Block, Builder, CallFlags, Edge, Function, Module, Op, Result, SymbolId, Table, Type, Value, bail,
+    Aggregate, Block, Builder, CallFlags, Convention, Edge, Function, Module, Op, Result, SymbolId, Table, Type, Value, bail,
 };
 use tenonc_mir::{Clause, Exceptions};
 
@@ -202,6 +202,9 @@ impl Lowering<'_> {
         let site = builder.function[call].imm as usize;
         builder.function.call_sites[site].handler = handler;
         builder.inst(Op::Invoke, Type::VOID, &[], 0);
+        // Such a callee may leave the stack pointer anywhere.
+        let stack = (builder.function.call_sites[site].convention == Convention::Tail)
+            .then(|| Builder::before(builder.function, call).inst(Op::StackSave, Type::PTR, &[], 0));
 
         if !normal.is_empty() {
             builder.detour(0);
@@ -211,6 +214,9 @@ impl Lowering<'_> {
         builder.detour(1);
         let pad = builder.inst(Op::LandingPad, Type::VOID, &[], 0);
         let [exception, selector] = [0, 1].map(|position| builder.inst(Op::Result, word, &[pad], position));
+        if let Some(stack) = stack {
+            builder.inst(Op::StackRestore, Type::VOID, &[stack], 0);
+        }
         unwinding.push(builder.cast(Op::IntToPtr, Type::PTR, exception));
         unwinding.push(if word == Type::I32 { selector } else { builder.cast(Op::Trunc, Type::I32, selector) });
         builder.jump(edges[1].target, &unwinding);

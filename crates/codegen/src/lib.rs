@@ -1,6 +1,7 @@
 //! Tenon's target-independent code generation passes.
 
 pub mod allocate;
+mod asm_goto;
 pub mod calls;
 pub mod coverage;
 mod debug;

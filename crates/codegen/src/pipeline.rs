@@ -121,6 +121,7 @@ impl Pipeline {
             ir::bail!("the attribute `{attribute}` is not supported");
         }
         let exceptions = crate::exceptions::run(module, input)?;
+        crate::asm_goto::run(input);
         crate::instrument::run(module, input);
         let guard = protect_stack::run(isa, module, flags, input)?;
         calls::expand_variadic_arguments(abi, input)?;

@@ -17,6 +17,8 @@ pub struct BranchProtection {
     pub jump_mark: Opcode,
     /// The type of the GNU property whose two lowest bits stand for protected branches and protected returns.
     pub property: u32,
+    /// Whether its frames can sign the return address.
+    pub signs: bool,
 }
 
 const BRANCH_FLAGS: [&str; 2] = ["cf-protection-branch", "branch-target-enforcement"];

@@ -14,7 +14,7 @@ const BYTES_PER_LINE: usize = 64;
 /// A run of zeros at least this long gets a directive of its own.
 const LONG_ZEROS: usize = 8;
 
-pub(crate) const SECTION_FLAGS: [(u32, u8); 9] = [
+pub(crate) const SECTION_FLAGS: [(u32, u8); 10] = [
     (elf::SHF_ALLOC, b'a'),
     (elf::SHF_WRITE, b'w'),
     (elf::SHF_EXECINSTR, b'x'),
@@ -24,6 +24,7 @@ pub(crate) const SECTION_FLAGS: [(u32, u8); 9] = [
     (elf::SHF_GROUP, b'G'),
     (elf::SHF_GNU_RETAIN, b'R'),
     (elf::SHF_EXCLUDE, b'e'),
+    (0x1000_0000, b'l'),
 ];
 pub(crate) const SECTION_TYPES: [(u32, &str); 6] = [
     (elf::SHT_PROGBITS, "progbits"),

@@ -130,6 +130,7 @@ fn instruction(isa: &Isa, op: UnwindOp) -> Result<CallFrameInstruction> {
         UnwindOp::CfaRegister(register) => CallFrameInstruction::CfaRegister(number(register)?),
         UnwindOp::Saved(register, offset) => CallFrameInstruction::Offset(number(register)?, offset),
         UnwindOp::Restored(register) => CallFrameInstruction::Restore(number(register)?),
+        UnwindOp::ToggleSigned => CallFrameInstruction::NegateRaState,
         UnwindOp::RememberState => CallFrameInstruction::RememberState,
         UnwindOp::RestoreState => CallFrameInstruction::RestoreState,
     })

@@ -141,7 +141,7 @@ impl<'a> Inline<'a> {
             (Operand::Symbol { anchor, offset, .. }, "a") => {
                 address(Address { anchor, displacement: offset, relocation: near(isa)?, ..Address::default() }, text)?;
             }
-            (Operand::Symbol { anchor, offset, .. }, _) if is_plain || matches!(modifier, "c" | "p" | "P") => {
+            (Operand::Symbol { anchor, offset, .. }, _) if is_plain || matches!(modifier, "c" | "l" | "p" | "P") => {
                 if is_plain {
                     printer.symbol_prefix(text);
                 }

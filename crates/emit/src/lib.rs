@@ -47,6 +47,8 @@ pub struct Platform {
     pub function_align: u64,
     /// The alignment that any instruction needs.
     pub instruction_align: u64,
+    /// The ELF flag, if there is one, of a section that may lie far from the code.
+    pub far_section_flag: u32,
     pub unwind: UnwindFacts,
     pub marking: Option<&'static dyn Marking>,
     /// Those of the whole file, which are filled in for each.

@@ -84,6 +84,7 @@ fn write_unwind(isa: &Isa, op: UnwindOp, text: &mut Vec<u8>) -> Result<()> {
         UnwindOp::CfaRegister(register) => put!(text, "def_cfa_register ", number(register)?),
         UnwindOp::Saved(register, offset) => put!(text, "offset ", number(register)?, ", ", offset),
         UnwindOp::Restored(register) => put!(text, "restore ", number(register)?),
+        UnwindOp::ToggleSigned => put!(text, "negate_ra_state"),
         UnwindOp::RememberState => put!(text, "remember_state"),
         UnwindOp::RestoreState => put!(text, "restore_state"),
     }

@@ -307,9 +307,10 @@ impl<'a> Plan<'a> {
             (_, _, true) => ZEROS,
             _ => DATA,
         };
+        let kind = if symbol.is_far { self.far(kind) } else { kind };
         let section = match &symbol.section {
             Some(name) => self.named_section(symbol, &name.0, kind),
-            None if self.symbols[id].is_retained => self.usual_section(symbol, kind, true),
+            None if self.symbols[id].is_retained || symbol.is_far => self.usual_section(symbol, kind, true),
             None => (self.mergeable_section(symbol, variable, data, align))
                 .unwrap_or_else(|| self.usual_section(symbol, kind, self.context.data_sections)),
         };
@@ -390,6 +391,16 @@ impl<'a> Plan<'a> {
         for location in reference.minus.into_iter().chain([reference.target]) {
             self.symbols[owner(location)].is_referenced = true;
         }
+    }
+
+    /// The section of the same kind that linkers put beyond all that is near the code.
+    fn far(&self, Kind(_, elf_type, flags): Kind) -> Kind {
+        let name = match elf_type {
+            elf::SHT_NOBITS => ".lbss",
+            _ if flags & elf::SHF_WRITE != 0 => ".ldata",
+            _ => ".lrodata",
+        };
+        Kind(name, elf_type, flags | self.context.platform.far_section_flag)
     }
 
     /// Where constants that hold addresses go.

@@ -97,7 +97,7 @@ fn emit(program: &Program) -> Result<Vec<u8>> {
         dialect: 0,
         checks_assembly: true,
         isa: &isa,
-        platform: &Platform { function_align: 1, instruction_align: 1, unwind, marking: None, features: 0 },
+        platform: &Platform { function_align: 1, instruction_align: 1, far_section_flag: 0, unwind, marking: None, features: 0 },
         module: &module,
         format: Format::Object,
         relocation_model: RelocationModel::Static,

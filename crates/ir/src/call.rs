@@ -15,6 +15,20 @@ pub enum Convention {
     Other(u16),
 }
 
+impl std::fmt::Display for Convention {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::C => "ccc",
+            Self::Fast => "fastcc",
+            Self::Cold => "coldcc",
+            Self::Tail => "tailcc",
+            Self::PreserveMost => "preserve_mostcc",
+            Self::PreserveNone => "preserve_nonecc",
+            Self::Other(number) => return write!(f, "cc {number}"),
+        })
+    }
+}
+
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct ParamFlags: u16 {
@@ -77,6 +91,8 @@ bitflags::bitflags! {
         const NO_UNWIND = 1 << 4;
         const RETURNS_TWICE = 1 << 5;
         const COLD = 1 << 6;
+        /// The inline assembly of a `callbr`.
+        const MAY_JUMP = 1 << 12;
     }
 }
 

@@ -119,6 +119,9 @@ bitflags::bitflags! {
         const REALIGN_STACK = 1 << 10;
         const NO_LAZY_BINDING = 1 << 11;
         const MARK_BRANCH_TARGETS = 1 << 12;
+        const SIGN_RETURN_ADDRESS = 1 << 13;
+        /// Even if it stays in its register.
+        const SIGN_IN_LEAF = 1 << 14;
         /// A stack protector, even if no local can overflow.
         const ALWAYS_STACK_PROTECTOR = 1 << 15;
         /// Branches with [`crate::Flags::NULL_CHECK`] may become accesses that fault.
@@ -197,6 +200,8 @@ pub struct Symbol {
     pub dso_local: bool,
     /// Only its contents matter, not its address.
     pub unnamed_address: bool,
+    /// It may lie further from the code than a displacement reaches.
+    pub is_far: bool,
     pub thread_local: Option<TlsModel>,
     pub address_space: u32,
     pub section: Option<Name>,
@@ -215,6 +220,7 @@ impl Symbol {
             visibility: Visibility::Default,
             dso_local: false,
             unnamed_address: false,
+            is_far: false,
             thread_local: None,
             address_space: 0,
             section: None,
@@ -260,7 +266,7 @@ impl Symbol {
             return Reach::ThreadLocal(stated.max(implied));
         }
         match model {
-            _ if !resolves_here || may_be_null => Reach::Indirect,
+            _ if !resolves_here || may_be_null || self.is_far => Reach::Indirect,
             RelocationModel::Static => Reach::Absolute,
             _ => Reach::Relative,
         }

@@ -215,7 +215,8 @@ named_enum! {
         /// A `Call` with edges: normal, unwinding. In legal form, its `Result`s begin the normal successor. Between the
         /// lowering of exceptions and legalization it has no arguments, and stands for the block's last call.
         Invoke "invoke",
-        /// An `InlineAsm` with edges: the fall-through, then its labels.
+        /// An `InlineAsm` with edges: the fall-through, then its labels. Once it is lowered it has no arguments and
+        /// stands for the block's last assembly, and the fall-through is the last edge.
         CallBranch "callbr",
         /// (exception).
         Resume "resume",

@@ -78,7 +78,7 @@ const UNSUPPORTED: &[&str] = &[
     "no_caller_saved_registers",
     "no_callee_saved_registers",
     "interrupt",
-    "sign-return-address",
+    "sign-return-address-key",
     "branch-protection-pauth-lr",
     "ptrauth-returns",
     "ptrauth-indirect-gotos",
@@ -91,7 +91,7 @@ const UNSUPPORTED: &[&str] = &[
     "relro-section",
     "implicit-section-name",
 ];
-const OFF: [&[u8]; 5] = [b"false", b"0", b"none", b"skip", b"xray-never"];
+const OFF: [&[u8]; 6] = [b"a_key", b"false", b"0", b"none", b"skip", b"xray-never"];
 
 /// The starts of the target features that forbid some code, where most only allow more.
 const RESTRICTIONS: [&str; 9] = [
@@ -166,6 +166,8 @@ impl FunctionAttributes {
             {
                 self.unsupported = Some("stack-probe-size".into());
             }
+            (b"sign-return-address", b"non-leaf") => self.flags |= FunctionFlags::SIGN_RETURN_ADDRESS,
+            (b"sign-return-address", b"all") => self.flags |= FunctionFlags::SIGN_RETURN_ADDRESS | FunctionFlags::SIGN_IN_LEAF,
             (b"branch-target-enforcement", b"" | b"true") => self.flags |= FunctionFlags::MARK_BRANCH_TARGETS,
             (b"instrument-function-entry" | b"instrument-function-entry-inlined", [_, ..]) => {
                 self.hooks[0] = hook(value)
@@ -223,7 +225,8 @@ impl Attributes {
 #[inline]
 pub fn convention(number: u64) -> Convention {
     match number {
-        0 => Convention::C,
+        // The second is System V's, asked for by name.
+        0 | 78 => Convention::C,
         8 => Convention::Fast,
         9 => Convention::Cold,
         14 => Convention::PreserveMost,

@@ -54,6 +54,13 @@ pub struct Frame {
     pub extended: Vec<(VReg, u32, bool)>,
     /// A tail call puts its own arguments where the function's came in.
     pub overwrites_arguments: bool,
+    /// The registers that may have brought variadic arguments, as operands of a tail call that passes them on.
+    pub forwarded: Vec<crate::Operand>,
+    /// How many bytes of arguments it removes from the stack, if that is not left to its caller. Each way out then has
+    /// a last operand that says how far above its place on entry the stack pointer must be.
+    pub popped_bytes: Option<u32>,
+    /// How much more a tail call passes on the stack than the function received.
+    pub tail_room: u32,
 
     // Allocation fills this in.
     /// Every register that the function's own instructions write, clobbers included.
@@ -61,6 +68,8 @@ pub struct Frame {
 
     /// The frame is large enough to step over a guard page, and the function asks that it never does.
     pub is_probed: bool,
+    /// The return address is signed while the frame exists.
+    pub signs_return: bool,
 
     /// Set once slots whose lifetimes do not overlap have been given the same memory.
     pub shares_slots: bool,
@@ -77,6 +86,8 @@ pub enum UnwindOp {
     Saved(PhysReg, i32),
     /// The register holds its old value again.
     Restored(PhysReg),
+    /// The return address becomes signed, or ceases to be.
+    ToggleSigned,
     RememberState,
     RestoreState,
 }

@@ -63,7 +63,11 @@ pub(crate) fn with_job<T>(
     tenonc_codegen::protect_branches::declare(&mut module, hooks.branch_protection())?;
     Libcalls::declare_helpers(&described, &mut module);
     apply_to_functions(&mut module, options);
-    let model = relocation_model(&module, options);
+    let model = match (relocation_model(&module, options), crate::code_model::apply(&mut module, options.code_model)?) {
+        // The program may not be at a low address.
+        (ir::RelocationModel::Static, true) => ir::RelocationModel::Pie,
+        (model, _) => model,
+    };
     let mut subtargets = Subtargets::new(isa, options, target.default_cpu);
     for warning in subtargets.warning().iter().chain(intrinsics.warnings()) {
         writeln!(log, "{}", warning.to_warning()).ok();

@@ -17,6 +17,7 @@
 mod binary;
 mod blame;
 mod check;
+mod code_model;
 mod driver;
 mod explain;
 mod features;
@@ -35,7 +36,7 @@ use std::{fmt, io};
 pub use explain::{Explanation, Question};
 pub use machine::Extension;
 pub use module::{Linkage, Module};
-pub use options::{FileType, FramePointer, Options, RelocationModel};
+pub use options::{CodeModel, FileType, FramePointer, Options, RelocationModel};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]

@@ -23,6 +23,18 @@ pub enum RelocationModel {
     Pic,
 }
 
+/// How large a program's variables may be. Its code and constants must fit in 2 GiB under each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CodeModel {
+    /// They fit there too.
+    Small,
+    /// Those over 64 KiB may be anywhere.
+    Medium,
+    /// So may any that another module defines.
+    Large,
+}
+
 /// Which functions keep a frame pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -63,6 +75,8 @@ pub struct Options {
     pub expand: bool,
     /// By default, the module's PIC and PIE flags decide.
     pub relocation_model: Option<RelocationModel>,
+    /// By default the module's, or else the small one.
+    pub code_model: Option<CodeModel>,
     /// Puts each function in a section of its own.
     pub function_sections: bool,
     /// Puts each variable in a section of its own.
@@ -100,6 +114,7 @@ impl Default for Options {
             extensions: Vec::new(),
             expand: false,
             relocation_model: None,
+            code_model: None,
             function_sections: false,
             data_sections: false,
             frame_pointer: FramePointer::None,

@@ -27,8 +27,6 @@ pub enum Expect {
     Success,
     /// It also prints exactly this.
     Output(String),
-    /// The module is unsupported, and `tenonc` says so.
-    ClearError,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -101,9 +99,7 @@ impl Case {
         extension: Option<&Extension>,
     ) -> Result<Option<Failure>> {
         Ok(match (self.execute(toolchain, tenonc, &["-verify-machineinstrs"], extension)?, &self.expect) {
-            (Err(Failure { fault: Fault::ClearError, .. }), Expect::ClearError) => None,
             (Err(failure), _) => Some(failure),
-            (Ok(_), Expect::ClearError) => Some(Failure::wrong_code("compiled, but should be refused".to_owned())),
             (Ok(_), Expect::Success) => None,
             (Ok(printed), Expect::Output(expected)) => first_difference(&printed, expected).map(Failure::wrong_code),
         })

@@ -12,9 +12,6 @@ use crate::{cache, process, workspace};
 /// These print their results; all others check themselves.
 const COMPARED_WITH_LLC: [&str; 3] = ["programs/neon.aarch64.c", "programs/abi.c", "programs/float.c"];
 
-/// Programs whose names start like this use something that Tenon must refuse.
-const UNSUPPORTED: &str = "tailcc_";
-
 pub fn tests() -> Result<Vec<Test>> {
     let root = workspace::root().join("tests");
     let mut tests = Vec::new();
@@ -44,9 +41,7 @@ fn cases(harness: &Harness, name: &str, source: &Path) -> Result<Vec<Case>> {
         if stem.extension().is_none() && !is_portable(harness, name, &case(2, None))? {
             continue;
         }
-        let expect = if stem.to_string_lossy().starts_with(UNSUPPORTED) {
-            Expect::ClearError
-        } else if COMPARED_WITH_LLC.contains(&name) {
+        let expect = if COMPARED_WITH_LLC.contains(&name) {
             Expect::Output(case(2, None).through_llc(&harness.toolchain)?.map_err(|why| anyhow!("through llc: {why}"))?)
         } else {
             Expect::Success

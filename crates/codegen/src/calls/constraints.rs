@@ -8,6 +8,8 @@ pub(super) enum Direction {
     Input,
     Output,
     Clobber,
+    /// A block that the assembly may jump to.
+    Label,
 }
 
 /// One place where the operand may be.
@@ -39,6 +41,7 @@ pub(super) fn parse(constraints: &str) -> Result<Vec<AsmConstraint<'_>>> {
 fn parse_one(text: &str) -> Option<AsmConstraint<'_>> {
     let (direction, body) = match text.split_at_checked(1)? {
         ("=", body) => (Direction::Output, body),
+        ("!", body) => (Direction::Label, body),
         ("~", body) => (Direction::Clobber, body),
         _ => (Direction::Input, text),
     };

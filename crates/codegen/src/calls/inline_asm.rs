@@ -61,6 +61,8 @@ pub(super) fn lower(site: &mut Site<'_>, call: Value) -> Result<()> {
     let is_blank = asm.template.trim().is_empty();
     let mut lowering = Lowering { site, is_blank, operands, outputs: Vec::new(), deliveries: Vec::new() };
     let (mut numbered, mut clobbers, mut clobbers_memory) = (Vec::new(), UnitSet::EMPTY, false);
+    let may_jump = details.flags.contains(tenonc_ir::CallFlags::MAY_JUMP);
+    let mut labels = function.edges(function[call].block).iter().filter_map(|edge| function.label(edge.target));
     for constraint in &constraints::parse(&asm.constraints)? {
         if constraint.direction == Direction::Clobber {
             // The flags never survive, and a name that is none of our registers holds nothing of ours.
@@ -70,7 +72,11 @@ pub(super) fn lower(site: &mut Site<'_>, call: Value) -> Result<()> {
             continue;
         }
         numbered.push(lowering.operands.len() as u32);
-        if constraint.direction == Direction::Output && !constraint.is_indirect {
+        if constraint.direction == Direction::Label {
+            let Some(label) = labels.next().filter(|_| may_jump) else { return Err(mismatch) };
+            let anchor = Anchor::BlockAddress(lowering.site.mir.block_addresses.push((function.symbol, label)));
+            lowering.operands.push(Operand::Symbol { anchor, offset: 0, relocation: RelocationId::NONE });
+        } else if constraint.direction == Direction::Output && !constraint.is_indirect {
             let Some(parts) = returned.next() else { return Err(mismatch) };
             let registers: SmallVec<[_; 2]> =
                 parts.clone().map(|part| result_register(lowering.site, call, part)).collect();
@@ -87,6 +93,9 @@ pub(super) fn lower(site: &mut Site<'_>, call: Value) -> Result<()> {
     }
     if arguments.next().or(returned.next()).is_some() {
         return Err(mismatch);
+    }
+    if may_jump && !lowering.deliveries.is_empty() {
+        return Err(lowering.site.error("an output of `asm goto` must be in memory, or in a register of its own kind"));
     }
     lowering.clobber(clobbers)?;
     clobbers_memory |= lowering.operands.iter().any(|operand| operand.as_address().is_some());

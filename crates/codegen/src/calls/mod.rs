@@ -12,30 +12,40 @@ mod parameters;
 mod sequences;
 mod unwinding;
 mod variadic;
+mod variants;
 mod wide_values;
 
 use tenonc_ir::{
-    self as ir, CallFlags, Convention, Error, FramePointer, FunctionFlags, Op, Param, ParamFlags, Result, SymbolId,
+    self as ir, CallFlags, Convention, FramePointer, FunctionFlags, Op, Param, ParamFlags, Result, SymbolId,
     Types, Value,
 };
 use tenonc_mir::{self as mir, Input, Slot, SlotKind, VReg};
 
 pub use abi::{Abi, Assignment, Conventions, Letter, Location, Names, Transfer};
-pub use outgoing::{is_tail_call, pop_results};
+pub use outgoing::{is_tail_call, after_call};
 pub use parameters::enter;
 pub use variadic::expand_variadic_arguments;
 
 use crate::select::{Context, Site};
+use variants::Variant;
 
 /// Decides what the frame needs before any instruction is selected. The IR's slots must be in it already.
 pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::Function) -> Result<()> {
-    let (abi, isa, types) = (context.abi, context.isa, &context.module.types);
+    let (abi, isa) = (context.abi, context.isa);
     let (conventions, signature) = (abi.conventions(), &function.signature);
     let info = context.module.symbols[function.symbol].function();
     let (flags, policy) = info.map(|info| (info.flags, info.frame_pointer)).unwrap_or_default();
-    check_signature(abi, signature.convention, &signature.params, &signature.results)?;
+    let own = Variant::of_function(context, function)?;
+    if own.integer_arguments.is_some_and(|list| list.iter().take(signature.params.len()).any(|&it| it == conventions.tail_target))
+        && flags.contains(FunctionFlags::STACK_PROBES)
+    {
+        ir::bail!("stack probes are not supported in a `{}` function with so many parameters", signature.convention);
+    }
 
     let frame = &mut output.frame;
+    if own.callee_pops {
+        frame.popped_bytes = own.popped(context, &own.assign_arguments(context, &signature.params)?);
+    }
     let mut walks_frames = false;
     for inst in function.values.values().iter().filter(|inst| inst.op >= Op::DynamicAlloca && !inst.block.is_none()) {
         match inst.op {
@@ -51,6 +61,8 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
             _ => {}
         }
     }
+    // While a callee has moved the stack pointer, only a frame pointer finds the locals.
+    frame.has_dynamic_allocas |= function.call_sites.iter().any(|call| call.convention == Convention::Tail && !call.flags.contains(CallFlags::MUST_TAIL));
     let mut align = function.slots.values().iter().map(|slot| slot.align).max().unwrap_or(1);
     for call in function.call_sites.iter().filter(|call| call.asm.is_none()) {
         frame.returns_twice |= call.flags.contains(CallFlags::RETURNS_TWICE);
@@ -58,16 +70,20 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
         let must_tail = call.flags.contains(CallFlags::MUST_TAIL);
         // A dynamic allocation has to know where the outgoing area ends before all calls have been selected.
         if must_tail || frame.has_dynamic_allocas || params.iter().any(may_be_overaligned) {
-            let arguments = abi.assign_arguments(types, params)?;
+            let variant = Variant::of_call(context, function, call)?;
+            let mut arguments = variant.assign_arguments(context, params)?;
+            let popped = variant.popped(context, &arguments);
+            let may_jump = call.flags.contains(CallFlags::TAIL) && popped.is_some() && own.callee_pops;
             align = align.max(arguments.stack_align.into());
-            frame.overwrites_arguments |= must_tail && arguments.stack_bytes > 0;
+            frame.overwrites_arguments |= (must_tail || may_jump) && arguments.stack_bytes > 0;
+            arguments.stack_bytes = popped.unwrap_or(arguments.stack_bytes);
             reserve_outgoing(frame, &arguments);
         }
     }
 
     let realigns = align > conventions.stack_align.into() || flags.contains(FunctionFlags::REALIGN_STACK);
     frame.keeps_frame_pointer = policy == FramePointer::All || walks_frames || realigns || frame.has_dynamic_allocas;
-    frame.preserved = conventions.preserved;
+    frame.preserved = own.preserved;
     if frame.keeps_frame_pointer {
         frame.reserved |= isa.registers[conventions.frame_pointer].units;
     }
@@ -100,25 +116,6 @@ fn may_be_overaligned(param: &Param) -> bool {
 fn reserve_outgoing(frame: &mut mir::Frame, arguments: &Assignment) {
     frame.outgoing_bytes = frame.outgoing_bytes.max(arguments.stack_bytes);
     frame.outgoing_align = frame.outgoing_align.max(arguments.stack_align);
-}
-
-fn check_signature(abi: &dyn Abi, convention: Convention, params: &[Param], results: &[Param]) -> Result<()> {
-    if !abi.supports(convention) {
-        let name = match convention {
-            Convention::C => "ccc".into(),
-            Convention::Fast => "fastcc".into(),
-            Convention::Cold => "coldcc".into(),
-            Convention::Tail => "tailcc".into(),
-            Convention::PreserveMost => "preserve_mostcc".into(),
-            Convention::PreserveNone => "preserve_nonecc".into(),
-            Convention::Other(number) => format!("cc {number}"),
-        };
-        return Err(Error::new(format!("the calling convention `{name}` is not supported")));
-    }
-    if params.iter().chain(results).any(|param| param.flags.contains(ParamFlags::UNSUPPORTED)) {
-        return Err(Error::new("parameter attributes such as `inalloca` and `swifterror` are not supported"));
-    }
-    Ok(())
 }
 
 /// The size and the alignment of what a `BY_VALUE` pointer stands for.
@@ -160,13 +157,19 @@ pub fn lower(site: &mut Site<'_>, value: Value) -> Result<()> {
         Op::Call | Op::Invoke => outgoing::call(site, value),
         Op::LandingPad => unwinding::arrive(site, value),
         Op::Return => outgoing::ret(site, value),
+        // It waits for its terminator, so that nothing comes between them.
+        Op::InlineAsm if function.call_site(value).flags.contains(CallFlags::MAY_JUMP) => Ok(()),
         Op::InlineAsm => inline_asm::lower(site, value),
+        Op::CallBranch => {
+            let asm = function.insts_backward(inst.block).find(|&other| function[other].op == Op::InlineAsm);
+            inline_asm::lower(site, asm.ok_or_else(|| site.error("internal error: a `callbr` has lost its assembly"))?)
+        }
         Op::VaStart => {
             if !function.signature.variadic {
                 return Err(site.error("`va_start` is used in a function that is not variadic"));
             }
             let list = site.address(function.arg(value, 0), conventions.address_kind)?;
-            let named = abi.assign_arguments(&site.context.module.types, &function.signature.params)?;
+            let named = Variant::of_function(site.context, function)?.assign_arguments(site.context, &function.signature.params)?;
             abi.start_variadic_list(site, list, &named)
         }
         Op::VaCopy => {

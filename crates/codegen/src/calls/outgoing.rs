@@ -5,7 +5,7 @@ use tenonc_ir::{self as ir, Block, CallFlags, FunctionFlags, Op, Param, ParamFla
 use tenonc_mir::{Address, Anchor, Constraint, Input, Inst, Operand, Reg, Role};
 
 use super::{
-    Assignment, Location, Transfer, check_signature, moves, pointee_layout, reserve_outgoing, result_register,
+    Assignment, Location, Transfer, Variant, moves, pointee_layout, reserve_outgoing, result_register,
     results_of, unwinding,
 };
 use crate::select::Site;
@@ -32,7 +32,21 @@ pub fn is_tail_call(site: &Site<'_>, call: Value) -> bool {
     !info.is_some_and(|info| info.flags.contains(FunctionFlags::NO_TAIL_CALLS))
         && returns_the_same(site, call, ret, results)
         && (site.mir.frame.result_address.is_none() || passes_result_address_on(function, call, params))
-        && context.abi.assign_arguments(&context.module.types, params).is_ok_and(|assigned| assigned.stack_bytes == 0)
+        && conventions_allow_jump(site, details, params).unwrap_or(false)
+}
+
+fn conventions_allow_jump(site: &Site<'_>, call: &ir::CallSite, params: &[Param]) -> Result<bool> {
+    let (own, other) = (Variant::of_function(site.context, site.ir)?, Variant::of_call(site.context, site.ir, call)?);
+    let arguments = other.assign_arguments(site.context, params)?;
+    Ok(own.callee_pops == other.callee_pops
+        && (own.callee_pops || arguments.stack_bytes == 0)
+        && (own.preserved & !other.preserved).is_empty()
+        && !is_undone_by_epilogue(site, &arguments))
+}
+
+fn is_undone_by_epilogue(site: &Site<'_>, arguments: &Assignment) -> bool {
+    let (registers, preserved) = (&site.context.isa.registers, site.mir.frame.preserved);
+    arguments.locations.iter().any(|&at| matches!(at, Location::Register(it) if registers[it].units.overlaps(preserved)))
 }
 
 /// Whether what the callee leaves behind is what the function's own caller expects.
@@ -85,18 +99,19 @@ fn pass_in_registers(
     Ok(())
 }
 
-/// Stores the parts that travel on the stack: for a tail call, over the function's own.
+/// Stores the parts that travel on the stack: for a tail call, over the function's own, from `tail_start` on.
 fn pass_on_stack(
     site: &mut Site<'_>,
     values: &[Value],
     params: &[Param],
     assigned: &Assignment,
-    is_tail: bool,
+    tail_start: Option<i32>,
 ) -> Result<()> {
     let (abi, types) = (site.context.abi, &site.context.module.types);
-    let area = match is_tail {
-        true => Address::in_slot(moves::incoming(site, 0, assigned.stack_bytes.into()), 0),
-        false => Address::based(abi.conventions().stack_pointer, 0),
+    let is_tail = tail_start.is_some();
+    let area = match tail_start {
+        Some(start) => Address::in_slot(moves::incoming(site, start, assigned.stack_bytes.into()), 0),
+        None => Address::based(abi.conventions().stack_pointer, 0),
     };
     let parts = || {
         values.iter().zip(params).zip(&assigned.locations).filter_map(move |((&value, param), &location)| {
@@ -126,39 +141,61 @@ fn pass_on_stack(
     Ok(())
 }
 
+/// Where a tail call's arguments start among the function's own.
+fn tail_start(site: &mut Site<'_>, variant: &Variant<'_>, arguments: &Assignment) -> Result<i32> {
+    let (context, function, frame) = (site.context, site.ir, &mut site.mir.frame);
+    let (fits, start) = match (frame.popped_bytes, variant.popped(context, arguments)) {
+        (Some(own), Some(other)) => {
+            frame.tail_room = frame.tail_room.max(other.saturating_sub(own));
+            (true, own as i32 - other as i32)
+        }
+        (None, None) if arguments.stack_bytes == 0 => (true, 0),
+        (None, None) => {
+            let own = Variant::of_function(context, function)?.assign_arguments(context, &function.signature.params)?;
+            (arguments.stack_bytes <= own.stack_bytes, 0)
+        }
+        _ => (false, 0),
+    };
+    if !fits {
+        return Err(site.error("a `musttail` call cannot pass more on the stack than its caller received, unless both are `tailcc`"));
+    }
+    if is_undone_by_epilogue(site, arguments) {
+        return Err(site.error("a `musttail` call that passes arguments in preserved registers is not supported"));
+    }
+    Ok(start)
+}
+
 pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
-    let (function, abi, types) = (site.ir, site.context.abi, &site.context.module.types);
+    let (function, context, abi) = (site.ir, site.context, site.context.abi);
     let (details, conventions) = (function.call_site(call), abi.conventions());
     let (params, results) =
         (&function.call_params[details.params.range()], &function.call_params[details.results.range()]);
-    check_signature(abi, details.convention, params, results)?;
+    let variant = Variant::of_call(context, function, details)?;
     let (callee, values) = (function.arg(call, 0), &function.args(call)[1..]);
-    let (arguments, is_tail) = (abi.assign_arguments(types, params)?, is_tail_call(site, call));
-
-    if details.flags.contains(CallFlags::MUST_TAIL) {
-        if function.signature.variadic {
-            return Err(site.error("a `musttail` call that forwards variadic arguments is not supported"));
-        }
-        if arguments.stack_bytes > abi.assign_arguments(types, &function.signature.params)?.stack_bytes {
-            return Err(site.error("a `musttail` call cannot pass more on the stack than its caller received"));
-        }
-    }
+    let mut arguments = variant.assign_arguments(context, params)?;
+    let tail_start = is_tail_call(site, call).then(|| tail_start(site, &variant, &arguments)).transpose()?;
     if arguments.stack_bytes > 0 {
-        pass_on_stack(site, values, params, &arguments, is_tail)?;
+        pass_on_stack(site, values, params, &arguments, tail_start)?;
     }
     let mut operands = Operands::new();
     pass_in_registers(site, values, params, &arguments, &mut operands)?;
     if details.flags.contains(CallFlags::VARIADIC) {
+        if details.flags.contains(CallFlags::MUST_TAIL) {
+            let forwarded = &site.mir.frame.forwarded;
+            arguments.vector_registers += forwarded.iter().filter_map(Operand::as_reg).filter(|it| !it.ty.is_int()).count() as u32;
+            operands.extend_from_slice(forwarded);
+        }
         operands.extend(abi.variadic_operand(site, &arguments)?);
     }
 
-    if is_tail {
+    if let Some(start) = tail_start {
         let jump = transfer(site, conventions.tail_call, callee)?;
         for operand in site.mir.operands_mut(&jump) {
             if let Operand::Reg(target) = operand {
-                target.constraint = Constraint::Fixed(conventions.tail_target);
+                target.constraint = Constraint::Fixed(variant.tail_target);
             }
         }
+        operands.extend(variant.callee_pops.then_some(Operand::Immediate(start.into())));
         finish(site, jump, operands);
         return Ok(());
     }
@@ -166,7 +203,14 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
     site.mir.frame.has_calls = true;
     reserve_outgoing(&mut site.mir.frame, &arguments);
     let builtin = builtin(site, callee)?;
-    let mut clobbered = conventions.clobbered;
+    let mut clobbered = variant.clobbered;
+    if clobbered.overlaps(site.mir.frame.reserved) {
+        let convention = details.convention;
+        return Err(site.error(format!("a `{convention}` call from a frame that is both over-aligned and dynamic is not supported")));
+    }
+    if builtin.is_some() && intrinsic_name(site, callee).is_some_and(|name| *name.0 == *b"llvm.eh.unwind.init") {
+        clobbered |= conventions.preserved & !site.mir.frame.reserved;
+    }
     if builtin.is_some() && details.flags.contains(CallFlags::RETURNS_TWICE) {
         // The second return restores only the stack pointer and the frame pointer.
         let reserved = site.mir.frame.reserved;
@@ -197,15 +241,23 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
     finish(site, inst, operands);
     match details.handler {
         Some(handler) => unwinding::leave(site, handler),
-        None if returned.locations.contains(&Location::RegisterStack) => pop_results(site, call)?,
+        None if variant.callee_pops || returned.locations.contains(&Location::RegisterStack) => after_call(site, call)?,
         None => {}
     }
     Ok(())
 }
 
-/// Fetches the results that a call has left on a stack of registers. After an `invoke`, this begins the next block.
-pub fn pop_results(site: &mut Site<'_>, call: Value) -> Result<()> {
-    let returned = assign_results(site, &site.ir.call_params[site.ir.call_site(call).results.range()])?;
+/// Takes back what a callee has removed from the stack, and fetches the results that it has left on a stack of
+/// registers. After an `invoke`, this begins the next block.
+pub fn after_call(site: &mut Site<'_>, call: Value) -> Result<()> {
+    let (context, details, params) = (site.context, site.ir.call_site(call), &site.ir.call_params);
+    let (variant, conventions) = (Variant::of_call(context, site.ir, details)?, context.abi.conventions());
+    if variant.callee_pops {
+        let popped = variant.popped(context, &variant.assign_arguments(context, &params[details.params.range()])?);
+        let below = Input::Address(Address::based(conventions.stack_pointer, -(popped.unwrap_or(0) as i32)));
+        moves::emit(site, conventions.address_of, &[conventions.stack_pointer.into()], &[below])?;
+    }
+    let returned = assign_results(site, &params[details.results.range()])?;
     for (part, _) in returned.locations.iter().enumerate().filter(|part| *part.1 == Location::RegisterStack) {
         let result = result_register(site, call, part);
         site.context.abi.pop_from_register_stack(site, result)?;
@@ -213,12 +265,20 @@ pub fn pop_results(site: &mut Site<'_>, call: Value) -> Result<()> {
     Ok(())
 }
 
-/// An intrinsic that is still a call must be one of the convention's.
-fn builtin(site: &Site<'_>, callee: Value) -> Result<Option<tenonc_isa::Opcode>> {
+fn intrinsic_name<'a>(site: &Site<'a>, callee: Value) -> Option<&'a ir::Name> {
     let inst = &site.ir[callee];
     let name = (inst.op == Op::Symbol).then(|| &site.context.module.symbols[inst.symbol().0].name);
-    let Some(name) = name.filter(|name| name.0.starts_with(b"llvm.")) else { return Ok(None) };
-    let opcode = site.context.abi.builtin(&name.0);
+    name.filter(|name| name.0.starts_with(b"llvm."))
+}
+
+/// An intrinsic that is still a call must be one of the convention's.
+fn builtin(site: &Site<'_>, callee: Value) -> Result<Option<tenonc_isa::Opcode>> {
+    let Some(name) = intrinsic_name(site, callee) else { return Ok(None) };
+    let opcode = match &*name.0 {
+        // All that it does is make the function save every preserved register.
+        b"llvm.eh.unwind.init" => site.context.isa.find_instruction("nop"),
+        name => site.context.abi.builtin(name),
+    };
     opcode.map(Some).ok_or_else(|| site.error(format!("the intrinsic `{name}` is not defined for this target")))
 }
 
@@ -258,6 +318,7 @@ pub(super) fn ret(site: &mut Site<'_>, ret: Value) -> Result<()> {
     if let (Some(address), Some(register)) = (site.mir.frame.result_address, abi.conventions().result_address) {
         operands.push(moves::fixed(site, address.into(), site.context.isa.pointer, Role::Use, register)?);
     }
+    operands.extend(site.mir.frame.popped_bytes.map(|bytes| Operand::Immediate(bytes.into())));
     let inst = moves::create(site, abi.conventions().ret, &[], &[])?;
     finish(site, inst, operands);
     Ok(())

@@ -1,18 +1,18 @@
 //! A function's parameters, as it finds them on entry.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Block, ParamFlags, Result};
+use tenonc_ir::{Block, CallFlags, ParamFlags, Result};
 use tenonc_isa::Opcode;
 use tenonc_mir::{Address, Operand, Role, VReg};
 
-use super::{Location, moves, pointee_layout};
+use super::{Location, Variant, moves, pointee_layout};
 use crate::select::Site;
 
 /// Emits `ENTRY`, and whatever else defines the parameters.
 pub fn enter(site: &mut Site<'_>) -> Result<()> {
     let (function, abi, types) = (site.ir, site.context.abi, &site.context.module.types);
     let params = &function.signature.params;
-    let named = abi.assign_arguments(types, params)?;
+    let named = Variant::of_function(site.context, function)?.assign_arguments(site.context, params)?;
     let returned = params.iter().position(|param| param.flags.contains(ParamFlags::STRUCT_RETURN));
     let result_address = site.mir.frame.result_address;
 
@@ -27,11 +27,15 @@ pub fn enter(site: &mut Site<'_>) -> Result<()> {
         registers.push(result);
     }
     let mut saves = Vec::new();
-    if let Some(area) = site.mir.frame.register_save_area {
+    let area = site.mir.frame.register_save_area;
+    let forwards = function.signature.variadic && function.call_sites.iter().any(|call| call.flags.contains(CallFlags::MUST_TAIL));
+    if area.is_some() || forwards {
         for (register, ty, offset) in abi.variadic_registers(&named) {
             let value = site.temporary(ty).into();
             operands.push(moves::fixed(site, value, ty, Role::Def, register)?);
-            saves.push((Address::in_slot(area, offset), value, ty));
+            saves.extend(area.map(|area| (Address::in_slot(area, offset), value, ty)));
+            let passed = moves::fixed(site, value, ty, Role::Use, register)?;
+            site.mir.frame.forwarded.extend(forwards.then_some(passed));
         }
     }
     let entry = site.mir.create_pseudo(Opcode::ENTRY, &operands);

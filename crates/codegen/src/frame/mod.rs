@@ -6,6 +6,7 @@
 mod far;
 mod postpone;
 mod sharing;
+mod shifts;
 mod slots;
 mod unwind;
 mod wrap;
@@ -62,9 +63,15 @@ pub trait Frames: Sync {
     /// It changes no register that holds an argument or a result. Its unwind operations need only track the CFA.
     fn epilogue(&self, plan: &Plan, code: &mut Code<'_>) -> Result<()>;
 
-    /// Whether the prologue touches each page that it takes, if [`Frame::is_probed`].
-    fn can_probe(&self) -> bool {
-        false
+    /// The largest frame that needs no probe, if the prologue can probe one that [`Frame::is_probed`].
+    fn unprobed_bytes(&self) -> Option<u32> {
+        None
+    }
+
+    /// Moves the stack pointer outside the frame, and with it a return address that is on the stack.
+    fn shift_stack(&self, code: &mut Code<'_>, bytes: i32) -> Result<()> {
+        let stack_pointer = self.entry_cfa().0;
+        self.add_offset(code, stack_pointer, stack_pointer, bytes)
     }
 
     fn branch_protection(&self) -> Option<crate::protect_branches::BranchProtection> {
@@ -162,14 +169,19 @@ impl FrameBuilder {
         }
         let flags = module.symbols[function.symbol].function().map(|info| info.flags).unwrap_or_default();
         let bytes = local_bytes + u64::from(function.frame.outgoing_bytes) + align;
-        function.frame.is_probed = flags.contains(FunctionFlags::STACK_PROBES) && bytes > PAGE_BYTES.into();
-        if function.frame.is_probed && !target.can_probe() {
+        function.frame.is_probed = flags.contains(FunctionFlags::STACK_PROBES) && bytes > target.unprobed_bytes().unwrap_or(PAGE_BYTES).into();
+        if function.frame.is_probed && target.unprobed_bytes().is_none() {
             return Err(Error::new("stack probes are not supported on this target"));
+        }
+        if flags.contains(FunctionFlags::SIGN_RETURN_ADDRESS) && !target.branch_protection().is_some_and(|protection| protection.signs) {
+            return Err(Error::new("signing the return address is not supported on this target"));
         }
         let is_naked = flags.contains(FunctionFlags::NAKED);
         if is_naked && local_bytes > 0 {
             return Err(Error::new("a naked function cannot have locals"));
         }
+        function.frame.signs_return = flags.contains(FunctionFlags::SIGN_IN_LEAF)
+            || flags.contains(FunctionFlags::SIGN_RETURN_ADDRESS) && (function.frame.has_calls || function.frame.keeps_frame_pointer || !to_save.is_empty());
         let needs =
             Needs { saved: registers_in(isa, to_save), local_bytes: local_bytes as u32, align: align as u32, flags };
         let plan = target.plan(&function.frame, &needs)?;
@@ -184,7 +196,7 @@ impl FrameBuilder {
         let frame_units = to_save | function.frame.reserved | isa.registers[target.entry_cfa().0].units;
         let mut start = Block::ENTRY;
         // A probe takes a register that is free only on entry.
-        let may_wrap = may_rearrange && !function.frame.is_probed;
+        let may_wrap = may_rearrange && !function.frame.is_probed && !flags.contains(FunctionFlags::SIGN_IN_LEAF);
         if may_wrap && !self.prologue.is_empty() && !wrap::needs_frame(isa, function, start, frame_units) {
             if !shares {
                 self.analyze(function);
@@ -197,6 +209,9 @@ impl FrameBuilder {
             far::reach_slots(isa, target, scratch, function)?;
         }
         self.insert(isa, &plan, start, function);
+        if function.frame.popped_bytes.is_some() {
+            shifts::insert(isa, target, function)?;
+        }
         self.plan = Some(plan);
         Ok(())
     }
@@ -208,7 +223,7 @@ impl FrameBuilder {
 
     fn locate(&self, plan: &Plan, frame: &Frame, slot: SlotId) -> (PhysReg, i64) {
         let ((base, start), offset) = match frame.slots[slot].kind {
-            SlotKind::Incoming(offset) => (plan.incoming, offset.into()),
+            SlotKind::Incoming(offset) => (plan.incoming, i64::from(offset) + i64::from(frame.tail_room)),
             // The busiest slots come first, and belong at the end that is nearer to the register.
             _ => (plan.locals, self.slots.offset(slot, plan.locals.1 < 0 && frame.guard.is_none()) as i64),
         };

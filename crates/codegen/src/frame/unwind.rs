@@ -16,6 +16,7 @@ pub(super) fn create(function: &mut Function, op: UnwindOp) -> Inst {
 struct Row {
     cfa: (PhysReg, i32),
     saved: SmallVec<[(PhysReg, i32); 8]>,
+    is_signed: bool,
 }
 
 impl Row {
@@ -28,6 +29,7 @@ impl Row {
                 UnwindOp::CfaRegister(register) => self.cfa.0 = register,
                 UnwindOp::Saved(register, offset) => self.saved.push((register, offset)),
                 UnwindOp::Restored(register) => self.saved.retain(|entry| entry.0 != register),
+                UnwindOp::ToggleSigned => self.is_signed ^= true,
                 UnwindOp::RememberState | UnwindOp::RestoreState => debug_assert!(false, "rows are stated in full"),
             }
         }
@@ -43,6 +45,7 @@ impl Row {
         let restored = self.saved.iter().filter(|entry| !wanted.saved.contains(entry));
         let saved = wanted.saved.iter().filter(|entry| !self.saved.contains(entry));
         cfa.into_iter()
+            .chain((self.is_signed != wanted.is_signed).then_some(UnwindOp::ToggleSigned))
             .chain(restored.map(|&(register, _)| UnwindOp::Restored(register)))
             .chain(saved.map(|&(register, offset)| UnwindOp::Saved(register, offset)))
     }
@@ -54,7 +57,7 @@ pub(super) fn complete(
     prologue: &[Inst],
     is_framed: &Table<Block, bool>,
 ) {
-    let outside = Row { cfa, saved: SmallVec::new() };
+    let outside = Row { cfa, saved: SmallVec::new(), is_signed: false };
     let (mut inside, mut row) = (outside.clone(), outside.clone());
     inside.advance(function, prologue);
     for position in 0..function.layout.len() {

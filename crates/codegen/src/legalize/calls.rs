@@ -174,7 +174,12 @@ impl Rebuilder<'_> {
                 self.results = self.intrinsic(number, &args, results);
                 return;
             }
-            if self.context.module.symbols[symbol].name.0.starts_with(b"llvm.") {
+            let name = &*self.context.module.symbols[symbol].name.0;
+            if name.starts_with(b"llvm.clear_cache") {
+                self.libcall("__clear_cache", Type::VOID, &args);
+                return;
+            }
+            if name.starts_with(b"llvm.") {
                 // The convention may have an instruction for it, which is no place to jump to.
                 site.flags.remove(CallFlags::TAIL | CallFlags::MUST_TAIL);
             }
@@ -213,15 +218,11 @@ impl Rebuilder<'_> {
         let result_parts = self.result_parts(&returned, callee.is_none());
         let (mut param_parts, mut arg_parts) = (Params::new(), Values::from_slice(callee.as_slice()));
         let buffer = result_parts.is_none().then(|| {
-            if site.flags.contains(CallFlags::MUST_TAIL) {
-                self.fail(
-                    Type::VOID,
-                    "a `musttail` call whose result does not fit in registers is not supported".into(),
-                );
-            }
-            site.flags.remove(CallFlags::TAIL);
             let (offsets, size, access) = self.result_layout(results);
-            let slot = self.new_slot(size, access.align());
+            // A call that must be a jump leaves its results where the function's own caller wants them.
+            let own = self.result_address.filter(|_| site.flags.contains(CallFlags::MUST_TAIL));
+            site.flags.remove(CallFlags::TAIL);
+            let slot = own.unwrap_or_else(|| self.new_slot(size, access.align()));
             param_parts.push(self.result_address_param());
             arg_parts.push(slot);
             (slot, offsets, access)

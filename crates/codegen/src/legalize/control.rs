@@ -116,6 +116,10 @@ impl Rebuilder<'_> {
                 edges.iter().for_each(|edge| self.translate_edge(edge, edge.weight));
                 self.append(op, Type::VOID, &[index], table);
             }
+            Op::CallBranch => {
+                edges.iter().for_each(|edge| self.translate_edge(edge, edge.weight));
+                self.terminate(op, &[]);
+            }
             Op::Return => self.translate_return(value),
             Op::Unreachable => self.terminate(op, &[]),
             _ => {

@@ -38,7 +38,7 @@ impl Libcalls {
             // The module's own declaration or definition serves as well.
             module.add_symbol(Symbol::new(name, SymbolKind::Function(info))).ok();
         };
-        for name in ["memcpy", "memmove", "memset", "__sync_synchronize", "__tls_get_addr"] {
+        for name in ["memcpy", "memmove", "memset", "__sync_synchronize", "__tls_get_addr", "__clear_cache"] {
             declare(&[name]);
         }
         for name in [protect_stack::READ_SECRET, protect_stack::REPORT, crate::exceptions::RESUME] {

@@ -101,7 +101,8 @@ impl Site<'_> {
         hoisted.sort_by_key(|entry| entry.0);
         for group in hoisted.chunk_by(|a, b| a.0 == b.0) {
             let insts = &self.mir.blocks[group[0].0].insts;
-            let (mut position, mut live, mut awaits_call) = (insts.len(), 0, false);
+            let may_jump = insts.last().is_some_and(|last| last.opcode == tenonc_isa::Opcode::INLINE_ASM);
+            let (mut position, mut live, mut awaits_call) = (insts.len() - usize::from(may_jump), 0, false);
             while let Some(inst) = insts[..position].last()
                 && (live != 0 || awaits_call || self.context.isa[inst.opcode].effects.contains(Effects::BRANCH))
             {

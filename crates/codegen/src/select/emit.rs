@@ -94,7 +94,7 @@ impl Site<'_> {
                 && let Some(call) = ir.last(from.block).filter(|&last| from.edge == 0 && ir[last].op == Op::Invoke)
             {
                 self.origin = ir[call].origin;
-                calls::pop_results(self, call)?;
+                calls::after_call(self, call)?;
             }
         }
         for value in ir.insts(block) {

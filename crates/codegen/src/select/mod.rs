@@ -165,5 +165,5 @@ fn serves(reaches: &[Reach], reach: Reach) -> bool {
 fn is_conventional(op: Op) -> bool {
     use Op::*;
     matches!(op, Call | InlineAsm | Return | VaStart | VaCopy | FrameAddress | ReturnAddress)
-        || matches!(op, DynamicAlloca | StackSave | StackRestore | Invoke | LandingPad)
+        || matches!(op, DynamicAlloca | StackSave | StackRestore | Invoke | LandingPad | CallBranch)
 }

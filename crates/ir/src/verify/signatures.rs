@@ -200,7 +200,7 @@ fn is_effect(function: &Function, value: Value, args: &[Type]) -> bool {
             is_address(address) && operand == ty && operand_fits
         }
         (CmpXchg, &[address, expected, new]) => is_address(address) && is_address(ty) && expected == ty && new == ty,
-        (Fence | Trap | DebugTrap | Jump | Unreachable | Invoke, []) => void,
+        (Fence | Trap | DebugTrap | Jump | Unreachable | Invoke | CallBranch, []) => void,
         (MemCopy | MemMove, &[to, from, size]) => is_address(to) && is_address(from) && size.is_int() && void,
         (MemSet, &[to, byte, size]) => is_address(to) && byte.is_int() && size.is_int() && void,
         (Prefetch | LifetimeStart | LifetimeEnd | StackRestore | VaStart | IndirectBranch, &[address]) => {

@@ -168,6 +168,14 @@ impl Abi for Aapcs {
         Ok(())
     }
 
+    fn builtin(&self, name: &[u8]) -> Option<tenonc_isa::Opcode> {
+        match name {
+            b"llvm.get.rounding" | b"llvm.flt.rounds" => Some(self.opcodes.rounding_mode),
+            b"llvm.readcyclecounter" => Some(self.opcodes.cycle_counter),
+            _ => None,
+        }
+    }
+
     fn constraint_letter(&self, letter: &str) -> Option<Letter> {
         self.letters.iter().find(|entry| entry.0 == letter).map(|entry| entry.1)
     }

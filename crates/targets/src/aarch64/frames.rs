@@ -11,12 +11,17 @@
 //! ```
 
 use tenonc_codegen::calls::Names;
-use tenonc_codegen::frame::{Code, Frames, Needs, Plan};
+use tenonc_codegen::frame::{Code, Frames, Needs, PAGE_BYTES, Plan};
+use tenonc_codegen::protect_branches::BranchProtection;
 use tenonc_ir::{Error, FunctionFlags, Result};
 use tenonc_isa::{Opcode, PhysReg};
 use tenonc_mir::{Address, Frame, Input, Reg, UnwindOp};
 
 use super::{Aapcs, STACK_ALIGN, WORD};
+
+const GNU_PROPERTY_AARCH64_FEATURE_1_AND: u32 = 0xc000_0000;
+/// How far the stack pointer may be below the last byte that was touched, when a function is called.
+const UNPROBED_BYTES: u32 = 1024;
 
 /// The instructions that save and restore registers of one kind: each for one register, then for two.
 pub(super) struct Saves {
@@ -53,6 +58,35 @@ impl Aapcs {
             let groups = plan.saved[start..end].chunks(2).enumerate();
             groups.map(move |(number, group)| (saves, group, (start + 2 * number) as i32 * WORD as i32))
         })
+    }
+
+    fn touch_stack(&self, code: &mut Code<'_>) -> Result<()> {
+        let top = Input::Address(Address::based(self.conventions.stack_pointer, 0));
+        code.emit(self.opcodes.load, &[self.scratch.into()], &[top])
+    }
+
+    /// Touches each whole page that the frame will take, and leaves the stack pointer where it was.
+    fn probe(&self, plan: &Plan, code: &mut Code<'_>) -> Result<()> {
+        let (sp, pushed) = (self.conventions.stack_pointer, saved_bytes(&plan.saved));
+        let bytes = ((plan.stack_bytes + plan.realign.unwrap_or(0)).min(i32::MAX as u32) / PAGE_BYTES * PAGE_BYTES) as i32;
+        self.touch_stack(code)?;
+        if bytes == 0 {
+            return Ok(());
+        }
+        let follows_sp = !code.frame().keeps_frame_pointer;
+        self.add_offset(code, self.scratch, sp, -bytes)?;
+        if follows_sp {
+            code.unwind(UnwindOp::Cfa(self.scratch, pushed + bytes));
+        }
+        code.emit(self.opcodes.probe_stack, &[], &[])?;
+        if follows_sp {
+            code.unwind(UnwindOp::CfaRegister(sp));
+        }
+        self.add_offset(code, sp, sp, bytes)?;
+        if follows_sp {
+            code.unwind(UnwindOp::CfaOffset(pushed));
+        }
+        Ok(())
     }
 
     fn uses_base_pointer(&self, frame: &Frame) -> bool {
@@ -98,6 +132,10 @@ impl Frames for Aapcs {
     fn prologue(&self, plan: &Plan, code: &mut Code<'_>) -> Result<()> {
         let (sp, fp) = (self.conventions.stack_pointer, self.conventions.frame_pointer);
         let (pushed, below) = (saved_bytes(&plan.saved), plan.stack_bytes as i32);
+        if code.frame().signs_return {
+            code.emit(self.opcodes.sign, &[], &[])?;
+            code.unwind(UnwindOp::ToggleSigned);
+        }
         for (saves, group, offset) in self.groups(plan) {
             let mut inputs: Vec<Input> = group.iter().map(|&register| Input::Reg(register.into())).collect();
             if offset == 0 {
@@ -117,6 +155,9 @@ impl Frames for Aapcs {
         for (position, &register) in (0..).zip(&plan.saved) {
             code.unwind(UnwindOp::Saved(register, position * WORD as i32 - pushed));
         }
+        if code.frame().is_probed {
+            self.probe(plan, code)?;
+        }
         if let Some(align) = plan.realign {
             self.add_offset(code, self.scratch, sp, -below)?;
             let inputs = [Input::Reg(self.scratch.into()), Input::Immediate(-i64::from(align))];
@@ -126,6 +167,9 @@ impl Frames for Aapcs {
             if !has_frame_pointer {
                 code.unwind(UnwindOp::CfaOffset(pushed + below));
             }
+        }
+        if code.frame().is_probed {
+            self.touch_stack(code)?;
         }
         if self.uses_base_pointer(code.frame()) {
             self.add_offset(code, self.conventions.base_pointer, sp, 0)?;
@@ -155,7 +199,20 @@ impl Frames for Aapcs {
         }
         // Nothing below the stack pointer is safe from a signal handler.
         plan.saved.iter().for_each(|&register| code.unwind(UnwindOp::Restored(register)));
+        if code.frame().signs_return {
+            code.emit(self.opcodes.authenticate, &[], &[])?;
+            code.unwind(UnwindOp::ToggleSigned);
+        }
         Ok(())
+    }
+
+    fn unprobed_bytes(&self) -> Option<u32> {
+        Some(UNPROBED_BYTES)
+    }
+
+    fn branch_protection(&self) -> Option<BranchProtection> {
+        let (call_mark, jump_mark) = (self.opcodes.call_target, self.opcodes.jump_target);
+        Some(BranchProtection { call_mark, jump_mark, property: GNU_PROPERTY_AARCH64_FEATURE_1_AND, signs: true })
     }
 
     fn trap(&self) -> Opcode {

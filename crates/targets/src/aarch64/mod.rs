@@ -25,6 +25,7 @@ pub const TARGET: Target = Target {
     platform: Platform {
         function_align: 4,
         instruction_align: 4,
+ far_section_flag: 0,
         marking: Some(&marking::Extensions),
         features: 0,
         unwind: UnwindFacts {
@@ -55,6 +56,14 @@ opcodes! {
     thread_pointer "thread_pointer",
     tls_offset "tls_offset",
     trap "trap",
+    load "ldr<i64>",
+    probe_stack "probe_stack",
+    call_target "bti_c",
+    jump_target "bti_j",
+    sign "paciasp",
+    authenticate "autiasp",
+    rounding_mode "builtin.rounding_mode",
+    cycle_counter "builtin.cycle_counter",
 }
 
 /// The procedure call standard, as Linux and the BSDs use it.

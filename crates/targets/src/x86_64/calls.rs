@@ -257,8 +257,6 @@ impl Abi for SystemV {
             b"llvm.get.rounding" | b"llvm.flt.rounds" => self.opcodes.rounding_mode,
             b"llvm.eh.sjlj.setjmp" => self.opcodes.setjmp,
             b"llvm.eh.sjlj.longjmp" => self.opcodes.longjmp,
-            // The instruction cache is coherent.
-            b"llvm.clear_cache" => self.opcodes.nothing,
             _ => return None,
         })
     }

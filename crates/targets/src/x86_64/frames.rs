@@ -162,13 +162,35 @@ impl Frames for SystemV {
         Ok(())
     }
 
-    fn can_probe(&self) -> bool {
-        true
+    fn unprobed_bytes(&self) -> Option<u32> {
+        Some(PAGE_BYTES)
+    }
+
+    /// No register is sure to be free, so the return address goes from memory to memory.
+    fn shift_stack(&self, code: &mut Code<'_>, bytes: i32) -> Result<()> {
+        let gap = bytes.abs() - WORD as i32;
+        let beyond = [Input::Address(Address::based(self.conventions.stack_pointer, gap))];
+        if bytes > 0 {
+            code.emit(self.opcodes.pop_memory, &[], &beyond)?;
+        }
+        if gap > 0 {
+            if bytes > 0 {
+                code.unwind(UnwindOp::CfaOffset(bytes));
+            }
+            let opcode = if bytes > 0 { self.opcodes.add_immediate } else { self.opcodes.sub_immediate };
+            self.adjust_stack(code, opcode, gap.into())?;
+        }
+        if bytes < 0 {
+            code.unwind(UnwindOp::CfaOffset(-bytes));
+            code.emit(self.opcodes.push_memory, &[], &beyond)?;
+        }
+        code.unwind(UnwindOp::CfaOffset(WORD as i32));
+        Ok(())
     }
 
     fn branch_protection(&self) -> Option<BranchProtection> {
         let mark = self.opcodes.branch_target;
-        Some(BranchProtection { call_mark: mark, jump_mark: mark, property: GNU_PROPERTY_X86_FEATURE_1_AND })
+        Some(BranchProtection { call_mark: mark, jump_mark: mark, property: GNU_PROPERTY_X86_FEATURE_1_AND, signs: false })
     }
 
     fn trap(&self) -> Opcode {

@@ -6,6 +6,7 @@ use crate::Target;
 
 const DWARF_RSP: u16 = 7;
 const DWARF_RIP: u16 = 16;
+const SHF_X86_64_LARGE: u32 = 0x1000_0000;
 const SHT_X86_64_UNWIND: u32 = 0x7000_0001;
 
 pub const TARGET: Target = Target {
@@ -16,6 +17,7 @@ pub const TARGET: Target = Target {
     platform: Platform {
         function_align: 16,
         instruction_align: 1,
+ far_section_flag: SHF_X86_64_LARGE,
         marking: None,
         features: 0,
         unwind: UnwindFacts {

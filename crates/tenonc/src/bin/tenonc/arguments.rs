@@ -82,6 +82,10 @@ pub struct Arguments {
     #[arg(long, global = true, value_name = "MODEL")]
     relocation_model: Option<Model>,
 
+    /// How large variables may be [default: the module's, or else small]
+    #[arg(long, global = true, value_name = "MODEL")]
+    code_model: Option<Size>,
+
     /// Put each function in a section of its own
     #[arg(long)]
     function_sections: bool,
@@ -134,6 +138,14 @@ enum Kind {
 enum Model {
     Static,
     Pic,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Size {
+    Tiny,
+    Small,
+    Medium,
+    Large,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -202,6 +214,11 @@ impl Arguments {
         options.relocation_model = self.relocation_model.map(|model| match model {
             Model::Static => tenonc::RelocationModel::Static,
             Model::Pic => tenonc::RelocationModel::Pic,
+        });
+        options.code_model = self.code_model.map(|size| match size {
+            Size::Tiny | Size::Small => tenonc::CodeModel::Small,
+            Size::Medium => tenonc::CodeModel::Medium,
+            Size::Large => tenonc::CodeModel::Large,
         });
         options.function_sections = self.function_sections;
         options.data_sections = self.data_sections;
