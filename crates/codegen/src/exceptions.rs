@@ -14,7 +14,8 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tenonc_ir::{
-    Aggregate, Block, Builder, CallFlags, Convention, Edge, Function, Module, Op, Result, SymbolId, Table, Type, Value, bail,
+    Aggregate, Block, Builder, CallFlags, Convention, Edge, Function, Module, Op, Result, SymbolId, Table, Type, Value,
+    bail,
 };
 use tenonc_mir::{Clause, Exceptions};
 

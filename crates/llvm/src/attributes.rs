@@ -167,7 +167,9 @@ impl FunctionAttributes {
                 self.unsupported = Some("stack-probe-size".into());
             }
             (b"sign-return-address", b"non-leaf") => self.flags |= FunctionFlags::SIGN_RETURN_ADDRESS,
-            (b"sign-return-address", b"all") => self.flags |= FunctionFlags::SIGN_RETURN_ADDRESS | FunctionFlags::SIGN_IN_LEAF,
+            (b"sign-return-address", b"all") => {
+                self.flags |= FunctionFlags::SIGN_RETURN_ADDRESS | FunctionFlags::SIGN_IN_LEAF
+            }
             (b"branch-target-enforcement", b"" | b"true") => self.flags |= FunctionFlags::MARK_BRANCH_TARGETS,
             (b"instrument-function-entry" | b"instrument-function-entry-inlined", [_, ..]) => {
                 self.hooks[0] = hook(value)

@@ -56,9 +56,9 @@ pub(crate) fn with_job<T>(
     choose_abi(base.as_mut().unwrap_or(&mut described), options, target.default_cpu, Some(&module))?;
     let isa = base.as_ref().unwrap_or(&described);
     let expander = base.as_ref().map(|base| Expander::new(base, &described, has_system(&module.triple))).transpose()?;
+    let libcalls = Libcalls::declare(&mut module);
     let intrinsics = Intrinsics::new(&described, &mut module, expander, tenonc_llvm::intrinsic_names)?;
     let hooks = (target.hooks)(isa)?;
-    let libcalls = Libcalls::declare(&mut module);
     check_module_flags(&module)?;
     tenonc_codegen::protect_branches::declare(&mut module, hooks.branch_protection())?;
     Libcalls::declare_helpers(&described, &mut module);

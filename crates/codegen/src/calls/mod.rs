@@ -16,13 +16,13 @@ mod variants;
 mod wide_values;
 
 use tenonc_ir::{
-    self as ir, CallFlags, Convention, FramePointer, FunctionFlags, Op, Param, ParamFlags, Result, SymbolId,
-    Types, Value,
+    self as ir, CallFlags, Convention, FramePointer, FunctionFlags, Op, Param, ParamFlags, Result, SymbolId, Types,
+    Value,
 };
 use tenonc_mir::{self as mir, Input, Slot, SlotKind, VReg};
 
 pub use abi::{Abi, Assignment, Conventions, Letter, Location, Names, Transfer};
-pub use outgoing::{is_tail_call, after_call};
+pub use outgoing::{after_call, is_tail_call};
 pub use parameters::enter;
 pub use variadic::expand_variadic_arguments;
 
@@ -36,7 +36,9 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
     let info = context.module.symbols[function.symbol].function();
     let (flags, policy) = info.map(|info| (info.flags, info.frame_pointer)).unwrap_or_default();
     let own = Variant::of_function(context, function)?;
-    if own.integer_arguments.is_some_and(|list| list.iter().take(signature.params.len()).any(|&it| it == conventions.tail_target))
+    if own
+        .integer_arguments
+        .is_some_and(|list| list.iter().take(signature.params.len()).any(|&it| it == conventions.tail_target))
         && flags.contains(FunctionFlags::STACK_PROBES)
     {
         ir::bail!("stack probes are not supported in a `{}` function with so many parameters", signature.convention);
@@ -62,7 +64,10 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
         }
     }
     // While a callee has moved the stack pointer, only a frame pointer finds the locals.
-    frame.has_dynamic_allocas |= function.call_sites.iter().any(|call| call.convention == Convention::Tail && !call.flags.contains(CallFlags::MUST_TAIL));
+    frame.has_dynamic_allocas |= function
+        .call_sites
+        .iter()
+        .any(|call| call.convention == Convention::Tail && !call.flags.contains(CallFlags::MUST_TAIL));
     let mut align = function.slots.values().iter().map(|slot| slot.align).max().unwrap_or(1);
     for call in function.call_sites.iter().filter(|call| call.asm.is_none()) {
         frame.returns_twice |= call.flags.contains(CallFlags::RETURNS_TWICE);
@@ -169,7 +174,8 @@ pub fn lower(site: &mut Site<'_>, value: Value) -> Result<()> {
                 return Err(site.error("`va_start` is used in a function that is not variadic"));
             }
             let list = site.address(function.arg(value, 0), conventions.address_kind)?;
-            let named = Variant::of_function(site.context, function)?.assign_arguments(site.context, &function.signature.params)?;
+            let named = Variant::of_function(site.context, function)?
+                .assign_arguments(site.context, &function.signature.params)?;
             abi.start_variadic_list(site, list, &named)
         }
         Op::VaCopy => {

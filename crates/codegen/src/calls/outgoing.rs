@@ -5,8 +5,8 @@ use tenonc_ir::{self as ir, Block, CallFlags, FunctionFlags, Op, Param, ParamFla
 use tenonc_mir::{Address, Anchor, Constraint, Input, Inst, Operand, Reg, Role};
 
 use super::{
-    Assignment, Location, Transfer, Variant, moves, pointee_layout, reserve_outgoing, result_register,
-    results_of, unwinding,
+    Assignment, Location, Transfer, Variant, moves, pointee_layout, reserve_outgoing, result_register, results_of,
+    unwinding,
 };
 use crate::select::Site;
 
@@ -46,7 +46,10 @@ fn conventions_allow_jump(site: &Site<'_>, call: &ir::CallSite, params: &[Param]
 
 fn is_undone_by_epilogue(site: &Site<'_>, arguments: &Assignment) -> bool {
     let (registers, preserved) = (&site.context.isa.registers, site.mir.frame.preserved);
-    arguments.locations.iter().any(|&at| matches!(at, Location::Register(it) if registers[it].units.overlaps(preserved)))
+    arguments
+        .locations
+        .iter()
+        .any(|&at| matches!(at, Location::Register(it) if registers[it].units.overlaps(preserved)))
 }
 
 /// Whether what the callee leaves behind is what the function's own caller expects.
@@ -157,7 +160,9 @@ fn tail_start(site: &mut Site<'_>, variant: &Variant<'_>, arguments: &Assignment
         _ => (false, 0),
     };
     if !fits {
-        return Err(site.error("a `musttail` call cannot pass more on the stack than its caller received, unless both are `tailcc`"));
+        return Err(site.error(
+            "a `musttail` call cannot pass more on the stack than its caller received, unless both are `tailcc`",
+        ));
     }
     if is_undone_by_epilogue(site, arguments) {
         return Err(site.error("a `musttail` call that passes arguments in preserved registers is not supported"));
@@ -182,7 +187,8 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
     if details.flags.contains(CallFlags::VARIADIC) {
         if details.flags.contains(CallFlags::MUST_TAIL) {
             let forwarded = &site.mir.frame.forwarded;
-            arguments.vector_registers += forwarded.iter().filter_map(Operand::as_reg).filter(|it| !it.ty.is_int()).count() as u32;
+            arguments.vector_registers +=
+                forwarded.iter().filter_map(Operand::as_reg).filter(|it| !it.ty.is_int()).count() as u32;
             operands.extend_from_slice(forwarded);
         }
         operands.extend(abi.variadic_operand(site, &arguments)?);
@@ -206,7 +212,9 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
     let mut clobbered = variant.clobbered;
     if clobbered.overlaps(site.mir.frame.reserved) {
         let convention = details.convention;
-        return Err(site.error(format!("a `{convention}` call from a frame that is both over-aligned and dynamic is not supported")));
+        return Err(site.error(format!(
+            "a `{convention}` call from a frame that is both over-aligned and dynamic is not supported"
+        )));
     }
     if builtin.is_some() && intrinsic_name(site, callee).is_some_and(|name| *name.0 == *b"llvm.eh.unwind.init") {
         clobbered |= conventions.preserved & !site.mir.frame.reserved;

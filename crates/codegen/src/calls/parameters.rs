@@ -28,7 +28,8 @@ pub fn enter(site: &mut Site<'_>) -> Result<()> {
     }
     let mut saves = Vec::new();
     let area = site.mir.frame.register_save_area;
-    let forwards = function.signature.variadic && function.call_sites.iter().any(|call| call.flags.contains(CallFlags::MUST_TAIL));
+    let forwards =
+        function.signature.variadic && function.call_sites.iter().any(|call| call.flags.contains(CallFlags::MUST_TAIL));
     if area.is_some() || forwards {
         for (register, ty, offset) in abi.variadic_registers(&named) {
             let value = site.temporary(ty).into();

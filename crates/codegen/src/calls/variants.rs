@@ -42,7 +42,13 @@ impl<'a> Variant<'a> {
     }
 
     #[cold]
-    fn described(self, context: &Context<'a>, convention: Convention, params: &[Param], results: &[Param]) -> Result<Self> {
+    fn described(
+        self,
+        context: &Context<'a>,
+        convention: Convention,
+        params: &[Param],
+        results: &[Param],
+    ) -> Result<Self> {
         let name = match convention {
             Convention::Tail => "tail",
             Convention::PreserveMost => "preserve_most",
@@ -94,9 +100,11 @@ fn assign_to_own_registers(context: &Context<'_>, registers: &[PhysReg], params:
     let own: SmallVec<[_; 16]> = params.iter().map(|param| fits(param).then(|| free.next()).flatten()).collect();
     let fillers = Names(context.isa).list("c.integer_arguments")?.len();
     let others = params.iter().zip(&own).filter(|pair| pair.1.is_none()).map(|pair| *pair.0);
-    let others: SmallVec<[_; 16]> = std::iter::repeat_n(Param::new(context.isa.pointer), fillers).chain(others).collect();
+    let others: SmallVec<[_; 16]> =
+        std::iter::repeat_n(Param::new(context.isa.pointer), fillers).chain(others).collect();
     let mut assigned = context.abi.assign_arguments(&context.module.types, &others)?;
     let mut usual = assigned.locations[fillers..].iter().copied();
-    assigned.locations = own.iter().filter_map(|own| own.map(|&it| Location::Register(it)).or_else(|| usual.next())).collect();
+    assigned.locations =
+        own.iter().filter_map(|own| own.map(|&it| Location::Register(it)).or_else(|| usual.next())).collect();
     Ok(assigned)
 }

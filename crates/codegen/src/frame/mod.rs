@@ -169,11 +169,14 @@ impl FrameBuilder {
         }
         let flags = module.symbols[function.symbol].function().map(|info| info.flags).unwrap_or_default();
         let bytes = local_bytes + u64::from(function.frame.outgoing_bytes) + align;
-        function.frame.is_probed = flags.contains(FunctionFlags::STACK_PROBES) && bytes > target.unprobed_bytes().unwrap_or(PAGE_BYTES).into();
+        function.frame.is_probed =
+            flags.contains(FunctionFlags::STACK_PROBES) && bytes > target.unprobed_bytes().unwrap_or(PAGE_BYTES).into();
         if function.frame.is_probed && target.unprobed_bytes().is_none() {
             return Err(Error::new("stack probes are not supported on this target"));
         }
-        if flags.contains(FunctionFlags::SIGN_RETURN_ADDRESS) && !target.branch_protection().is_some_and(|protection| protection.signs) {
+        if flags.contains(FunctionFlags::SIGN_RETURN_ADDRESS)
+            && !target.branch_protection().is_some_and(|protection| protection.signs)
+        {
             return Err(Error::new("signing the return address is not supported on this target"));
         }
         let is_naked = flags.contains(FunctionFlags::NAKED);
@@ -181,7 +184,8 @@ impl FrameBuilder {
             return Err(Error::new("a naked function cannot have locals"));
         }
         function.frame.signs_return = flags.contains(FunctionFlags::SIGN_IN_LEAF)
-            || flags.contains(FunctionFlags::SIGN_RETURN_ADDRESS) && (function.frame.has_calls || function.frame.keeps_frame_pointer || !to_save.is_empty());
+            || flags.contains(FunctionFlags::SIGN_RETURN_ADDRESS)
+                && (function.frame.has_calls || function.frame.keeps_frame_pointer || !to_save.is_empty());
         let needs =
             Needs { saved: registers_in(isa, to_save), local_bytes: local_bytes as u32, align: align as u32, flags };
         let plan = target.plan(&function.frame, &needs)?;

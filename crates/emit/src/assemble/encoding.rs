@@ -169,7 +169,11 @@ impl Assembler<'_> {
                 match (address.relocation.get().map(|id| &self.isa.relocations[id]), symbol) {
                     (None, None) => {}
                     (None, Some(_)) => address.displacement = link().map(|()| i32::MAX)?,
-                    (Some(_), Some(symbol)) => address.anchor = Anchor::Symbol(symbol),
+                    (Some(_), Some(symbol)) => {
+                        address.anchor = Anchor::Symbol(symbol);
+                        address.relocation =
+                            rewritable(self.isa, reading.opcode, &address).unwrap_or(address.relocation);
+                    }
                     (Some(relocation), None) if relocation.is_relative && relocation.data_size.is_some() => {
                         (address.anchor, evaluated.distance) = (Anchor::Symbol(SymbolId::NONE), value.number);
                     }
@@ -283,4 +287,12 @@ fn fit(isa: &Isa, description: &Instruction, range: Range, number: i64) -> Optio
     };
     let fits = |&number: &i64| isa.admits(range, number);
     Some(number).filter(fits).or_else(|| wrapped().filter(fits))
+}
+
+/// The relocation that is written as the address's is, and lets a linker rewrite a plain load of a pointer.
+fn rewritable(isa: &Isa, opcode: tenonc_isa::Opcode, address: &tenonc_mir::Address) -> Option<RelocationId> {
+    let load = isa.classes[isa.class_of(isa.pointer)?].moves_for(isa.pointer)?.load;
+    let written = (opcode == load && address.displacement == 0).then(|| &isa.relocations[address.relocation])?;
+    let mut candidates = isa.relocations.iter().filter(|(_, other)| other.is_rewritable);
+    candidates.find(|(_, other)| other.prefix == written.prefix && other.suffix == written.suffix).map(|found| found.0)
 }

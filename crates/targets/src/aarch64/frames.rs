@@ -68,7 +68,8 @@ impl Aapcs {
     /// Touches each whole page that the frame will take, and leaves the stack pointer where it was.
     fn probe(&self, plan: &Plan, code: &mut Code<'_>) -> Result<()> {
         let (sp, pushed) = (self.conventions.stack_pointer, saved_bytes(&plan.saved));
-        let bytes = ((plan.stack_bytes + plan.realign.unwrap_or(0)).min(i32::MAX as u32) / PAGE_BYTES * PAGE_BYTES) as i32;
+        let bytes =
+            ((plan.stack_bytes + plan.realign.unwrap_or(0)).min(i32::MAX as u32) / PAGE_BYTES * PAGE_BYTES) as i32;
         self.touch_stack(code)?;
         if bytes == 0 {
             return Ok(());

@@ -25,7 +25,7 @@ pub const TARGET: Target = Target {
     platform: Platform {
         function_align: 4,
         instruction_align: 4,
- far_section_flag: 0,
+        far_section_flag: 0,
         marking: Some(&marking::Extensions),
         features: 0,
         unwind: UnwindFacts {

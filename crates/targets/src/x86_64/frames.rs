@@ -190,7 +190,12 @@ impl Frames for SystemV {
 
     fn branch_protection(&self) -> Option<BranchProtection> {
         let mark = self.opcodes.branch_target;
-        Some(BranchProtection { call_mark: mark, jump_mark: mark, property: GNU_PROPERTY_X86_FEATURE_1_AND, signs: false })
+        Some(BranchProtection {
+            call_mark: mark,
+            jump_mark: mark,
+            property: GNU_PROPERTY_X86_FEATURE_1_AND,
+            signs: false,
+        })
     }
 
     fn trap(&self) -> Opcode {

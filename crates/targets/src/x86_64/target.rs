@@ -17,7 +17,7 @@ pub const TARGET: Target = Target {
     platform: Platform {
         function_align: 16,
         instruction_align: 1,
- far_section_flag: SHF_X86_64_LARGE,
+        far_section_flag: SHF_X86_64_LARGE,
         marking: None,
         features: 0,
         unwind: UnwindFacts {
