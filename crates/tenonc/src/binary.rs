@@ -8,14 +8,20 @@ use crate::Options;
 use crate::features::{Subtargets, choose_abi};
 use crate::machine::Machine;
 
-pub(crate) fn disassemble(name: &str, object: &[u8], options: &Options) -> Result<String> {
+/// The machine that an ELF file is for.
+pub(crate) fn machine_of(name: &str, object: &[u8], options: &Options) -> Result<Machine> {
     let blame = |error: Error| error.with_place(format!("in {name}"));
     let number = tenonc_emit::elf_machine(object).map_err(blame)?;
     // The byte after the magic number is 1 for 32 bits, and 2 for 64.
     let is_for = |isa: Isa| isa.elf_machine == number && object.get(4) == Some(&(isa.pointer.bytes() as u8 / 4));
     let target = TARGETS.into_iter().find(|target| is_for((target.isa)()));
     let target = target.ok_or_else(|| blame(Error::new(format!("the ELF machine {number} is not supported"))))?;
-    let isa = Machine::load(target, options)?.isa;
+    Machine::load(target, options)
+}
+
+pub(crate) fn disassemble(name: &str, object: &[u8], options: &Options) -> Result<String> {
+    let blame = |error: Error| error.with_place(format!("in {name}"));
+    let isa = machine_of(name, object, options)?.isa;
     let dialect = find_dialect(&isa, options.syntax.as_deref())?;
     let listing = tenonc_emit::disassemble(&isa, dialect, object).map_err(blame)?;
     Ok(String::from_utf8_lossy(&listing).into_owned())

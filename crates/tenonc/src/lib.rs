@@ -27,6 +27,7 @@ pub mod mir;
 mod module;
 mod options;
 mod passes;
+mod simulate;
 mod stand_ins;
 mod suggest;
 mod workers;
@@ -37,6 +38,7 @@ pub use explain::{Explanation, Question};
 pub use machine::Extension;
 pub use module::{Linkage, Module};
 pub use options::{CodeModel, FileType, FramePointer, Options, RelocationModel};
+pub use simulate::{Run, Simulation};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]

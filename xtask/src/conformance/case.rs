@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -12,6 +13,7 @@ use crate::toolchain::{Assembler, Build, LLC, Launch, Toolchain};
 
 const TOOL_SECONDS: u64 = 300;
 
+#[derive(Clone)]
 pub struct Case {
     pub module: PathBuf,
     pub build: Build,
@@ -19,6 +21,15 @@ pub struct Case {
     /// The CPU time that the program may take.
     pub seconds: u64,
     pub expect: Expect,
+    /// `None` runs the program on the machine or under QEMU.
+    pub simulated: Option<Simulated>,
+}
+
+/// Whose code `tenonc sim` runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Simulated {
+    Own,
+    Llc,
 }
 
 #[derive(Clone)]
@@ -88,7 +99,8 @@ impl Failure {
 impl Case {
     /// A self-checking C program with no arguments.
     pub fn new(module: &Path, build: Build) -> Self {
-        Self { module: module.to_owned(), build, launch: Launch::default(), seconds: 20, expect: Expect::Success }
+        let (launch, expect) = (Launch::default(), Expect::Success);
+        Self { module: module.to_owned(), build, launch, seconds: 20, expect, simulated: None }
     }
 
     /// Tries `tenonc`. An `Err` is a fault of the harness or the machine, not of the compiler.
@@ -125,7 +137,8 @@ impl Case {
         let scratch = tempfile::tempdir()?;
         let [text, object, executable] = ["test.s", "test.o", "test"].map(|name| scratch.path().join(name));
         let output = if self.build.assembler.is_some() { &text } else { &object };
-        let mut generate = toolchain.generate(generator, self.build, &self.module, output);
+        let compiler = if self.simulated == Some(Simulated::Llc) { Path::new(LLC) } else { generator };
+        let mut generate = toolchain.generate(compiler, self.build, &self.module, output);
         let described: Vec<_> = extension.iter().flat_map(|it| [Path::new("--ext"), &it.description]).collect();
         generate.args(&described);
         let compiled = observe(generate.args(flags), TOOL_SECONDS)?;
@@ -160,7 +173,16 @@ impl Case {
                 return Ok(Err(Failure::wrong_code(format!("the assembled object has {difference}"))));
             }
         }
-        let ran = observe(toolchain.start(&self.launch, &executable).env("TENON_COUNTS", "1"), self.seconds)?;
+        let ran = match self.simulated {
+            None => observe(toolchain.start(&self.launch, &executable).env("TENON_COUNTS", "1"), self.seconds)?,
+            Some(_) => {
+                let mut simulate = Command::new(generator);
+                observe(
+                    simulate.arg("sim").arg(&executable).arg("-o").arg(scratch.path().join("report")),
+                    TOOL_SECONDS,
+                )?
+            }
+        };
         extension.inspect(|extension| extension.count(&ran.stderr));
         Ok(if ran.succeeded() { Ok(ran.stdout) } else { Err(Failure::of_step("running", &ran)) })
     }
@@ -179,8 +201,6 @@ fn first_difference(printed: &str, expected: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use std::process::Command;
-
     use super::*;
 
     #[test]

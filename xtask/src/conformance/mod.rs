@@ -11,6 +11,7 @@ mod objects;
 mod programs;
 mod report;
 mod shapes;
+mod simulator;
 mod sweeps;
 mod torture;
 
@@ -91,6 +92,8 @@ pub enum Suite {
     Csmith,
     /// Random operations at every type, on edge values
     Sweeps,
+    /// Freestanding csmith programs in `tenonc sim`, from our code and from llc's
+    Sim,
 }
 
 impl Suite {
@@ -106,6 +109,7 @@ impl Suite {
             Self::Assembler => corpus::tests(options, Some(Assembler::Own)),
             Self::Torture => torture::tests(),
             Self::Sweeps => Ok(sweeps::tests(options)),
+            Self::Sim => Ok(simulator::tests(options)),
             Self::Csmith => Ok(csmith::tests(options)),
         }
     }
@@ -186,6 +190,10 @@ pub fn run(options: &Options) -> Result<()> {
             continue;
         }
         eprintln!("{}: {} tests", suite.name(), tests.len());
+        let bare = || Toolchain::new(target::Target { freestanding: true, ..options.target.target() });
+        let bare = matches!(suite, Suite::Sim).then(bare).transpose()?;
+        let bare = bare.map(|toolchain| Harness { options, toolchain, extension: None });
+        let harness = bare.as_ref().unwrap_or(&harness);
         let report = Report::new(suite.name(), suite.required_percent());
         pool.install(|| {
             tests.par_iter().with_max_len(1).for_each(|test| {

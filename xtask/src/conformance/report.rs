@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
-use super::case::{Case, Failure, Fault};
+use super::case::{Case, Failure, Fault, Simulated};
 
 pub struct Report {
     suite: String,
@@ -59,7 +59,8 @@ impl Report {
             self.tally().passed += 1;
             return;
         };
-        println!("{}: {} ({})\n    {message}", fault.name(), case.module.display(), case.build);
+        let whose = if case.simulated == Some(Simulated::Llc) { ", through llc" } else { "" };
+        println!("{}: {} ({}{whose})\n    {message}", fault.name(), case.module.display(), case.build);
         self.tally().failures.entry((fault, gist(&message))).or_default().push(test.to_owned());
     }
 

@@ -123,7 +123,7 @@ impl Expansion<'_> {
             }
             NodeKind::Register(register) => return Err(self.beyond_reach(&isa.registers[register].name)),
             NodeKind::Condition(it) => return Err(self.beyond_reach(&format!("flags.{}", isa.conditions[it].names[0]))),
-            NodeKind::Opaque => self.opaque(builder, id, args),
+            NodeKind::Opaque | NodeKind::Service(_) => self.opaque(builder, id, args),
             NodeKind::Shuffle(ref lanes) => {
                 let source = |&Lane { first, variable, from, width }: &Lane| {
                     let number = if width == 0 { 0 } else { self.immediate(builder, variable).unwrap_or(0) };

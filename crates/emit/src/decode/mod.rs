@@ -42,12 +42,17 @@ impl<'a> Decoder<'a> {
 
     /// The instruction that `bytes` start with. Of several, it is the longest, and then the most general.
     pub fn decode(&self, bytes: &[u8]) -> Option<Decoded> {
+        self.decode_by(bytes, |decoded| Reverse(decoded.length))
+    }
+
+    /// Of several, it is the one of the least rank, and then the most general.
+    pub fn decode_by<Rank: Ord>(&self, bytes: &[u8], rank: impl Fn(&Decoded) -> Rank) -> Option<Decoded> {
         let start = bytes.iter().take(8).rev().fold(0, |start, &byte| start << 8 | u64::from(byte));
         let leads = self.by_first_byte[usize::from(*bytes.first()?)].iter();
         let found = leads.filter(|lead| lead.agrees_with(u64::MAX, start));
         let found = found.filter_map(|lead| Some((reading::read(self.isa, lead, bytes)?, lead)));
         let mut found: SmallVec<[_; 2]> = found.collect();
-        found.sort_by_key(|(decoded, lead)| (Reverse(decoded.length), self.narrowness(lead)));
+        found.sort_by_key(|(decoded, lead)| (rank(decoded), self.narrowness(lead)));
         let (general, _) = found.first()?;
         // A special case that has a name of its own, as a comparison is a subtraction, goes by that name.
         let is_alias = |other: &Decoded| {

@@ -10,8 +10,9 @@ use crate::{
     Statement, Template,
 };
 
-const CLAUSES: [&str; 13] = [
+const CLAUSES: &[&str] = &[
     "does",
+    "runs",
     "effects",
     "distinct",
     "intrinsic",
@@ -31,6 +32,7 @@ struct Draft {
     instruction: Instruction,
     semantics: Semantics,
     has_semantics: bool,
+    runs: Option<Semantics>,
     distinct: Vec<(Vec<u8>, Place)>,
     intrinsics: Vec<(String, Place)>,
     encoding_places: Vec<Place>,
@@ -61,7 +63,12 @@ impl Compiler {
                 shown_as: None,
             });
         }
+        self.is_exact = super::simulation::has_runs(&declaration.body);
         self.clauses(&declaration.body, |this, clause| this.instruction_clause(clause, &mut draft))?;
+        self.is_exact = false;
+        if let Some(runs) = draft.runs.take() {
+            self.keep_runs(runs);
+        }
 
         if !is_selected {
             draft.instruction.is_manual = true;
@@ -91,6 +98,7 @@ impl Compiler {
         let Draft { mut instruction, mut semantics, .. } = draft;
         semantics.nodes = std::mem::take(&mut self.nodes);
         graph::drop_unused(&mut semantics);
+        self.check_abstract(&semantics, place)?;
         derive::derive(&self.isa, &semantics, &mut instruction);
         self.check_operands(&instruction)?;
         for (operands, place) in &draft.distinct {
@@ -145,6 +153,7 @@ impl Compiler {
                     self.add_statements(value, &mut draft.semantics, expr.place)?;
                 }
             }
+            "runs" => self.runs_clause(clause, draft.runs.get_or_insert_default())?,
             "effects" => {
                 for expr in &clause.values {
                     instruction.effects |= match self.string(expr)?.as_str() {
@@ -195,7 +204,7 @@ impl Compiler {
             "manual" => instruction.is_manual = true,
             "shorthand" => instruction.reading = crate::Reading::Shorthand,
             "alias" => instruction.reading = crate::Reading::Alias,
-            _ => return Err(clause.unknown(&CLAUSES)),
+            _ => return Err(clause.unknown(CLAUSES)),
         }
         Ok(())
     }

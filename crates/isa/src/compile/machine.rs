@@ -10,7 +10,7 @@ use crate::{
     UnitSet,
 };
 
-const TARGET_CLAUSES: [&str; 11] = [
+const TARGET_CLAUSES: &[&str] = &[
     "loop_align",
     "narrow_address",
     "data_layout",
@@ -22,6 +22,9 @@ const TARGET_CLAUSES: [&str; 11] = [
     "free",
     "prefix",
     "modifier",
+    "system_calls",
+    "stack_gap",
+    "idle_prefixes",
 ];
 const DIALECT_CLAUSES: [&str; 11] = [
     "symbol_prefix",
@@ -99,6 +102,7 @@ impl Compiler {
                 "relative_to_end" => this.isa.relative_to_end = true,
                 "allows_misalignment" => this.isa.allows_misalignment = true,
                 "passes_lone_lanes" => this.isa.passes_lone_lanes = true,
+                "system_calls" | "stack_gap" | "idle_prefixes" => this.simulation_clause(clause)?,
                 "padding" => {
                     let bytes = this.bytes(clause.only()?)?;
                     this.isa.nops.push(bytes);
@@ -134,7 +138,7 @@ impl Compiler {
                         this.isa.modifiers.push((letter, ty));
                     }
                 }
-                _ => return Err(clause.unknown(&TARGET_CLAUSES)),
+                _ => return Err(clause.unknown(TARGET_CLAUSES)),
             }
             Ok(())
         })

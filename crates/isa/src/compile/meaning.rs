@@ -60,7 +60,8 @@ impl Compiler {
     /// What a name means in semantics, if it is state, a condition or a reserved register.
     fn named_node(&self, name: &str) -> Option<(NodeKind, Type)> {
         let register = || self.isa.find_register(name).filter(|&register| self.isa.registers[register].is_reserved);
-        (self.state(name).map(|state| (NodeKind::State(state), self.isa.states[state].ty)))
+        (self.exact_name(name))
+            .or_else(|| self.state(name).map(|state| (NodeKind::State(state), self.isa.states[state].ty)))
             .or_else(|| self.condition(name).map(|condition| (NodeKind::Condition(condition), Type::I1)))
             .or_else(|| register().map(|register| (NodeKind::Register(register), self.isa.pointer)))
     }
@@ -354,6 +355,9 @@ impl Compiler {
             found if found == wanted => Ok(()),
             found => Err(place.fault(format!("`{name}` takes {wanted} arguments, not {found}"))),
         };
+        if let Some(value) = self.service(name, &arguments, place)? {
+            return Ok(value);
+        }
         if FUNCTIONS.contains(&name) {
             return self.special_function(name, given.ok_or_else(needs_type), &arguments, place);
         }

@@ -19,6 +19,7 @@ mod pairs;
 mod relate;
 mod respell;
 mod rule;
+mod simulation;
 mod transfer;
 mod tree;
 mod unreachable;
@@ -95,6 +96,8 @@ pub struct Compiler {
     tuples: Vec<crate::PhysReg>,
     /// Inside an encoding, where a pair stands for its number.
     reads_bits: bool,
+    /// Inside an instruction that has a `runs` clause.
+    is_exact: bool,
     /// The arithmetic on operands that the encoding has done so far.
     sums: Vec<crate::OperandSum>,
     /// The features that its guard has asked for.
@@ -139,6 +142,7 @@ impl Compiler {
             nodes: Vec::new(),
             tuples: Vec::new(),
             reads_bits: false,
+            is_exact: false,
             sums: Vec::new(),
             guarded_features: 0,
             steps: None,

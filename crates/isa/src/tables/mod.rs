@@ -9,6 +9,7 @@ mod operand;
 mod pattern;
 mod register;
 mod semantics;
+mod simulation;
 mod transfer;
 
 use std::borrow::Cow;
@@ -26,6 +27,7 @@ pub use operand::*;
 pub use pattern::*;
 pub use register::*;
 pub use semantics::*;
+pub use simulation::*;
 pub use transfer::{Datum, Transfer, Update, Widening};
 
 /// Declares an index type that the tables can store.
@@ -98,6 +100,7 @@ pub struct Isa {
     #[serde(borrow)]
     pub instruction_names: Vec<Cow<'static, str>>,
     pub semantics: Table<Opcode, Lazy<Semantics>>,
+    pub simulation: Lazy<Simulation>,
     /// How each encoding of each instruction starts.
     pub leads: Lazy<Vec<Lead>>,
     /// The unconditional direct jump.

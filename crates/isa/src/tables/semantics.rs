@@ -39,6 +39,8 @@ pub enum NodeKind {
     Undefined,
     /// Some function of its arguments that the description does not give.
     Opaque,
+    /// Only in a `runs` clause.
+    Service(super::Service),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

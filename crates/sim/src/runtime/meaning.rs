@@ -150,7 +150,7 @@ impl Writer<'_> {
                 Ok(symbol) => self.load(id, &format!("(char *)&{symbol}"), Externals::c_type(ty)),
                 Err(name) => self.define_whole(id, &format!("tenon_get_state(step->context, {name})")),
             },
-            NodeKind::Opaque => self.opaque(id, node),
+            NodeKind::Opaque | NodeKind::Service(_) => self.opaque(id, node),
             NodeKind::Shuffle(ref lanes) => self.define(id, |this, lane| Ok(this.shuffle(node, lanes[lane as usize]))),
             NodeKind::Op(op, imm) if op.is_pure() => self.define(id, |this, lane| this.operation(node, op, imm, lane)),
             NodeKind::Op(op, imm) => self.effect(id, node, op, Access(imm)),

@@ -22,6 +22,8 @@ pub enum Command {
     Runtime(Generated),
     /// Show what each IR instruction and value became, and why
     Explain(crate::explain::Explain),
+    /// Run a program from the description of its machine, and count what it executes
+    Sim(crate::sim::Sim),
     /// Assemble a file into an ELF object
     As {
         /// The assembly; `-` is standard input
@@ -78,6 +80,7 @@ impl Command {
             Self::Header(file) => file.write(options, tenonc::header),
             Self::Runtime(file) => file.write(options, tenonc::runtime),
             Self::Explain(explain) => explain.run(&options),
+            Self::Sim(sim) => sim.run(&options),
             Self::As { file, output } => {
                 let (name, text) = crate::files::read(file)?;
                 let beside = if file == crate::files::STANDARD { file.clone() } else { file.with_extension("o") };

@@ -8,6 +8,7 @@ mod files;
 mod job_slots;
 mod llc_flags;
 mod manual;
+mod sim;
 
 use std::io::{Write, stderr};
 use std::process::ExitCode;

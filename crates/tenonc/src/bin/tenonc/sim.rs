@@ -1,0 +1,52 @@
+//! The `sim` subcommand.
+
+use std::ffi::OsString;
+use std::io::{Write, stderr, stdin, stdout};
+use std::path::PathBuf;
+
+use clap::Args;
+use tenonc::{Options, Run};
+
+use crate::{Outcome, files};
+
+#[derive(Args)]
+pub struct Sim {
+    /// A statically linked, freestanding ELF program
+    program: PathBuf,
+
+    /// The program's arguments; put `--` before any that starts with a dash
+    arguments: Vec<OsString>,
+
+    /// Print each instruction, and what it writes
+    #[arg(long)]
+    trace: bool,
+
+    /// Write the report as JSON, which `suggest --profile` reads
+    #[arg(long)]
+    json: bool,
+
+    /// Stop with an error after this many instructions
+    #[arg(long, value_name = "N")]
+    max_steps: Option<u64>,
+
+    /// Where the report goes [default: standard error]
+    #[arg(short, long = "o", value_name = "FILE", allow_hyphen_values = true)]
+    output: Option<PathBuf>,
+}
+
+impl Sim {
+    pub fn run(&self, options: &Options) -> Outcome {
+        let (name, program) = files::read(&self.program)?;
+        let shares_errors = self.json && self.output.is_none();
+        let mut run = Run::default();
+        run.arguments = self.arguments.iter().map(|argument| argument.as_encoded_bytes().to_vec()).collect();
+        (run.max_steps, run.trace, run.progress) = (self.max_steps, self.trace, !self.trace && !shares_errors);
+        let simulation = run.simulate(&name, &program, options, &mut stdin(), &mut stdout(), &mut stderr())?;
+        let report = if self.json { simulation.json() } else { simulation.report() };
+        match &self.output {
+            Some(path) => files::write(path, report.as_bytes())?,
+            None => drop(stderr().write_all(report.as_bytes())),
+        }
+        std::process::exit(simulation.exit_status()?.into())
+    }
+}

@@ -1,0 +1,100 @@
+//! Runs a program from the description of its machine.
+
+use std::io::{Read, Write};
+
+use tenonc_ir::{Error, Result};
+use tenonc_sim::{Image, Profile, Settings, Streams};
+
+use crate::binary::{find_dialect, machine_of};
+use crate::{Options, blame};
+
+/// How to run a program in the simulator.
+///
+/// ```
+/// # let mut options = tenonc::Options::default();
+/// let mut run = tenonc::Run::default();
+/// run.max_steps = Some(1000);
+/// let (mut output, mut errors) = (Vec::new(), Vec::new());
+/// let outcome = run.simulate("notes.txt", b"no program", &options, &mut std::io::empty(), &mut output, &mut errors);
+/// assert!(outcome.is_err_and(|error| error.to_string().contains("ELF")));
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Run {
+    /// What the program finds in `argv`, after its own name.
+    pub arguments: Vec<Vec<u8>>,
+    /// It is a fault to execute more instructions than this.
+    pub max_steps: Option<u64>,
+    /// Writes a line for each instruction to the program's standard error.
+    pub trace: bool,
+    /// Writes a line there now and then during a long run.
+    pub progress: bool,
+}
+
+/// What came of a [`Run`].
+pub struct Simulation {
+    profile: Profile,
+    ending: Result<u8>,
+}
+
+impl Run {
+    /// Runs a statically linked ELF program, whose header chooses the target. `name` stands for it in messages.
+    ///
+    /// An error means that it could not start. A fault is part of the [`Simulation`].
+    pub fn simulate(
+        &self,
+        name: &str,
+        program: &[u8],
+        options: &Options,
+        input: &mut dyn Read,
+        output: &mut dyn Write,
+        errors: &mut dyn Write,
+    ) -> Result<Simulation, crate::Error> {
+        blame::catch_panic(|| self.start(name, program, options, Streams { input, output, errors }))
+            .map_err(crate::Error)
+    }
+
+    fn start(&self, name: &str, program: &[u8], options: &Options, streams: Streams<'_>) -> Result<Simulation> {
+        let blame = |error: Error| error.with_place(format!("in {name}"));
+        let isa = machine_of(name, program, options)?.isa;
+        if Image::is_dynamic(program) {
+            return Err(blame(Error::new("this program is linked dynamically").with_help("link it with `-static`")));
+        }
+        let image = Image::read(program).map_err(blame)?;
+        let settings = Settings {
+            arguments: [name.into()].into_iter().chain(self.arguments.iter().cloned()).collect(),
+            max_steps: self.max_steps,
+            traces: self.trace,
+            shows_progress: self.progress,
+            model: options.cpu.as_deref().and_then(|cpu| isa.find_model(cpu)).unwrap_or(0),
+            dialect: find_dialect(&isa, options.syntax.as_deref())?,
+            sets_open_bits: false,
+        };
+        let Streams { input, output, errors } = streams;
+        let (profile, ending) =
+            tenonc_sim::run(&isa, &image, &settings, Streams { input, output, errors }).map_err(blame)?;
+        Ok(Simulation { profile, ending })
+    }
+}
+
+impl Simulation {
+    /// The program's exit status, or the fault that stopped it.
+    pub fn exit_status(&self) -> Result<u8, crate::Error> {
+        self.ending.clone().map_err(crate::Error)
+    }
+
+    /// How many instructions were executed.
+    pub fn instructions(&self) -> u64 {
+        self.profile.instructions
+    }
+
+    /// The counts and the estimated cycles, as tables.
+    pub fn report(&self) -> String {
+        self.profile.text()
+    }
+
+    /// The same as JSON, which is also the profile that `suggest` takes.
+    pub fn json(&self) -> String {
+        self.profile.json()
+    }
+}
