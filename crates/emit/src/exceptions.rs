@@ -119,7 +119,7 @@ impl ExceptionTable {
     }
 
     /// The same as assembly, in which the regions have labels: an assembler may choose other sizes for the code.
-    pub fn write(&self, function: SymbolId, text: &mut Vec<u8>) {
+    pub fn write(&self, function: SymbolId, needs_fixed_sizes: bool, text: &mut Vec<u8>) {
         let label = |number| Local::ExceptionTable(function, number);
         let (start, region) = (Local::Region(function, 0), |number: u32| Local::Region(function, number + 1));
         let write_bytes =
@@ -129,13 +129,19 @@ impl ExceptionTable {
         if self.types_end.is_some() {
             put!(text, "\t.uleb128 ", label(4), "-", label(1), "\n", label(1), ":\n");
         }
-        write_bytes(&[gimli::DW_EH_PE_uleb128.0], text);
+        let (encoding, distances) = match needs_fixed_sizes {
+            true => (gimli::DW_EH_PE_udata4, "\t.4byte "),
+            false => (gimli::DW_EH_PE_uleb128, "\t.uleb128 "),
+        };
+        write_bytes(&[encoding.0], text);
         put!(text, "\t.uleb128 ", label(3), "-", label(2), "\n", label(2), ":\n");
         for (number, landing) in (0..).zip(&self.landings) {
-            put!(text, "\t.uleb128 ", region(number), "-", start, ", ", region(number + 1), "-", region(number), ", ");
+            put!(text, distances, region(number), "-", start, ", ", region(number + 1), "-", region(number), ", ");
             match *landing {
-                Some((pad, handler)) => put!(text, Local::Block(function, pad), "-", start, ", ", handler, "\n"),
-                None => put!(text, "0, 0\n"),
+                Some((pad, handler)) => {
+                    put!(text, Local::Block(function, pad), "-", start, "\n\t.uleb128 ", handler, "\n")
+                }
+                None => put!(text, "0\n\t.uleb128 0\n"),
             }
         }
         put!(text, label(3), ":\n");

@@ -33,6 +33,11 @@ pub trait Marking: Sync + std::fmt::Debug {
     /// The lines that take an assembler from some features, which at first are not known, to others.
     fn announcement(&self, isa: &Isa, from: Option<Features>, to: Features) -> String;
 
+    /// Whether assemblers leave distances within code to the linker, and so need fields of a fixed size for them.
+    fn may_shrink_code(&self) -> bool {
+        false
+    }
+
     /// The names of the directives that [`Self::obey`] takes.
     fn directives(&self) -> &[&str];
 

@@ -14,6 +14,8 @@ macro_rules! opcodes {
 }
 
 pub mod aarch64;
+pub mod described;
+pub mod riscv;
 pub mod x86_64;
 
 use tenonc_codegen::calls::Abi;
@@ -56,7 +58,7 @@ impl Target {
     }
 }
 
-pub const TARGETS: [&Target; 2] = [&x86_64::TARGET, &aarch64::TARGET];
+pub const TARGETS: [&Target; 4] = [&x86_64::TARGET, &aarch64::TARGET, &riscv::RISCV64, &riscv::RISCV32];
 
 /// Parts of triples that mean another object format than ELF.
 const OTHER_FORMATS: [&str; 12] =

@@ -79,7 +79,8 @@ impl Generator<'_> {
                     })
                     .collect();
                 // Near the edges, whether a branch reaches depends on its own length.
-                let range = ranges[round % ranges.len()];
+                let range =
+                    ranges.get(round % ranges.len().max(1)).copied().unwrap_or(Range::new(-1 << 24, 1 << 24, 0));
                 Operand::Immediate(if self.rng.bool() { range.least / 2 } else { range.most / 2 } >> 4 << 4)
             }
             OperandKind::Address(kind) => {
@@ -96,7 +97,8 @@ impl Generator<'_> {
                 address.displacement = self.number(shape.displacement) as i32;
                 if let Some(relocation) = shape.relocation {
                     (address.anchor, address.relocation) = (SYMBOL, relocation);
-                    address.displacement %= 1 << 20;
+                    let is_label = self.isa.relocations[relocation].prefix == "%pcrel_lo(";
+                    address.displacement %= if is_label { 1 } else { 1 << 20 };
                     address.displacement -= address.displacement % self.isa.relocations[relocation].align as i32;
                 }
                 Operand::Address(address)
@@ -160,15 +162,16 @@ impl Names for Spelling {
 
 fn print(isa: &Isa, dialect: usize, number: usize, instance: &Instance) -> String {
     let mut operands = instance.operands.clone();
-    let mut names = Spelling(String::new());
+    let (mut names, mut text) = (Spelling(String::new()), Vec::new());
     for (operand, declared) in operands.iter_mut().zip(&isa[instance.opcode].operands) {
         if let (Operand::Immediate(distance), OperandKind::Label) = (*operand, declared.kind) {
             let length = if isa.relative_to_end { instance.encoded.bytes.len() as i64 } else { 0 };
-            names.0 = format!(".L{number}{:+}", distance + length);
+            // Some assemblers choose a short branch only for a bare label.
+            names.0 = format!(".Lto{number}");
+            text = format!(".set {}, .L{number}{:+}; ", names.0, distance + length).into_bytes();
             *operand = Operand::Block(Block(0));
         }
     }
-    let mut text = Vec::new();
     Printer { isa, dialect, names: &names }.print(instance.opcode, &operands, &mut text).unwrap();
     String::from_utf8(text).unwrap()
 }
@@ -203,6 +206,10 @@ fn differences(isa: &Isa, dialect: usize, instances: &[Instance], assemble: impl
     for (number, text) in texts.iter().enumerate() {
         writeln!(assembly, ".L{number}: {text}\n.balign {SLOT}, {FILLER}").unwrap();
     }
+    if isa.elf_machine == elf::EM_RISCV {
+        // What `%pcrel_lo` names must be an `auipc`.
+        writeln!(assembly, ".section .text.far, \"ax\"\n.globl symbol\nsymbol: auipc a0, %pcrel_hi(other)").unwrap();
+    }
     let object = assemble(&assembly);
     let object = object::File::parse(&*object).unwrap();
     let section = object.section_by_name(".text").unwrap();
@@ -225,7 +232,11 @@ fn differences(isa: &Isa, dialect: usize, instances: &[Instance], assemble: impl
         let theirs = &theirs[..length.max(ours.len())];
         let fixups = instance.encoded.fixups.iter();
         let fixups: Vec<_> = fixups
-            .map(|it| (it.offset, without_hint(isa, isa.relocations[it.relocation].elf_type), it.addend))
+            .flat_map(|it| {
+                let relocation = &isa.relocations[it.relocation];
+                let second = relocation.second.map(|(elf_type, further)| (it.offset + u32::from(further), elf_type, 0));
+                [(it.offset, without_hint(isa, relocation.elf_type), it.addend)].into_iter().chain(second)
+            })
             .collect();
         if (ours, &fixups) != (theirs, &their_fixups) {
             let name = isa.instruction_name(instance.opcode);
@@ -262,13 +273,15 @@ fn instances_go_round_through_assembler_and_decoder() {
             std::mem::replace(&mut last, instance.opcode) != instance.opcode || count % 11 == 0
         });
         let own = |text: &[u8]| {
-            tenonc_emit::assemble(&isa, &target.platform, 0, "instances", text)
+            tenonc_emit::assemble(&isa, &target.platform_for(&isa, !0), 0, "instances", text)
                 .unwrap_or_else(|error| panic!("{error}"))
         };
         let mut found: Vec<_> = (0..isa.dialects.len()).flat_map(|n| differences(&isa, n, &instances, own)).collect();
 
         let decoder = Decoder::new(&isa);
-        for Instance { opcode, encoded, .. } in instances.iter().filter(|instance| instance.encoded.fixups.is_empty()) {
+        let is_decodable =
+            |it: &&Instance| it.encoded.fixups.is_empty() && isa[it.opcode].reading != tenonc_isa::Reading::Alias;
+        for Instance { opcode, encoded, .. } in instances.iter().filter(is_decodable) {
             let mut again = Encoded::default();
             while let Some(decoded) = encoded.bytes.get(again.bytes.len()..).and_then(|rest| decoder.decode(rest)) {
                 encode(&isa, decoded.opcode, &decoded.operands, &mut again).unwrap();

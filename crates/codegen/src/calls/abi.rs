@@ -5,7 +5,7 @@ use tenonc_ir::{Builder, Convention, Error, Param, ParamFlags, Result, SymbolId,
 use tenonc_isa::{AddressKindId, ClassId, Isa, Opcode, OperandKind, PhysReg, UnitSet};
 use tenonc_mir::{Address, Input, Operand, Reg, VReg};
 
-use super::{moves, sequences};
+use super::{Duty, moves, sequences};
 use crate::legalize::Passing;
 use crate::select::Site;
 
@@ -81,6 +81,7 @@ pub struct Conventions {
     /// Points at the locals of a frame that is both realigned and dynamic.
     pub base_pointer: PhysReg,
     /// Holds the target of an indirect tail call, so it is neither preserved nor used for arguments.
+    /// Without one, no call becomes a jump.
     pub tail_target: PhysReg,
     /// Where a function hands back the address of a result in memory, if it must.
     pub result_address: Option<PhysReg>,
@@ -110,24 +111,22 @@ pub struct Conventions {
 }
 
 impl Conventions {
-    /// Takes the registers from the description's `convention c`, and the instructions by their usual names. The
+    /// Takes the registers from the description's `convention c`, and the instructions by what they do. The
     /// sizes are those of a convention that has one word for a `va_list`.
     pub fn described(isa: &Isa, address_of: &str) -> Result<Self> {
         let names = Names(isa);
         let role = |name: &str| names.list(name).map(|list| list[0]);
         let allocatable = isa.classes.values().iter().fold(UnitSet::EMPTY, |all, class| all | class.allocatable);
-        let (preserved, address_of) = (names.units("c.preserved"), names.opcode(address_of)?);
+        let (preserved, address_of) = (names.units("c.preserved"), names.doing(Duty::AddressOf, address_of)?);
         let kinds = isa[address_of].operands.iter().map(|operand| operand.kind);
         let mut address_kind =
             kinds.filter_map(|kind| if let OperandKind::Address(kind) = kind { Some(kind) } else { None });
-        let transfer = |direct, indirect| -> Result<_> {
-            Ok(Transfer { direct: names.opcode(direct)?, indirect: names.opcode(indirect)? })
-        };
+        let tail = |duty, name| role("c.tail_target").map_or(Ok(Opcode::NONE), |_| names.doing(duty, name));
         Ok(Self {
             stack_pointer: role("c.stack_pointer")?,
             frame_pointer: role("c.frame_pointer")?,
             base_pointer: role("c.base_pointer")?,
-            tail_target: role("c.tail_target")?,
+            tail_target: role("c.tail_target").unwrap_or(PhysReg::NONE),
             result_address: role("c.returned_address").ok(),
             link_register: role("c.link_register").ok(),
             preserved: (preserved | names.units("c.link_register")) & allocatable,
@@ -141,9 +140,15 @@ impl Conventions {
             variadic_list_bytes: isa.pointer.bytes(),
             address_of,
             address_kind: names.found(address_kind.next_back(), "address in", isa.instruction_name(address_of))?,
-            call: transfer("call.direct", "call.r")?,
-            tail_call: transfer("tail.direct", "tail.r")?,
-            ret: names.opcode("ret")?,
+            call: Transfer {
+                direct: names.doing(Duty::Call, "call.direct")?,
+                indirect: names.doing(Duty::IndirectCall, "call.r")?,
+            },
+            tail_call: Transfer {
+                direct: tail(Duty::TailCall, "tail.direct")?,
+                indirect: tail(Duty::IndirectTailCall, "tail.r")?,
+            },
+            ret: names.doing(Duty::Return, "ret")?,
         })
     }
 }

@@ -5,6 +5,7 @@
 
 mod abi;
 mod constraints;
+mod duties;
 mod inline_asm;
 pub mod moves;
 mod outgoing;
@@ -22,6 +23,7 @@ use tenonc_ir::{
 use tenonc_mir::{self as mir, Input, Slot, SlotKind, VReg};
 
 pub use abi::{Abi, Assignment, Conventions, Letter, Location, Names, Transfer};
+pub use duties::Duty;
 pub use outgoing::{after_call, is_tail_call};
 pub use parameters::enter;
 pub use variadic::expand_variadic_arguments;

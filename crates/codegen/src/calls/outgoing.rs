@@ -21,7 +21,10 @@ pub fn is_tail_call(site: &Site<'_>, call: Value) -> bool {
     if details.flags.contains(CallFlags::MUST_TAIL) {
         return true;
     }
-    if !details.flags.contains(CallFlags::TAIL) || site.mir.frame.returns_twice {
+    if !details.flags.contains(CallFlags::TAIL)
+        || site.mir.frame.returns_twice
+        || context.abi.conventions().tail_target.is_none()
+    {
         return false;
     }
     let last = results_of(function, call).last().map_or(call, |result| result.1);
@@ -177,6 +180,9 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
         (&function.call_params[details.params.range()], &function.call_params[details.results.range()]);
     let variant = Variant::of_call(context, function, details)?;
     let (callee, values) = (function.arg(call, 0), &function.args(call)[1..]);
+    if details.flags.contains(CallFlags::MUST_TAIL) && conventions.tail_target.is_none() {
+        return Err(site.error("a `musttail` call needs a `tail_target` in the convention"));
+    }
     let mut arguments = variant.assign_arguments(context, params)?;
     let tail_start = is_tail_call(site, call).then(|| tail_start(site, &variant, &arguments)).transpose()?;
     if arguments.stack_bytes > 0 {

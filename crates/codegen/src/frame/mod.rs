@@ -3,6 +3,7 @@
 //! This pass decides which slots share memory, where each lies among the locals, and which blocks run inside the
 //! frame. The target, through [`Frames`], decides where the locals lie and writes the prologue and the epilogue.
 
+mod arithmetic;
 mod far;
 mod postpone;
 mod sharing;

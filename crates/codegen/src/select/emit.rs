@@ -137,11 +137,15 @@ impl Site<'_> {
                     self.push(inst);
                 }
             }
-            Op::Fence => self.emit_compiler_barrier(),
+            Op::Fence => self.emit_compiler_barrier(None),
             Op::Freeze | Op::Pin | Op::Bitcast => {
                 let source = self.ir.arg(value, 0);
                 let register = self.register(source)?;
                 self.alias(value, source, register);
+                // What computes it may raise an exception, and must not seem dead.
+                if self.ir[value].op == Op::Pin && self.cover.facts[value].uses == 0 {
+                    self.emit_compiler_barrier(register.as_virtual());
+                }
             }
             _ => {}
         }
@@ -149,11 +153,16 @@ impl Site<'_> {
     }
 
     /// Empty inline assembly, which later passes move no access across.
-    fn emit_compiler_barrier(&mut self) {
+    fn emit_compiler_barrier(&mut self, input: Option<VReg>) {
         let number = Operand::Immediate(self.mir.inline_asms.len() as i64);
         let (template, operands) = Default::default();
         self.mir.inline_asms.push(mir::InlineAsm { template, intel_dialect: false, clobbers_memory: true, operands });
-        let inst = self.mir.create_pseudo(Opcode::INLINE_ASM, &[number]);
+        let mut inst = self.mir.create_pseudo(Opcode::INLINE_ASM, &[number]);
+        if let Some(register) = input {
+            let mir::VirtualReg { ty, class, .. } = self.mir.vregs[register];
+            let read = RegOperand { reg: register.into(), ty, class, role: Role::Use, constraint: Constraint::Any };
+            self.mir.add_operand(&mut inst, Operand::Reg(read));
+        }
         self.push(inst);
     }
 

@@ -227,7 +227,8 @@ impl<'a> Reading<'a> {
 
 /// A guard that fixes bits stands in for the fields that would hold them.
 fn learn_from_guards(guards: &[Guard], bits: &mut [Bits]) -> Option<()> {
-    for guard in guards {
+    let (same, fixed) = (guards.iter().filter(|guard| matches!(guard, Guard::Same(..))), guards.iter());
+    for guard in fixed.filter(|guard| !matches!(guard, Guard::Same(..))).chain(same) {
         match *guard {
             Guard::Bits { operand, mask, value, equal: true } => {
                 bits[usize::from(operand)].learn(Bits { mask, value })?;

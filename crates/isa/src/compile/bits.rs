@@ -80,6 +80,9 @@ impl Compiler {
         Ok(match value {
             Value::Int(value, _) => Value::Int(value >> from & eval::mask(width.into()) as i128, Some(width.into())),
             Value::Operand(operand) => Value::Slice { operand, from, width },
+            Value::Slice { operand, from: start, width: whole } if self.reads_bits && from + width <= whole => {
+                Value::Slice { operand, from: start + from, width }
+            }
             Value::Bits(bits) => match bits[..] {
                 [Bit::Field { source, from: start, width: whole }] if from + width <= whole => {
                     Value::Bits(vec![Bit::Field { source, from: start + from, width }])
@@ -100,6 +103,25 @@ impl Compiler {
                 Value::Node(self.extract_bits(node, from, width, place)?)
             }
         })
+    }
+
+    /// `field(value, width)`: all of a value, in exactly so many bits.
+    pub(super) fn field(&mut self, value: &Value, bits: u8, place: Place) -> Checked<Value> {
+        let (fits, own) = match *value {
+            Value::Int(number, _) => ((-1 << (bits - 1)..1 << bits).contains(&number), value.clone()),
+            Value::Operand(_) | Value::Untyped(..) => (true, value.clone()),
+            _ => {
+                let pieces = self.as_bits(value, place)?;
+                if pieces.iter().map(|bit| width(bit).map(u32::from)).sum::<Option<u32>>() == Some(bits.into()) {
+                    return Ok(Value::Bits(pieces));
+                }
+                (false, Value::NOTHING)
+            }
+        };
+        if !fits {
+            return Err(place.fault(format!("a field of {bits} bits cannot be {value}")));
+        }
+        self.index(own, 0, bits, place)
     }
 
     /// `m.rm`.

@@ -259,6 +259,7 @@ impl Compiler {
             ("is_register", [value]) => Value::int(
                 matches!(value, Value::Operand(index) if matches!(kind(*index), Kind::Operand(OperandKind::Register { .. }))),
             ),
+            ("field", [value, Value::Int(bits @ 1..=64, _)]) => self.field(value, *bits as u8, place)?,
             ("le" | "optional", [bits, triggers @ ..]) => self.group(name == "le", bits, triggers, place)?,
             _ => return Ok(None),
         }))

@@ -288,7 +288,9 @@ impl Compiler {
         };
         let mut shared = arguments.iter().take(shared.end).skip(shared.start);
         // On the right of a rule, sums are taken apart again to make addresses.
-        let Some(ty) = shared.find_map(|argument| self.type_of(argument)).filter(|_| self.steps.is_none()) else {
+        let Some(ty) =
+            shared.find_map(|argument| self.type_of(argument)).filter(|_| self.steps.is_none() && !self.reads_bits)
+        else {
             return Ok(Value::Untyped(op, arguments));
         };
         if op != Op::Select && (op >= Op::FAdd) != (ty.kind() == TypeKind::Float) {

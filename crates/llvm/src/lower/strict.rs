@@ -86,11 +86,28 @@ impl Lowering<'_> {
                 if signals && !is_pure {
                     self.signal_if_unordered(left, right)?;
                 }
-                self.compare(Op::FCmp, predicate as u64, NO_FLAGS, left, right)?
+                match signals || is_pure {
+                    true => self.compare(Op::FCmp, predicate as u64, NO_FLAGS, left, right)?,
+                    false => self.compare_quietly(predicate, left, right)?,
+                }
             }
             _ => return Err(misused()),
         };
         Ok(if is_pure { result } else { self.pin(result) })
+    }
+
+    /// Some machines signal whenever they order a NaN, so none is given to them.
+    fn compare_quietly(&mut self, predicate: FloatPredicate, left: Value, right: Value) -> Result<Value> {
+        use FloatPredicate::*;
+        if matches!(predicate, Oeq | Une | Ord | Uno | True | False) {
+            return self.compare(Op::FCmp, predicate as u64, NO_FLAGS, left, right);
+        }
+        let is_unordered = self.compare(Op::FCmp, Uno as u64, NO_FLAGS, left, right)?;
+        let (zero, answer) = (self.number(self.ty(left), 0), self.number(Type::I1, (predicate > Uno).into()));
+        let left = self.select(NO_FLAGS, is_unordered, zero, left)?;
+        let right = self.select(NO_FLAGS, is_unordered, zero, right)?;
+        let holds = self.compare(Op::FCmp, predicate as u64, NO_FLAGS, left, right)?;
+        self.select(NO_FLAGS, is_unordered, answer, holds)
     }
 
     /// Converting a NaN to an integer raises what a signalling comparison does.

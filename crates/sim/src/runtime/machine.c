@@ -32,6 +32,9 @@ TENON_HELPER void tenon_write(struct tenon_step *step, uint64_t id, unsigned w, 
     }
     if (it->parts.count || it->is_zero) return;
     if (w < it->clears_above) bits |= tenon_read(step, id, 128) & ~tenon_mask((w + 7) / 8 * 8);
+#ifdef TENON_FILLS_WITH_ONES
+    if (TENON_FILLS_WITH_ONES(it->dwarf_number)) bits |= ~tenon_mask(w);
+#endif
     if (it->dwarf_number < 0) tenon_own_registers[id] = bits;
     else tenon_set(step->context, it->dwarf_number, bits);
 }
