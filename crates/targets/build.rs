@@ -7,7 +7,14 @@ use std::{env, fs, io};
 use tenonc_isa::Compiler;
 
 /// The first file of each description, under `src/`. Its tables get its name.
-const DESCRIPTIONS: &[&str] = &["x86_64/x86_64.isa", "aarch64/aarch64.isa", "riscv/riscv64.isa", "riscv/riscv32.isa"];
+const DESCRIPTIONS: &[&str] = &[
+    "x86_64/x86_64.isa",
+    "aarch64/aarch64.isa",
+    "riscv/riscv64.isa",
+    "riscv/riscv32.isa",
+    "sparc/sparc64.isa",
+    "sparc/sparc.isa",
+];
 
 fn main() -> io::Result<ExitCode> {
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());

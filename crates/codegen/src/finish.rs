@@ -3,6 +3,7 @@
 use tenonc_ir::{FunctionFlags, Result};
 use tenonc_mir::Function;
 
+use crate::delay_slots::DelaySlots;
 use crate::frame::{FrameBuilder, Frames};
 use crate::layout::{Goal, Layout, TailMerger};
 use crate::null_checks::NullChecks;
@@ -18,11 +19,12 @@ pub struct Finisher {
     null_checks: NullChecks,
     pub(crate) pairing: Pairing,
     layout: Layout,
+    delay_slots: DelaySlots,
 }
 
 impl Finisher {
     /// The names that [`Self::run`] reports, in order.
-    pub const PASSES: [&str; 5] = ["peephole", "merge-tails", "frame", "pair-frame", "layout"];
+    pub const PASSES: [&str; 6] = ["peephole", "merge-tails", "frame", "pair-frame", "layout", "delay-slots"];
 
     /// Takes an allocated function to its final form, and calls `after` with the name of each pass that has run.
     pub fn run(
@@ -58,6 +60,11 @@ impl Finisher {
         self.layout.run(isa, target.trap(), goal, function)?;
         self.frame.complete_unwinding(target, function);
         crate::protect_branches::run(isa, module, target.branch_protection(), function)?;
-        after("layout", function)
+        after("layout", function)?;
+        if !isa.idle.is_none() {
+            self.delay_slots.run(isa, target, goal, function)?;
+            after("delay-slots", function)?;
+        }
+        Ok(())
     }
 }

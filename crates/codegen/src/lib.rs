@@ -5,6 +5,7 @@ mod asm_goto;
 pub mod calls;
 pub mod coverage;
 mod debug;
+mod delay_slots;
 mod exceptions;
 mod extensions;
 pub mod finish;

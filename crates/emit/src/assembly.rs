@@ -55,7 +55,9 @@ pub(crate) fn write(context: &Context<'_>, plan: &Plan<'_>) -> Result<Vec<u8>> {
     if crate::has_assembly(module) {
         put!(text, module.inline_asm.as_str(), "\n");
     }
-    if context.dialect != 0 || crate::has_assembly(module) {
+    // The directive of an only dialect is one that every file needs.
+    let is_required = matches!(&context.isa.dialects[..], [only] if !only.directive.is_empty());
+    if context.dialect != 0 || crate::has_assembly(module) || is_required {
         put!(text, "\t", context.isa.dialects[context.dialect].directive.as_str(), "\n");
     }
     if !module.source_name.is_empty() {

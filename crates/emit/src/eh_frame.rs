@@ -68,6 +68,10 @@ impl Frames {
             let Some(steps) = &code.unwind else { continue };
             let mut entry = FrameDescriptionEntry::new(Pointee::Code.of(code.symbol), code.encoded.bytes.len() as u32);
             for &(offset, op) in steps {
+                if let UnwindOp::Window(..) = op {
+                    // `DW_CFA_GNU_window_save`, by the name that another architecture gives its number.
+                    entry.add_instruction(offset, CallFrameInstruction::NegateRaState);
+                }
                 entry.add_instruction(offset, instruction(isa, op)?);
             }
             let shared = code.exceptions.as_ref().map_or(plain, |exceptions| {
@@ -131,6 +135,7 @@ fn instruction(isa: &Isa, op: UnwindOp) -> Result<CallFrameInstruction> {
         UnwindOp::Saved(register, offset) => CallFrameInstruction::Offset(number(register)?, offset),
         UnwindOp::Restored(register) => CallFrameInstruction::Restore(number(register)?),
         UnwindOp::ToggleSigned => CallFrameInstruction::NegateRaState,
+        UnwindOp::Window(from, to) => CallFrameInstruction::Register(number(from)?, number(to)?),
         UnwindOp::RememberState => CallFrameInstruction::RememberState,
         UnwindOp::RestoreState => CallFrameInstruction::RestoreState,
     })

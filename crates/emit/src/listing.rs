@@ -85,6 +85,7 @@ fn write_unwind(isa: &Isa, op: UnwindOp, text: &mut Vec<u8>) -> Result<()> {
         UnwindOp::Saved(register, offset) => put!(text, "offset ", number(register)?, ", ", offset),
         UnwindOp::Restored(register) => put!(text, "restore ", number(register)?),
         UnwindOp::ToggleSigned => put!(text, "negate_ra_state"),
+        UnwindOp::Window(from, to) => put!(text, "window_save\n\t.cfi_register ", number(from)?, ", ", number(to)?),
         UnwindOp::RememberState => put!(text, "remember_state"),
         UnwindOp::RestoreState => put!(text, "restore_state"),
     }

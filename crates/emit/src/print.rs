@@ -31,6 +31,10 @@ impl Printer<'_> {
         for piece in description.syntax.get(self.dialect)?.pieces() {
             match piece {
                 Piece::Text(piece) => text.extend(piece.as_bytes()),
+                Piece::Operand(index @ Piece::LOW_PART..) => {
+                    let whole = operands.get(usize::from(index - Piece::LOW_PART))?.as_reg()?.reg.as_physical()?;
+                    self.register((*self.isa.registers[whole].parts.first()?).into(), Type::I128, text)?;
+                }
                 Piece::Operand(index) => {
                     let index = usize::from(index);
                     self.operand(&description.operands[index], operands.get(index)?, text)?;
@@ -64,7 +68,7 @@ impl Printer<'_> {
                 self.symbol(anchor, offset, relocation, text);
             }
             (OperandKind::Condition, Operand::Condition(condition)) => {
-                text.extend(self.isa.conditions[condition].names[0].as_bytes());
+                text.extend(self.isa.conditions[condition].spellings().next()?.as_bytes());
             }
             (OperandKind::Label, Operand::Block(block)) => self.names.write_block(block, text),
             _ => return None,

@@ -8,7 +8,7 @@ use std::cell::RefCell;
 
 use smallvec::SmallVec;
 use tenonc_ir::{Block, Result, Table, bail};
-use tenonc_isa::{Effects, Guard, Isa, Range};
+use tenonc_isa::{Delay, Effects, Guard, Isa, Range};
 use tenonc_mir::{Function, Input, Inst, Operand};
 
 use crate::encode::{Encoded, Fixup, no_encoding};
@@ -309,14 +309,15 @@ fn go_through_jumps(isa: &Isa, function: &mut Function, mut far: &[Branch]) -> R
             if [isa.jump, isa.far_jump].contains(&inst.opcode) || !isa[inst.opcode].effects.contains(Effects::BRANCH) {
                 bail!("`{}` cannot reach its label: the function is too large", isa.instruction_name(inst.opcode));
             }
-            let frequency = function.blocks[block].frequency;
+            let (frequency, delay) = (function.blocks[block].frequency, isa[inst.opcode].delay);
             let [jump, rest] = [(); 2].map(|()| function.add_block(frequency));
-            function.blocks[rest].insts = function.blocks[block].insts.split_off(branch.inst as usize + 1);
+            function.blocks[rest].insts =
+                function.blocks[block].insts.split_off(branch.inst as usize + 1 + usize::from(delay != Delay::None));
             let long = function.create(isa, isa.jump, &[], &[Input::Block(branch.target)], &[])?;
             function.blocks[jump].insts.push(long);
 
             inst = function.duplicate(&inst);
-            let is_negated = negate(isa, function, &mut inst);
+            let is_negated = delay != Delay::IfTaken && negate(isa, function, &mut inst);
             function.operands_mut(&inst)[usize::from(branch.label)] =
                 Operand::Block(if is_negated { rest } else { jump });
             function.blocks[block].insts[branch.inst as usize] = inst;

@@ -52,6 +52,8 @@ pub struct Frame {
     pub result_address: Option<VReg>,
     /// Parameters and results that the convention extends to a whole register: from how many bits, and if by the sign.
     pub extended: Vec<(VReg, u32, bool)>,
+    /// What holds the address of the global offset table, if anything needs that.
+    pub global_table: Option<VReg>,
     /// A tail call puts its own arguments where the function's came in.
     pub overwrites_arguments: bool,
     /// The registers that may have brought variadic arguments, as operands of a tail call that passes them on.
@@ -88,6 +90,8 @@ pub enum UnwindOp {
     Restored(PhysReg),
     /// The return address becomes signed, or ceases to be.
     ToggleSigned,
+    /// A new register window has been entered, and the return address has gone from one register to the other.
+    Window(PhysReg, PhysReg),
     RememberState,
     RestoreState,
 }

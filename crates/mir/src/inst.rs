@@ -77,7 +77,7 @@ impl Function {
         inputs: &[Input],
         references: &[MemoryReference],
     ) -> Result<Inst> {
-        let (description, start) = (&isa[opcode], self.operands.len());
+        let (description, start, given) = (&isa[opcode], self.operands.len(), inputs);
         let (mut unplaced, mut inputs, mut has_ties) = (results.iter(), inputs.iter(), false);
         for declared in &description.operands {
             let input = if declared.is_read { inputs.next() } else { Some(&Input::Reg(Reg::NONE)) };
@@ -101,7 +101,15 @@ impl Function {
                 (&OperandKind::Symbol(relocation), Some(&Input::Symbol(anchor, offset))) => {
                     Operand::Symbol { anchor, offset, relocation }
                 }
-                (OperandKind::Condition, Some(&Input::Condition(condition))) => Operand::Condition(condition),
+                (OperandKind::Condition, Some(&Input::Condition(condition))) => {
+                    match description.for_other_conditions {
+                        Some(other) if !description.takes(&isa.conditions[condition]) => {
+                            self.operands.truncate(start);
+                            return self.create(isa, other, results, given, references);
+                        }
+                        _ => Operand::Condition(condition),
+                    }
+                }
                 (OperandKind::Label, Some(&Input::Edge(edge))) => Operand::Edge(edge),
                 (OperandKind::Label, Some(&Input::Block(block))) => Operand::Block(block),
                 _ => return Err(unsuitable(isa, opcode, declared, input)),

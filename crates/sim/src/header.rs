@@ -93,7 +93,7 @@ fn declaration(
     }
     let piece = |piece: Piece<'_>| match piece {
         Piece::Text(text) => c::inert(text),
-        Piece::Operand(index) => c::inert(&instruction.operands[usize::from(index)].name),
+        Piece::Operand(index) => c::inert(&instruction.operands[usize::from(index % Piece::LOW_PART)].name),
     };
     let syntax: String = instruction.syntax.iter().take(1).flat_map(|template| template.pieces()).map(piece).collect();
     Ok(format!(

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use object::{Object, ObjectSection, RelocationFlags, elf};
 use tenonc_emit::{Decoder, Encoded, Names, Printer, encode};
 use tenonc_ir::{Block, SymbolId};
-use tenonc_isa::{ClassId, Condition, Guard, Instruction, Isa, Opcode, OperandKind, Range};
+use tenonc_isa::{ClassId, Guard, Instruction, Isa, Opcode, OperandKind, Range};
 use tenonc_mir::{Address, Anchor, Constraint, Operand, Reg, RegOperand, Role};
 use tenonc_targets::{TARGETS, Target};
 
@@ -69,7 +69,10 @@ impl Generator<'_> {
             }
             OperandKind::Immediate(range) => Operand::Immediate(self.number(range)),
             OperandKind::Symbol(relocation) => Operand::Symbol { anchor: SYMBOL, offset: 0, relocation },
-            OperandKind::Condition => Operand::Condition(Condition((round % self.isa.conditions.len()) as u8)),
+            OperandKind::Condition => {
+                let taken: Vec<_> = self.isa.conditions.iter().filter(|(_, info)| description.takes(info)).collect();
+                Operand::Condition(taken[round % taken.len()].0)
+            }
             OperandKind::Label => {
                 let guards = description.encodings.iter().flat_map(|encoding| &encoding.guards);
                 let ranges: Vec<_> = guards
@@ -194,6 +197,7 @@ fn assemble(target: &Target, assembly: &[u8]) -> Vec<u8> {
 fn without_hint(isa: &Isa, elf_type: u32) -> u32 {
     match (isa.elf_machine, elf_type) {
         (elf::EM_X86_64, elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX) => elf::R_X86_64_GOTPCREL,
+        (elf::EM_SPARC | elf::EM_SPARCV9, elf::R_SPARC_WPLT30) => elf::R_SPARC_WDISP30,
         _ => elf_type,
     }
 }

@@ -59,6 +59,7 @@ pub(crate) fn with_job<T>(
     let libcalls = Libcalls::declare(&mut module);
     let intrinsics = Intrinsics::new(&described, &mut module, expander, tenonc_llvm::intrinsic_names)?;
     let hooks = (target.hooks)(isa)?;
+    let libcalls = libcalls.with_routines(&mut module, hooks.conventions().routines);
     check_module_flags(&module)?;
     tenonc_codegen::protect_branches::declare(&mut module, hooks.branch_protection())?;
     Libcalls::declare_helpers(&described, &mut module);
@@ -85,7 +86,7 @@ pub(crate) fn with_job<T>(
             module: &module,
             bodies: &bodies,
             libcalls: &libcalls,
-            reach: &module.symbols.values().iter().map(|symbol| symbol.reach(model)).collect(),
+            reach: &module.symbols.values().iter().map(|symbol| hooks.reach(symbol, symbol.reach(model))).collect(),
             intrinsics: &intrinsics,
             model,
             optimize: options.optimization_level > 0,

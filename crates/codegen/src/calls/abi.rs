@@ -1,12 +1,14 @@
 //! What a target tells the generic code about its calling convention.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Builder, Convention, Error, Param, ParamFlags, Result, SymbolId, Type, Types, Value};
+use tenonc_ir::{
+    Builder, Convention, Error, Module, Param, ParamFlags, Reach, Result, Symbol, SymbolId, Type, Types, Value,
+};
 use tenonc_isa::{AddressKindId, ClassId, Isa, Opcode, OperandKind, PhysReg, UnitSet};
-use tenonc_mir::{Address, Input, Operand, Reg, VReg};
+use tenonc_mir::{Address, Function, Input, Inst, Operand, Reg, VReg};
 
-use super::{Duty, moves, sequences};
-use crate::legalize::Passing;
+use super::{Duty, Window, moves, sequences};
+use crate::legalize::{Passing, Routine};
 use crate::select::Site;
 
 /// Where one part of an argument or a result travels.
@@ -92,6 +94,13 @@ pub struct Conventions {
     pub partly_preserved: (UnitSet, u32),
     pub clobbered: UnitSet,
     pub stack_align: u32,
+    /// How much the stack pointer is less than the address that it stands for.
+    pub stack_bias: i32,
+    /// What any frame keeps at its stack pointer, however little its calls pass there.
+    pub least_outgoing: u32,
+    pub window: Option<Window>,
+    /// The target's own names for functions of the runtime library.
+    pub routines: &'static [Routine],
     /// The size and the alignment of a variadic function's copy of its argument registers.
     pub register_save_area: (u32, u32),
     /// That copy lies right below the arguments on the stack, so that all are in a row.
@@ -133,6 +142,10 @@ impl Conventions {
             partly_preserved: (UnitSet::EMPTY, 0),
             clobbered: allocatable & !preserved,
             stack_align: 2 * isa.pointer.bytes(),
+            stack_bias: 0,
+            least_outgoing: 0,
+            window: None,
+            routines: &[],
             register_save_area: (0, 1),
             saves_below_arguments: false,
             extends_fully: false,
@@ -216,6 +229,26 @@ pub trait Abi: Sync {
     /// An operand that a call to a variadic function has beyond its arguments.
     fn variadic_operand(&self, _site: &mut Site<'_>, _arguments: &Assignment) -> Result<Option<Operand>> {
         Ok(None)
+    }
+
+    /// The instructions that make a call with these parameters, and a last input if they take one.
+    fn call_for(&self, _types: &Types, _params: &[Param]) -> (Transfer, Option<Input>) {
+        (self.conventions().call, None)
+    }
+
+    /// The instruction that returns from a function with these parameters.
+    fn return_for(&self, _params: &[Param]) -> Opcode {
+        self.conventions().ret
+    }
+
+    /// How code gets at a symbol, if not in the way that the relocation model would allow.
+    fn reach(&self, _symbol: &Symbol, allowed: Reach) -> Reach {
+        allowed
+    }
+
+    /// Makes the instruction that puts the address of the global offset table in `result`.
+    fn find_global_table(&self, _isa: &Isa, _module: &Module, _function: &mut Function, _result: VReg) -> Result<Inst> {
+        Err(Error::new("this target has no way to find the global offset table"))
     }
 
     /// The registers that may hold variadic arguments, each with its type and its offset in the save area.

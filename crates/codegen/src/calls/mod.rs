@@ -15,6 +15,7 @@ mod unwinding;
 mod variadic;
 mod variants;
 mod wide_values;
+mod window;
 
 use tenonc_ir::{
     self as ir, CallFlags, Convention, FramePointer, FunctionFlags, Op, Param, ParamFlags, Result, SymbolId, Types,
@@ -27,6 +28,7 @@ pub use duties::Duty;
 pub use outgoing::{after_call, is_tail_call};
 pub use parameters::enter;
 pub use variadic::expand_variadic_arguments;
+pub use window::Window;
 
 use crate::select::{Context, Site};
 use variants::Variant;
@@ -50,6 +52,7 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
     if own.callee_pops {
         frame.popped_bytes = own.popped(context, &own.assign_arguments(context, &signature.params)?);
     }
+    frame.outgoing_bytes = conventions.least_outgoing;
     let mut walks_frames = false;
     for inst in function.values.values().iter().filter(|inst| inst.op >= Op::DynamicAlloca && !inst.block.is_none()) {
         match inst.op {
@@ -107,13 +110,28 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
 }
 
 /// Decides what depends on the calls that selection has made.
-pub fn end(context: &Context<'_>, output: &mut mir::Function) {
+pub fn end(context: &Context<'_>, output: &mut mir::Function) -> Result<()> {
     let info = context.module.symbols[output.symbol].function();
     if output.frame.has_calls && info.is_some_and(|info| info.frame_pointer == FramePointer::NonLeaf) {
         output.frame.keeps_frame_pointer = true;
         output.frame.reserved |= context.isa.registers[context.abi.conventions().frame_pointer].units;
     }
     wide_values::guard(context, output);
+    context.abi.conventions().window.iter().for_each(|window| window.price_registers(output));
+    if let Some(table) = output.frame.global_table {
+        let inst = context.abi.find_global_table(context.isa, context.module, output, table)?;
+        output.blocks[ir::Block::ENTRY].insts.insert(1, inst);
+    }
+    Ok(())
+}
+
+/// The name by which linkers know the global offset table.
+pub const GLOBAL_TABLE: &str = "_GLOBAL_OFFSET_TABLE_";
+
+/// The register that holds the address of the global offset table, from the function's start on.
+pub fn global_table(site: &mut Site<'_>) -> VReg {
+    let table = site.mir.frame.global_table.unwrap_or_else(|| site.temporary(site.context.isa.pointer));
+    *site.mir.frame.global_table.insert(table)
 }
 
 fn may_be_overaligned(param: &Param) -> bool {

@@ -117,7 +117,7 @@ fn pass_on_stack(
     let is_tail = tail_start.is_some();
     let area = match tail_start {
         Some(start) => Address::in_slot(moves::incoming(site, start, assigned.stack_bytes.into()), 0),
-        None => Address::based(abi.conventions().stack_pointer, 0),
+        None => Address::based(abi.conventions().stack_pointer, abi.conventions().stack_bias),
     };
     let parts = || {
         values.iter().zip(params).zip(&assigned.locations).filter_map(move |((&value, param), &location)| {
@@ -142,7 +142,14 @@ fn pass_on_stack(
     }
     for (value, param, to) in parts().filter(|part| !is_by_value(part.1)) {
         let (reg, ty) = passed(site, value, param)?;
-        moves::store(site, to, reg, if ty == param.ty { abi.stack_type(param) } else { ty })?;
+        // The location is that of the value's own bytes.
+        let extension = if types.layout.big_endian { ty.bytes() - param.ty.bytes() } else { 0 };
+        moves::store(
+            site,
+            moves::advance(to, -(extension as i32)),
+            reg,
+            if ty == param.ty { abi.stack_type(param) } else { ty },
+        )?;
     }
     Ok(())
 }
@@ -185,6 +192,9 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
     }
     let mut arguments = variant.assign_arguments(context, params)?;
     let tail_start = is_tail_call(site, call).then(|| tail_start(site, &variant, &arguments)).transpose()?;
+    if tail_start.is_some() {
+        arguments = arguments.inside(conventions);
+    }
     if arguments.stack_bytes > 0 {
         pass_on_stack(site, values, params, &arguments, tail_start)?;
     }
@@ -201,7 +211,7 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
     }
 
     if let Some(start) = tail_start {
-        let jump = transfer(site, conventions.tail_call, callee)?;
+        let jump = transfer(site, (conventions.tail_call, None), callee)?;
         for operand in site.mir.operands_mut(&jump) {
             if let Operand::Reg(target) = operand {
                 target.constraint = Constraint::Fixed(variant.tail_target);
@@ -250,7 +260,7 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
     }
     let inst = match builtin {
         Some(opcode) => moves::create(site, opcode, &[], &[])?,
-        None => transfer(site, conventions.call, callee)?,
+        None => transfer(site, abi.call_for(&context.module.types, params), callee)?,
     };
     finish(site, inst, operands);
     match details.handler {
@@ -296,15 +306,19 @@ fn builtin(site: &Site<'_>, callee: Value) -> Result<Option<tenonc_isa::Opcode>>
     opcode.map(Some).ok_or_else(|| site.error(format!("the intrinsic `{name}` is not defined for this target")))
 }
 
-fn transfer(site: &mut Site<'_>, opcodes: Transfer, callee: Value) -> Result<Inst> {
+fn transfer(site: &mut Site<'_>, (opcodes, last): (Transfer, Option<Input>), callee: Value) -> Result<Inst> {
+    let create = |site: &mut Site<'_>, opcode, target| match last {
+        Some(last) => moves::create(site, opcode, &[], &[target, last]),
+        None => moves::create(site, opcode, &[], &[target]),
+    };
     let inst = &site.ir[callee];
     if let (Op::Symbol, (symbol, 0)) = (inst.op, inst.symbol())
         && site.context.module.symbols[symbol].thread_local.is_none()
     {
-        return moves::create(site, opcodes.direct, &[], &[Input::Symbol(Anchor::Symbol(symbol), 0)]);
+        return create(site, opcodes.direct, Input::Symbol(Anchor::Symbol(symbol), 0));
     }
     let target = site.input(callee)?;
-    moves::create(site, opcodes.indirect, &[], &[Input::Reg(target)])
+    create(site, opcodes.indirect, Input::Reg(target))
 }
 
 fn finish(site: &mut Site<'_>, mut inst: Inst, operands: Operands) {
@@ -321,7 +335,7 @@ fn assign_results(site: &Site<'_>, results: &[Param]) -> Result<Assignment> {
 pub(super) fn ret(site: &mut Site<'_>, ret: Value) -> Result<()> {
     let (function, abi) = (site.ir, site.context.abi);
     let (values, results) = (function.args(ret), &function.signature.results);
-    let returned = assign_results(site, results)?;
+    let returned = assign_results(site, results)?.inside(abi.conventions());
     let mut operands = Operands::new();
     pass_in_registers(site, values, results, &returned, &mut operands)?;
     // The first result ends up on top.
@@ -333,7 +347,7 @@ pub(super) fn ret(site: &mut Site<'_>, ret: Value) -> Result<()> {
         operands.push(moves::fixed(site, address.into(), site.context.isa.pointer, Role::Use, register)?);
     }
     operands.extend(site.mir.frame.popped_bytes.map(|bytes| Operand::Immediate(bytes.into())));
-    let inst = moves::create(site, abi.conventions().ret, &[], &[])?;
+    let inst = moves::create(site, abi.return_for(&function.signature.params), &[], &[])?;
     finish(site, inst, operands);
     Ok(())
 }

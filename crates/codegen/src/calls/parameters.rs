@@ -13,6 +13,7 @@ pub fn enter(site: &mut Site<'_>) -> Result<()> {
     let (function, abi, types) = (site.ir, site.context.abi, &site.context.module.types);
     let params = &function.signature.params;
     let named = Variant::of_function(site.context, function)?.assign_arguments(site.context, params)?;
+    let named = named.inside(abi.conventions());
     let returned = params.iter().position(|param| param.flags.contains(ParamFlags::STRUCT_RETURN));
     let result_address = site.mir.frame.result_address;
 

@@ -16,7 +16,8 @@ fn registers<'a>(site: &Site<'a>) -> Result<&'a [PhysReg]> {
 
 /// What an exception destroys on its way out of a call, whatever the callee's convention.
 pub(super) fn clobbered(site: &Site<'_>) -> UnitSet {
-    site.context.abi.conventions().clobbered
+    let written = registers(site).unwrap_or_default().iter().map(|&id| site.context.isa.registers[id].units);
+    written.fold(site.context.abi.conventions().clobbered, |all, units| all | units)
 }
 
 /// Ends the block after the call of an `invoke`.

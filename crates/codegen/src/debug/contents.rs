@@ -17,7 +17,8 @@ const MAX_ROUNDS: u32 = 24;
 pub struct Labels {
     /// By position in [`Function::operands`]: a register operand's, or an address's base and index.
     operands: Vec<[Reg; 2]>,
-    arguments: Vec<(VReg, PhysReg)>,
+    /// Each with the position of the operand that it arrives in.
+    arguments: Vec<(VReg, usize)>,
     slot_addresses: FxHashMap<VReg, (SlotId, i64)>,
 }
 
@@ -35,10 +36,8 @@ impl Labels {
         for inst in &function.blocks[Block::ENTRY].insts {
             match function.operands(inst) {
                 operands if inst.opcode == Opcode::ENTRY => {
-                    labels.arguments.extend(operands.iter().filter_map(Operand::as_reg).filter_map(|operand| {
-                        let Constraint::Fixed(register) = operand.constraint else { return None };
-                        Some((operand.reg.as_virtual()?, register))
-                    }));
+                    let placed = operands.iter().zip(inst.operands.range());
+                    labels.arguments.extend(placed.filter_map(|(it, at)| Some((it.as_reg()?.reg.as_virtual()?, at))));
                 }
                 &[
                     Operand::Reg(result),
@@ -52,6 +51,14 @@ impl Labels {
             }
         }
         labels
+    }
+
+    /// The registers in which arguments arrive, by the names that the final code has for them.
+    fn arguments(&self, function: &Function) -> impl Iterator<Item = (VReg, PhysReg)> {
+        self.arguments.iter().filter_map(|&(value, position)| match function.operands[position].as_reg()?.constraint {
+            Constraint::Fixed(register) => Some((value, register)),
+            _ => None,
+        })
     }
 
     /// What a value is, if the function starts by taking the address of a slot, such as an argument passed by value.
@@ -102,7 +109,7 @@ impl<'a> Contents<'a> {
             values: Vec::new(),
         };
         let used = function.operands.iter().flat_map(registers).filter_map(Reg::as_physical);
-        for register in used.chain(labels.arguments.iter().map(|argument| argument.1)) {
+        for register in used.chain(labels.arguments(function).map(|argument| argument.1)) {
             this.register_holders[register].get_or_insert_with(|| {
                 this.holders.push(Holder::Register(register));
                 this.holders.len() - 1
@@ -161,7 +168,7 @@ impl<'a> Contents<'a> {
     fn label(&mut self, labels: &Labels) {
         let holder = |register: Reg| self.register_holders[register.as_physical()?];
         let arguments =
-            labels.arguments.iter().filter_map(|&(value, register)| Some((value, holder(register.into())?)));
+            labels.arguments(self.function).filter_map(|(value, register)| Some((value, holder(register.into())?)));
         let mut values: Vec<_> =
             arguments.map(|(value, holder)| (value, self.met(Block::ENTRY, holder).content)).collect();
         for (block, entry) in self.entries.iter() {

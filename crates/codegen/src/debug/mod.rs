@@ -54,6 +54,9 @@ impl Pipeline {
     /// `offsets` has the start of each instruction of the last function, in the order of its layout, and then its end.
     pub fn source_map(&mut self, context: &Context<'_>, coverage: &Coverage<'_>, offsets: &[u32]) -> Option<SourceMap> {
         let Notes { info, assignments, labels } = self.debug.take()?;
+        let undelayed =
+            context.isa.idle.get().map(|_| crate::delay_slots::undo(context.isa, &mut self.machine, offsets));
+        let offsets = undelayed.as_deref().unwrap_or(offsets);
         let (machine, selection) = (&self.machine, context.for_selection(coverage, self.input.symbol));
         let review = self.selector.review(&selection, &self.legal, &self.prepare);
         let source = |operand: Operand| match operand {

@@ -18,6 +18,7 @@ use tenonc_ir::{Block, Error, FunctionFlags, Module, Result, SlotId, Table};
 use tenonc_isa::{Effects, Isa, Opcode, PhysReg, UnitSet};
 use tenonc_mir::{Anchor, Frame, Function, Input, Inst, MemoryReference, Object, Operand, Reg, SlotKind, UnwindOp};
 
+use crate::calls::Window;
 use crate::peephole::Sums;
 
 /// The most that a frame may hold, which leaves room for saved registers within a 32-bit displacement.
@@ -77,6 +78,28 @@ pub trait Frames: Sync {
 
     fn branch_protection(&self) -> Option<crate::protect_branches::BranchProtection> {
         None
+    }
+
+    /// For a machine with register windows, if this frame does without one of its own.
+    fn callers_window(&self, _plan: &Plan) -> Option<&Window> {
+        None
+    }
+
+    /// Whether the prologue may be left out on the paths that need no frame.
+    fn can_shrink_wrap(&self) -> bool {
+        true
+    }
+
+    /// Joins the end of an epilogue, which `code` ends with, and the way out that follows it, if the one belongs in
+    /// the other's delay slot. Gives the two in their new order.
+    fn join_exit(
+        &self,
+        _isa: &Isa,
+        _function: &mut Function,
+        _code: &mut Vec<Inst>,
+        _exit: Inst,
+    ) -> Result<Option<[Inst; 2]>> {
+        Ok(None)
     }
 
     /// An instruction with no operands that stops the program.
@@ -190,6 +213,7 @@ impl FrameBuilder {
         let needs =
             Needs { saved: registers_in(isa, to_save), local_bytes: local_bytes as u32, align: align as u32, flags };
         let plan = target.plan(&function.frame, &needs)?;
+        target.callers_window(&plan).into_iter().for_each(|window| window.rename_for_caller(function));
 
         self.prologue.clear();
         self.epilogue.clear();
@@ -202,6 +226,7 @@ impl FrameBuilder {
         let mut start = Block::ENTRY;
         // A probe takes a register that is free only on entry.
         let may_wrap = may_rearrange && !function.frame.is_probed && !flags.contains(FunctionFlags::SIGN_IN_LEAF);
+        let may_wrap = may_wrap && target.can_shrink_wrap();
         if may_wrap && !self.prologue.is_empty() && !wrap::needs_frame(isa, function, start, frame_units) {
             if !shares {
                 self.analyze(function);

@@ -30,6 +30,8 @@ impl Row {
                 UnwindOp::Saved(register, offset) => self.saved.push((register, offset)),
                 UnwindOp::Restored(register) => self.saved.retain(|entry| entry.0 != register),
                 UnwindOp::ToggleSigned => self.is_signed ^= true,
+                // A window is entered at the start, and left only in the delay slot of the way out.
+                UnwindOp::Window(..) => {}
                 UnwindOp::RememberState | UnwindOp::RestoreState => debug_assert!(false, "rows are stated in full"),
             }
         }

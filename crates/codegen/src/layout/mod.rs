@@ -11,6 +11,7 @@ use tenonc_ir::{Block, Result, Table};
 use tenonc_isa::{Isa, Opcode};
 use tenonc_mir::{Function, Stage};
 
+pub(crate) use branches::falls_off;
 pub use merging::TailMerger;
 
 /// What the code should be good at.

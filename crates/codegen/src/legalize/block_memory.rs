@@ -66,6 +66,16 @@ impl Rebuilder<'_> {
         }
     }
 
+    /// Copies between two places that do not overlap.
+    pub(super) fn copy_block(&mut self, to: Value, from: Value, size: u64, access: Access) {
+        if let Some(chunks) = self.chunks(size, access.align(), true, true, MAX_CHUNKS) {
+            let source = Source::Memory(Place { address: from, access });
+            return self.transfer_chunks(Place { address: to, access }, source, &chunks, false);
+        }
+        let size = self.int(self.pointer, size as i64);
+        self.libcall("memcpy", Type::VOID, &[to, from, size]);
+    }
+
     fn chunks(&self, size: u64, align: u64, allows_vectors: bool, may_overlap: bool, limit: usize) -> Option<Chunks> {
         let target = self.context.target;
         let may_misalign = self.allows_misalignment;

@@ -23,6 +23,7 @@ impl Rebuilder<'_> {
         match ty {
             Type::I1 => (self.container(ty), 1),
             _ if self.travels_as_single(ty) => (Type::F32, 1),
+            _ if self.travels_as_doubles(ty) => (Type::F64, 2),
             _ => self.parts_of(ty),
         }
     }
@@ -58,7 +59,10 @@ impl Rebuilder<'_> {
             value = self.widen(value, self.container(ty), promised_upper(param));
         }
         let start = parts.len();
-        parts.extend(self.parts(value));
+        match self.travels_as_doubles(ty) {
+            true => parts.extend(self.split_into_doubles(value)),
+            false => parts.extend(self.parts(value)),
+        }
         if self.context.module.types.layout.big_endian {
             parts[start..].reverse();
         }
@@ -80,6 +84,7 @@ impl Rebuilder<'_> {
                     let bits = self.cast(Op::Trunc, Type::I16, bits);
                     self.cast(Op::Bitcast, ty, bits)
                 }
+                _ if self.travels_as_doubles(ty) => self.join_doubles([own[0], own[1]]),
                 _ => self.assemble(ty, own, promised_upper(param)),
             });
             parts = rest;
@@ -211,6 +216,7 @@ impl Rebuilder<'_> {
         params: &[Param],
         results: &[Param],
     ) -> Values {
+        let written = params;
         let (params, returned) = match callee {
             Some(_) => (self.as_arguments(params, site.fixed_params as usize), self.as_results(results)),
             None => (params.into(), results.into()),
@@ -223,12 +229,13 @@ impl Rebuilder<'_> {
             let own = self.result_address.filter(|_| site.flags.contains(CallFlags::MUST_TAIL));
             site.flags.remove(CallFlags::TAIL);
             let slot = own.unwrap_or_else(|| self.new_slot(size, access.align()));
-            param_parts.push(self.result_address_param());
+            param_parts.push(Param { pointee: results[0].ty, ..self.result_address_param() });
             arg_parts.push(slot);
             (slot, offsets, access)
         });
         let mut fixed_parts = param_parts.len();
         for (position, (&arg, param)) in args.iter().zip(params.iter()).enumerate() {
+            let arg = self.copy_if_by_value(arg, &written[position], &mut site.flags);
             let arg = self.pack(arg, param, &mut site.flags);
             self.push_param_parts(param, &mut param_parts);
             self.push_value_parts(arg, param, &mut arg_parts);
@@ -267,6 +274,9 @@ impl Rebuilder<'_> {
 
     /// Calls a function of the runtime. Gives `NONE` if `result` is void.
     pub(super) fn libcall(&mut self, name: &str, result: Type, args: &[Value]) -> Value {
+        if let Some(routine) = self.context.libcalls.routine(name) {
+            return self.call_routine(routine, result, args);
+        }
         let Some(symbol) = self.context.libcalls.find(self.context.module, name) else {
             return self.fail(result, format!("this needs the function `{name}`, which runtime libraries lack"));
         };

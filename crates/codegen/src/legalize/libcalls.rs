@@ -2,11 +2,14 @@
 
 use tenonc_ir::{CallFlags, FunctionInfo, MathFunction, Module, Name, Symbol, SymbolId, SymbolKind, Type};
 
+use super::Routine;
 use crate::protect_stack;
 
 /// Proof that a module declares them all, so that threads need not add to it.
 #[derive(Clone, Debug)]
-pub struct Libcalls(());
+pub struct Libcalls {
+    routines: &'static [Routine],
+}
 
 const INTS: [Type; 3] = [Type::I32, Type::I64, Type::I128];
 /// Narrowest first.
@@ -28,16 +31,17 @@ pub(super) fn mode(ty: Type) -> &'static str {
     }
 }
 
+fn declare(module: &mut Module, name: &str) {
+    let info = FunctionInfo { call_flags: CallFlags::NO_UNWIND, ..FunctionInfo::default() };
+    // The module's own declaration or definition serves as well.
+    module.add_symbol(Symbol::new(Name(name.as_bytes().into()), SymbolKind::Function(info))).ok();
+}
+
 impl Libcalls {
     /// Declares those that the module lacks. They have no signatures: each call states its own.
     pub fn declare(module: &mut Module) -> Self {
         crate::instrument::declare(module);
-        let mut declare = |pieces: &[&str]| {
-            let info = FunctionInfo { call_flags: CallFlags::NO_UNWIND, ..FunctionInfo::default() };
-            let name = Name(pieces.concat().into_bytes().into());
-            // The module's own declaration or definition serves as well.
-            module.add_symbol(Symbol::new(name, SymbolKind::Function(info))).ok();
-        };
+        let mut declare = |pieces: &[&str]| declare(module, &pieces.concat());
         for name in ["memcpy", "memmove", "memset", "__sync_synchronize", "__tls_get_addr", "__clear_cache"] {
             declare(&[name]);
         }
@@ -80,7 +84,19 @@ impl Libcalls {
                 declare(&[name, suffix]);
             }
         }
-        Self(())
+        declare(&[crate::calls::GLOBAL_TABLE]);
+        Self { routines: &[] }
+    }
+
+    /// Has the target's own functions stand in for the usual ones.
+    #[must_use]
+    pub fn with_routines(self, module: &mut Module, routines: &'static [Routine]) -> Self {
+        routines.iter().for_each(|routine| declare(module, routine.name));
+        Self { routines }
+    }
+
+    pub(super) fn routine(&self, name: &str) -> Option<&'static Routine> {
+        self.routines.iter().find(|routine| routine.replaces == name)
     }
 
     /// Declares those that a description names.

@@ -21,6 +21,7 @@ mod numbering;
 mod parts;
 mod passing;
 mod promote;
+mod routines;
 mod semantics;
 mod shorthand;
 mod simplify;
@@ -36,6 +37,7 @@ use tenonc_ir::{
 
 pub use libcalls::Libcalls;
 pub use passing::Passing;
+pub use routines::{Adapter, Routine};
 pub use semantics::legalize_semantics;
 
 use build::Coverage;

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use tenonc_ir::{Access, CallFlags, Op, Param, ParamFlags, Type, Value};
 
 use super::Rebuilder;
+use super::parts::Upper;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Passing {
     /// How many floats travel as such. Further ones are integers, as are wider ones and those among the `...`.
     pub float_arguments: u32,
@@ -14,6 +15,10 @@ pub struct Passing {
     pub float_bytes: u32,
     /// An argument that is larger is passed by its address.
     pub direct_bytes: u32,
+    /// A `BY_VALUE` argument is the address of a copy that the caller makes.
+    pub copies_by_value: bool,
+    /// The 32-bit fields of a structure, which are `IN_REGISTER`, lie two to a 64-bit word, the first above.
+    pub packs_fields: bool,
 }
 
 impl Rebuilder<'_> {
@@ -38,6 +43,10 @@ impl Rebuilder<'_> {
             return value;
         }
         let ty = self.ty(value);
+        if is_upper_field(param) {
+            let wide = self.widen(value, Type::I64, Upper::Garbage);
+            return self.shift(Op::Shl, wide, 32);
+        }
         if param.ty == Type::PTR && ty != self.pointer {
             if flags.contains(CallFlags::MUST_TAIL) {
                 return self.fail(self.pointer, format!("a `musttail` call cannot pass an {ty} on this target"));
@@ -51,10 +60,56 @@ impl Rebuilder<'_> {
         if ty.is_float() && param.ty.is_int() { self.cast(Op::Bitcast, param.ty, value) } else { value }
     }
 
+    /// What is passed for `address`, if the caller has to copy what `param` stands for.
+    #[inline]
+    pub(super) fn copy_if_by_value(&mut self, address: Value, param: &Param, flags: &mut CallFlags) -> Value {
+        if !param.flags.contains(ParamFlags::BY_VALUE) || !self.context.passing.is_some_and(|it| it.copies_by_value) {
+            return address;
+        }
+        if flags.contains(CallFlags::MUST_TAIL) {
+            return self.fail(self.pointer, "a `musttail` call cannot pass a `byval` argument on this target".into());
+        }
+        flags.remove(CallFlags::TAIL);
+        let (size, align) = crate::calls::pointee_layout(&self.context.module.types, param);
+        let copy = self.new_slot(size, align.into());
+        self.copy_block(copy, address, size, Access::aligned(align.into()));
+        copy
+    }
+
+    /// Whether an `f128` travels in two registers for doubles.
+    #[inline]
+    pub(super) fn travels_as_doubles(&self, ty: Type) -> bool {
+        ty == Type::F128 && self.context.passing.is_some_and(|it| it.float_bytes >= 16) && !self.is_register(ty)
+    }
+
+    /// The halves of an `f128`, lowest first.
+    pub(super) fn split_into_doubles(&mut self, value: Value) -> [Value; 2] {
+        let bits = self.bitcast_to_int(value);
+        [0, 64].map(|position| {
+            let shifted = self.shift(Op::LShr, bits, position);
+            let half = self.cast(Op::Trunc, Type::I64, shifted);
+            self.cast(Op::Bitcast, Type::F64, half)
+        })
+    }
+
+    pub(super) fn join_doubles(&mut self, halves: [Value; 2]) -> Value {
+        let [low, high] = halves.map(|half| {
+            let bits = self.bitcast_to_int(half);
+            self.cast(Op::ZExt, Type::I128, bits)
+        });
+        let high = self.shift(Op::Shl, high, 64);
+        let bits = self.binary(Op::Or, high, low);
+        self.cast(Op::Bitcast, Type::F128, bits)
+    }
+
     /// The `ty` that `value` has arrived for.
     #[inline]
     pub(super) fn unpack(&mut self, value: Value, ty: Type) -> Value {
         match self.context.passing {
+            Some(passing) if passing.packs_fields && (ty, self.ty(value)) == (Type::I32, Type::I64) => {
+                let field = self.shift(Op::LShr, value, 32);
+                self.cast(Op::Trunc, ty, field)
+            }
             Some(_) if (ty.is_int() || ty.is_float()) && self.ty(value) != ty => {
                 match self.ty(value).bits() == ty.bits() {
                     true => self.cast(Op::Bitcast, ty, value),
@@ -70,8 +125,23 @@ impl Rebuilder<'_> {
     }
 }
 
+fn is_upper_field(param: &Param) -> bool {
+    (param.ty, param.whole) == (Type::I64, Type::I32)
+}
+
 fn retype(passing: Passing, params: &[Param], named: usize) -> Cow<'_, [Param]> {
     let (mut passed, mut floats) = (Cow::Borrowed(params), 0);
+    let mut is_word_open = false;
+    for (position, param) in params.iter().enumerate().filter(|_| passing.copies_by_value || passing.packs_fields) {
+        let is_field = param.flags.contains(ParamFlags::IN_REGISTER) && matches!(param.ty, Type::I32 | Type::F32);
+        is_word_open = passing.packs_fields && is_field && !is_word_open;
+        if is_word_open && param.ty == Type::I32 {
+            passed.to_mut()[position] =
+                Param { ty: Type::I64, flags: ParamFlags::IN_REGISTER, ..Param::new(Type::I32) };
+        } else if passing.copies_by_value && param.flags.contains(ParamFlags::BY_VALUE) {
+            passed.to_mut()[position] = Param::new(Type::PTR);
+        }
+    }
     for (position, param) in params.iter().enumerate().filter(|(_, param)| param.ty.is_int() || param.ty.is_float()) {
         let (is_named, bytes) = (position < named, param.ty.bytes());
         if param.ty.is_float() && is_named && bytes <= passing.float_bytes && floats < passing.float_arguments {
@@ -80,7 +150,7 @@ fn retype(passing: Passing, params: &[Param], named: usize) -> Cow<'_, [Param]> 
             passed.to_mut()[position] = Param::new(Type::PTR);
         } else if param.ty.is_float() || !is_named {
             let flags = if is_named { param.flags } else { param.flags | ParamFlags::UNNAMED };
-            passed.to_mut()[position] = Param { ty: param.ty.as_int(), flags, ..*param };
+            passed.to_mut()[position] = Param { ty: passed[position].ty.as_int(), flags, ..passed[position] };
         }
     }
     passed

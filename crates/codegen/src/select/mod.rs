@@ -83,7 +83,7 @@ impl Selector {
         let input = Input { context, function, cfg, loops, frequencies };
         self.cover.compute(&input)?;
         self.emission.run(&input, &self.cover, output)?;
-        calls::end(context, output);
+        calls::end(context, output)?;
         if !context.isa.transfers.is_empty() {
             banks::connect(context, output);
         }

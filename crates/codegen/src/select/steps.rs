@@ -293,6 +293,7 @@ impl Site<'_> {
             Argument::Constant(_) | Argument::Pool(_) | Argument::PoolBytes(_) | Argument::PoolWords(_) => {
                 operands.prepared.pop()?
             }
+            Argument::GlobalTable => as_register(crate::calls::global_table(self).into()),
             Argument::Undefined => Input::Reg(Reg::NONE),
             Argument::Computed(ref nodes) => {
                 let bits = evaluate(nodes, |variable| operands.immediate(variable))?;
@@ -329,7 +330,8 @@ impl Site<'_> {
             }
             Argument::Scratch { offset } => {
                 if self.state.scratch.is_none() {
-                    let slot = Slot { size: Argument::SCRATCH_BYTES, align: 16, kind: SlotKind::Local };
+                    let align = self.context.abi.conventions().stack_align.min(16).into();
+                    let slot = Slot { size: Argument::SCRATCH_BYTES, align, kind: SlotKind::Local };
                     self.state.scratch = self.mir.frame.slots.push(slot);
                 }
                 Input::Address(Address::in_slot(self.state.scratch, offset))

@@ -83,7 +83,7 @@ impl<'a> Matcher<'a> {
                     if matches!(declared.kind, OperandKind::Address(_)) {
                         self.address_prefixes(cursor, is_sized, &mut prefix);
                     }
-                    let argument = self.argument(declared, cursor)?;
+                    let argument = self.argument(spelling.opcode, declared, cursor)?;
                     if let Some((_, bytes)) = self.isa.narrow_address.as_ref().filter(|_| argument.is_narrow) {
                         prefix.extend_from_slice(bytes);
                     }
@@ -148,7 +148,7 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    fn argument(&mut self, declared: &OperandInfo, cursor: &mut Cursor<'_>) -> Option<Argument> {
+    fn argument(&mut self, opcode: Opcode, declared: &OperandInfo, cursor: &mut Cursor<'_>) -> Option<Argument> {
         match declared.kind {
             OperandKind::Register { class, ty, fixed } => {
                 let register = self.register(class, declared.shown_as.unwrap_or(ty), cursor)?;
@@ -177,8 +177,9 @@ impl<'a> Matcher<'a> {
             }
             OperandKind::Condition => {
                 let word = cursor.take_while(|byte| byte.is_ascii_alphanumeric());
-                let is_named = |names: &[String]| names.iter().any(|name| name.as_bytes().eq_ignore_ascii_case(word));
-                let (condition, _) = self.isa.conditions.iter().find(|(_, info)| is_named(&info.names))?;
+                let is_word = |name: &str| name.as_bytes().eq_ignore_ascii_case(word);
+                let mut taken = self.isa.conditions.iter().filter(|(_, info)| self.isa[opcode].takes(info));
+                let (condition, _) = taken.find(|(_, info)| info.spellings().any(is_word))?;
                 Some(Argument::new(Operand::Condition(condition), None))
             }
             OperandKind::Address(kind) => self.address(kind, cursor),

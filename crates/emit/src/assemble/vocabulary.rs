@@ -110,6 +110,10 @@ impl Vocabulary {
 
     fn add_instruction(&mut self, isa: &Isa, dialect: usize, opcode: Opcode) {
         let template = &isa[opcode].syntax[dialect];
+        // Such text is read as the instructions that it is made of.
+        if template.pieces().any(|piece| matches!(piece, Piece::Operand(Piece::LOW_PART..))) {
+            return;
+        }
         let whole = || Spelling { opcode, condition: None, rest: template.clone(), omitted: 0 };
         if texts(template).any(|text| text.contains([';', '\n'])) {
             self.has_sequence_of_lines |= texts(template).any(|text| text.contains('\n'));
@@ -134,8 +138,8 @@ impl Vocabulary {
             }
         };
         let Some(operand) = condition else { return add(start.clone(), None) };
-        for (id, info) in isa.conditions.iter() {
-            info.names.iter().for_each(|name| add(format!("{start}{name}{end}"), Some((operand, id))));
+        for (id, info) in isa.conditions.iter().filter(|(_, info)| isa[opcode].takes(info)) {
+            info.spellings().for_each(|name| add(format!("{start}{name}{end}"), Some((operand, id))));
         }
     }
 

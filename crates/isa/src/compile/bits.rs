@@ -5,7 +5,7 @@ use tenonc_ir::eval;
 use super::Compiler;
 use super::value::{Kind, Value};
 use crate::syntax::{Checked, Expr, ExprKind, Place};
-use crate::{Chunk, Field, Guard, OperandKind, Range, Source, Word};
+use crate::{Chunk, Field, Guard, OperandKind, Piece, Range, Source, Template, Word};
 
 /// A piece of a bit string.
 #[derive(Clone, Debug, PartialEq)]
@@ -126,6 +126,14 @@ impl Compiler {
 
     /// `m.rm`.
     pub(super) fn address_part(&self, operand: u8, name: &str, place: Place) -> Checked<Value> {
+        if let Kind::Operand(OperandKind::Register { class, .. }) = self.operands[usize::from(operand)].kind
+            && self.isa.classes[class].registers.iter().all(|&register| !self.isa.registers[register].parts.is_empty())
+            && name == "low"
+        {
+            let mut text = Template::default();
+            text.push(Piece::Operand(operand + Piece::LOW_PART));
+            return Ok(Value::Text(text));
+        }
         let Kind::Operand(OperandKind::Address(kind)) = self.operands[usize::from(operand)].kind else {
             return Err(place.fault("only an address has parts"));
         };
@@ -142,11 +150,11 @@ impl Compiler {
         }]))
     }
 
-    /// `le(bits)` and `optional(bits, triggers...)`.
-    pub(super) fn group(&self, is_reversed: bool, bits: &Value, triggers: &[Value], place: Place) -> Checked<Value> {
+    /// `le(bits)`, `be(bits)` and `optional(bits, triggers...)`.
+    pub(super) fn group(&self, name: &str, bits: &Value, triggers: &[Value], place: Place) -> Checked<Value> {
         let word = word(&self.as_bits(bits, place)?).filter(|word| word.bits % 8 == 0);
         let mut word = word.ok_or_else(|| place.fault("this takes from 1 to 8 whole bytes of plain bits"))?;
-        (word.little_endian, word.is_optional) = (is_reversed, !is_reversed);
+        (word.little_endian, word.is_optional) = (name == "le", name == "optional");
         for trigger in triggers {
             for bit in self.as_bits(trigger, place)? {
                 match bit {

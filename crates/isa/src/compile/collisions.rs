@@ -90,7 +90,7 @@ fn sample_text(isa: &Isa, instruction: &Instruction) -> String {
     let pieces = instruction.syntax.iter().take(1).flat_map(|template| template.pieces());
     let texts = pieces.map(|piece| match piece {
         Piece::Text(text) => text,
-        Piece::Operand(index) => match instruction.operands[usize::from(index)] {
+        Piece::Operand(index) => match instruction.operands[usize::from(index % Piece::LOW_PART)] {
             crate::OperandInfo { kind: OperandKind::Register { class, ty, .. }, shown_as, .. } => {
                 let first = isa.classes[class].registers.first();
                 first.map_or("", |&register| isa.registers[register].name_for(shown_as.unwrap_or(ty)))

@@ -198,6 +198,12 @@ impl Compiler {
 
     fn apply(&mut self, name: &str, generics: &[Value], arguments: Vec<Value>, place: Place) -> Checked<Value> {
         if let Some(def) = self.definitions.defs.get(name).cloned() {
+            // Another name for a type gives that type to a value, as its own name does.
+            if def.params.is_none()
+                && let ([value], Value::Type(ty)) = (&arguments[..], self.expand(name, &def, Vec::new(), place)?)
+            {
+                return self.coerce(value, ty, place).map(Value::Node);
+            }
             return self.expand(name, &def, generics.iter().cloned().chain(arguments).collect(), place);
         }
         if self.steps.is_some()
@@ -260,7 +266,7 @@ impl Compiler {
                 matches!(value, Value::Operand(index) if matches!(kind(*index), Kind::Operand(OperandKind::Register { .. }))),
             ),
             ("field", [value, Value::Int(bits @ 1..=64, _)]) => self.field(value, *bits as u8, place)?,
-            ("le" | "optional", [bits, triggers @ ..]) => self.group(name == "le", bits, triggers, place)?,
+            ("le" | "be" | "optional", [bits, triggers @ ..]) => self.group(name, bits, triggers, place)?,
             _ => return Ok(None),
         }))
     }
@@ -278,8 +284,10 @@ impl Compiler {
             ("==" | "!=", ..) if is_known(left) && is_known(right) => {
                 Value::int((left.spelling() == right.spelling()) == (operator == "=="))
             }
-            ("..", Value::Name(first), Value::Name(last)) => {
-                let (first, last) = (self.register(first, place)?, self.register(last, place)?);
+            // A register may have the name of a type, such as `i1`.
+            ("..", Value::Name(_) | Value::Type(_), Value::Name(_) | Value::Type(_)) => {
+                let end = |value: &Value| self.register(&value.spelling().unwrap_or_default(), place);
+                let (first, last) = (end(left)?, end(right)?);
                 let registers = self.isa.registers.iter().filter(|(id, _)| (first..=last).contains(id));
                 Value::List(registers.map(|(_, register)| Value::Name(register.name.clone())).collect())
             }

@@ -6,13 +6,14 @@ use super::value::{Kind, Value};
 use super::{Compiler, bits, derive, graph, job};
 use crate::syntax::{Checked, Clause, Declaration, Expr, Place};
 use crate::{
-    Chunk, Effects, Encoding, Guard, Instruction, NodeKind, Opcode, OperandInfo, OperandKind, Piece, Semantics, Source,
-    Statement, Template,
+    Chunk, Delay, Effects, Encoding, Guard, Instruction, NodeKind, Opcode, OperandInfo, OperandKind, Piece, Semantics,
+    Source, Statement, Template,
 };
 
 const CLAUSES: &[&str] = &[
     "does",
     "runs",
+    "delay_slot",
     "effects",
     "distinct",
     "intrinsic",
@@ -201,12 +202,27 @@ impl Compiler {
                 instruction.latency = self.number(clause.only()?, 0..=10_000)? as u16;
                 instruction.overrules_models = self.definitions.files > 0;
             }
+            "delay_slot" => instruction.delay = self.delay(clause)?,
             "manual" => instruction.is_manual = true,
             "shorthand" => instruction.reading = crate::Reading::Shorthand,
             "alias" => instruction.reading = crate::Reading::Alias,
             _ => return Err(clause.unknown(CLAUSES)),
         }
         Ok(())
+    }
+
+    fn delay(&mut self, clause: &Clause) -> Checked<Delay> {
+        let is_idle = |opcode: &Opcode| {
+            let instruction = &self.isa[*opcode];
+            !opcode.is_pseudo() && instruction.operands.is_empty() && self.isa.semantics[*opcode].statements.is_empty()
+        };
+        let missing = || clause.keyword.place.fault("a delay slot needs an earlier instruction that `does nothing`");
+        self.isa.idle = self.isa.instructions.keys().find(is_idle).ok_or_else(missing)?;
+        match &clause.values[..] {
+            [] => Ok(Delay::Always),
+            [word] if self.string(word)? == "if_taken" => Ok(Delay::IfTaken),
+            _ => Err(clause.keyword.place.fault("write `delay_slot` or `delay_slot if_taken`")),
+        }
     }
 
     /// In tenths.

@@ -243,10 +243,9 @@ impl Compiler {
                         this.walk(body, visit)
                     })?;
                 }
-                Item::If(condition, body) => {
-                    if self.number(condition, 0..=1)? == 1 {
-                        self.walk(body, visit)?;
-                    }
+                Item::If(condition, body, otherwise) => {
+                    let holds = self.number(condition, 0..=1)? == 1;
+                    self.walk(if holds { body } else { otherwise }, visit)?;
                 }
                 Item::Let(names, value) => {
                     let value = self.evaluate(value)?;

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use tenonc_ir::{FloatPredicate, IntPredicate, Op, Type};
 
 use crate::{
-    ClassId, Direction, Effects, Isa, Moves, NodeId, NodeKind, Opcode, OperandKind, Semantics, Statement, Summary,
-    evaluate,
+    ClassId, Delay, Direction, Effects, Isa, Moves, NodeId, NodeKind, Opcode, OperandKind, Semantics, Statement,
+    Summary, evaluate,
 };
 
 /// A hash of semantics, as they would be after a change. Commuted spellings hash alike.
@@ -111,7 +111,7 @@ fn relate_twins(isa: &mut Isa, opcodes: &[Opcode]) {
             OperandKind::Address(_) => None,
             kind => (change.loaded != Some(index)).then_some(kind),
         });
-        hash((change.of(&isa.semantics[opcode]), kinds.collect::<Vec<_>>(), instruction.features))
+        hash((change.of(&isa.semantics[opcode]), kinds.collect::<Vec<_>>(), instruction.features, instruction.delay))
     };
     let known: FxHashMap<u64, Opcode> =
         opcodes.iter().rev().map(|&opcode| (key(isa, opcode, Fingerprint::default()), opcode)).collect();
@@ -133,7 +133,21 @@ fn relate_twins(isa: &mut Isa, opcodes: &[Opcode]) {
             }
             _ => None,
         });
+        let annulling = opcodes.iter().copied().filter(|_| isa[opcode].delay == Delay::Always).find(|&other| {
+            isa[other].delay == Delay::IfTaken
+                && (&isa[other].operands, isa[other].features) == (&isa[opcode].operands, isa[opcode].features)
+                && *isa.semantics[other] == *isa.semantics[opcode]
+                && isa.conditions.values().iter().all(|it| isa[other].takes(it) == isa[opcode].takes(it))
+        });
+        let is_choosy = !isa.conditions.values().iter().all(|condition| isa[opcode].takes(condition));
+        let mut later = opcodes.iter().copied().filter(|&other| is_choosy && other > opcode);
+        let others = later.find(|&other| {
+            isa[other].operands == isa[opcode].operands
+                && isa[other].cost == isa[opcode].cost
+                && key(isa, other, Fingerprint::default()) == key(isa, opcode, Fingerprint::default())
+        });
         let instruction = &mut *isa.instructions[opcode];
+        (instruction.for_other_conditions, instruction.annulling) = (others, annulling);
         (instruction.memory_forms, instruction.update_form, instruction.opposite) =
             (memory_forms, update_form, opposite);
     }

@@ -112,6 +112,7 @@ impl Compiler {
         place: Place,
     ) -> Checked<Argument> {
         let (argument, kind) = match *value {
+            _ if value.is_name("global_table") => return Ok(Argument::GlobalTable),
             Value::Operand(index) => (Argument::Variable(index), self.operands[usize::from(index)].kind.clone()),
             Value::Argument(ref argument @ Argument::Result { step, result }) => {
                 let instruction = &self.isa[steps[usize::from(step)].opcode];

@@ -11,7 +11,8 @@ const MOST_ARGUMENTS: usize = 7;
 
 pub(super) fn has_runs(items: &[Item]) -> bool {
     items.iter().any(|item| match item {
-        Item::For(_, body) | Item::If(_, body) => has_runs(body),
+        Item::For(_, body) => has_runs(body),
+        Item::If(_, body, otherwise) => has_runs(body) || has_runs(otherwise),
         Item::Clause(clause) => clause.keyword.text == "runs",
         _ => false,
     })

@@ -119,7 +119,7 @@ pub struct Binder {
 #[derive(Clone, Debug)]
 pub enum Item {
     For(Binder, Vec<Item>),
-    If(Expr, Vec<Item>),
+    If(Expr, Vec<Item>, Vec<Item>),
     Let(Vec<Word>, Expr),
     Def(Word, Def),
     Declaration(Declaration),

@@ -177,7 +177,10 @@ impl Parser<'_> {
         let keyword = self.word()?;
         Ok(match keyword.text.as_str() {
             "for" => Item::For(self.binder(CONCAT_LEVEL + 1)?, self.braced(Self::item)?),
-            "if" => Item::If(self.expr()?, self.braced(Self::item)?),
+            "if" => {
+                let (condition, body) = (self.expr()?, self.braced(Self::item)?);
+                Item::If(condition, body, if self.eat("else") { self.braced(Self::item)? } else { Vec::new() })
+            }
             "let" => Item::Let(self.names()?, self.after_equals()?),
             "def" => {
                 let name = self.word()?;

@@ -14,6 +14,11 @@ pub enum Piece<'a> {
     Operand(u8),
 }
 
+impl Piece<'_> {
+    /// Added to an operand's index, it names the least significant part of the operand's register.
+    pub const LOW_PART: u8 = 64;
+}
+
 impl Template {
     const HOLE: char = '\u{1}';
 

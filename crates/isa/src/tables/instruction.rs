@@ -74,6 +74,11 @@ pub struct Instruction {
     /// For a conditional branch with no condition operand, the one that has the same operands and branches when
     /// this one does not.
     pub opposite: Option<Opcode>,
+    /// If it encodes only some conditions, the next instruction that does the same for others.
+    pub for_other_conditions: Option<Opcode>,
+    pub delay: Delay,
+    /// For a conditional branch, the same but with [`Delay::IfTaken`].
+    pub annulling: Option<Opcode>,
 
     /// One for each dialect.
     pub syntax: Vec<Template>,
@@ -101,6 +106,16 @@ pub enum Reading {
     Plain,
     /// Another spelling, or a sequence, of other instructions. Bytes are never read as it.
     Alias,
+}
+
+/// Whether the instruction after a transfer runs before the transfer takes effect.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Delay {
+    #[default]
+    None,
+    Always,
+    /// It is skipped when the branch is not taken.
+    IfTaken,
 }
 
 /// The shapes of meaning that generic passes look for. Each ignores what happens to the flags.
@@ -183,6 +198,18 @@ pub struct Helper {
 }
 
 impl Instruction {
+    /// Whether its condition operand can be this one.
+    pub fn takes(&self, condition: &super::ConditionInfo) -> bool {
+        let allows = |guard: &super::Guard| match *guard {
+            super::Guard::Bits { operand, mask, value, equal } => {
+                self.operands.get(usize::from(operand)).is_none_or(|it| it.kind != super::OperandKind::Condition)
+                    || (u64::from(condition.code) & mask == value) == equal
+            }
+            _ => true,
+        };
+        self.encodings.iter().any(|encoding| encoding.guards.iter().all(allows))
+    }
+
     /// The indices of the operands that it writes.
     pub fn results(&self) -> impl Iterator<Item = usize> {
         (0..self.operands.len()).filter(|&index| self.operands[index].is_written)

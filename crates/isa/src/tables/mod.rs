@@ -105,6 +105,8 @@ pub struct Isa {
     pub leads: Lazy<Vec<Lead>>,
     /// The unconditional direct jump.
     pub jump: Opcode,
+    /// What goes in a delay slot that has no better use. `NONE` if no instruction has one.
+    pub idle: Opcode,
     /// The last such jump, which may reach further.
     pub far_jump: Opcode,
     /// The instructions that do the work of two: see [`Transfer::is_compound`].

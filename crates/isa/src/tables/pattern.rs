@@ -132,6 +132,8 @@ pub enum Argument {
     Constant(i64),
     /// A register that may hold anything.
     Undefined,
+    /// A register with the address of the global offset table, which a function finds once.
+    GlobalTable,
     /// An immediate computed from immediate variables, as for [`Pattern::guard`].
     Computed(Vec<Node>),
     Condition(Condition),

@@ -197,3 +197,10 @@ pub struct ConditionInfo {
     /// Its last node is the `i1`.
     pub meaning: Vec<super::Node>,
 }
+
+impl ConditionInfo {
+    /// Its names as assembly has them: without the set of flags that they may start with.
+    pub fn spellings(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().filter_map(|name| name.rsplit('.').next())
+    }
+}

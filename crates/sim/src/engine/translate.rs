@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use tenonc_ir::{Access, Op, Type};
-use tenonc_isa::{IndexExtension, Isa, Node, NodeId, NodeKind, OperandKind, PhysReg, Service, Statement};
+use tenonc_isa::{Delay, IndexExtension, Isa, Node, NodeId, NodeKind, OperandKind, PhysReg, Service, Statement};
 use tenonc_mir::{Address, Anchor, Operand, Reg};
 
 use super::fetch::Fetched;
@@ -130,6 +130,7 @@ impl<'a> Translator<'a> {
             let condition = self.value(nodes, node.args[0], guard)[0];
             guard = self.graph.binary(Kind::And, 1, guard, condition);
         }
+        let first = branches.len();
         for statement in &semantics.statements {
             match *statement {
                 Statement::SetOperand(_, value) | Statement::SetRegister(_, value) | Statement::SetState(_, value) => {
@@ -152,6 +153,11 @@ impl<'a> Translator<'a> {
                 Statement::Return if semantics.statements.iter().any(|it| matches!(it, Statement::Branch { .. })) => {}
                 Statement::Return => branches.push((guard, self.take_return_address(guard))),
             }
+        }
+        match (self.isa[opcode].delay, branches.get(first)) {
+            (Delay::IfTaken, Some(&(taken, _))) => *annuls = Some(self.graph.binary(Kind::Xor, 1, taken, Graph::TRUE)),
+            (Delay::Always, _) => *annuls = annuls.or(Some(Graph::FALSE)),
+            _ => {}
         }
     }
 

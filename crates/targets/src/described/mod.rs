@@ -62,6 +62,7 @@ impl Described {
                 float_results: limit(&results),
                 float_bytes,
                 direct_bytes: 2 * word,
+                ..Passing::default()
             }),
             ..plain
         };
