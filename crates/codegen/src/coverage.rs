@@ -313,6 +313,10 @@ impl Legality for Coverage<'_> {
         })
     }
 
+    fn shares_registers(&self, first: Type, second: Type) -> bool {
+        self.class_of(first).get().is_some_and(|class| class == self.class_of(second))
+    }
+
     fn register_count(&self, ty: Type) -> u32 {
         let Some(class) = self.class_of(ty).get() else { return 0 };
         self.isa.classes[class].registers.iter().filter(|&&id| !self.isa.registers[id].is_reserved).count() as u32

@@ -291,6 +291,15 @@ impl Function {
         &self.indices[Span::from_bits(self[shuffle].imm).range()]
     }
 
+    /// The vector that `value` is at another length, if it is a shuffle that only drops lanes or adds undefined ones.
+    #[inline]
+    pub fn viewed(&self, value: Value) -> Option<Value> {
+        let &[vector, other] = (self[value].op == Op::Shuffle).then(|| self.args(value))? else { return None };
+        let stays = |(position, &lane): (u32, &u32)| lane == position || lane == Self::ANY_LANE;
+        let is_view = self[other].op == Op::Undef && self.ty(vector) != self.ty(value);
+        (is_view && (0..).zip(self.shuffle_mask(value)).all(stays)).then_some(vector)
+    }
+
     /// For each index, the position among the block's edges of the one to take.
     pub fn jump_table(&self, jump: Value) -> &[u32] {
         &self.indices[Span::from_bits(self[jump].imm).range()]

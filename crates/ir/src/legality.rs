@@ -111,6 +111,11 @@ pub trait Legality: Sync {
     /// Whether an access of type `ty` can take this address as its operand.
     fn has_address(&self, ty: Type, shape: AddressShape) -> bool;
 
+    /// Whether the same registers hold both types. Selection then takes a [view](crate::Function::viewed) of one as the other.
+    fn shares_registers(&self, _first: Type, _second: Type) -> bool {
+        false
+    }
+
     /// How many values of type `ty` the registers hold at once.
     fn register_count(&self, ty: Type) -> u32;
 

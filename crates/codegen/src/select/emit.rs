@@ -138,7 +138,7 @@ impl Site<'_> {
                 }
             }
             Op::Fence => self.emit_compiler_barrier(None),
-            Op::Freeze | Op::Pin | Op::Bitcast => {
+            Op::Freeze | Op::Pin | Op::Bitcast | Op::Shuffle => {
                 let source = self.ir.arg(value, 0);
                 let register = self.register(source)?;
                 self.alias(value, source, register);

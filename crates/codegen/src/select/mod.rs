@@ -130,6 +130,7 @@ impl Input<'_> {
     fn is_alias(&self, value: Value) -> bool {
         let inst = &self.function[value];
         matches!(inst.op, Op::Freeze | Op::Pin)
+            || self.function.viewed(value).is_some()
             || inst.op == Op::Bitcast
                 && inst.ty.is_vector()
                 && self.function.ty(self.function.arg(value, 0)).is_vector()

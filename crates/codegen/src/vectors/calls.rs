@@ -26,7 +26,7 @@ impl Rewriter<'_> {
                 .ints(registers.bits / lanes)
                 .filter(|wide| wide.lanes() == lanes && wide.element_bits() > element.bits()),
         };
-        register.unwrap_or(element)
+        register.map_or(element, |part| if part.element() == element { self.fitted(ty, part) } else { part })
     }
 
     fn split_list(&self, params: &[Param]) -> Vec<Param> {

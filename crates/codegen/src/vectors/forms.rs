@@ -88,8 +88,24 @@ impl Rewriter<'_> {
     }
 
     pub fn define(&mut self, value: Value, parts: &[Value]) {
-        let form = self.add_form(value, parts, FormId::NONE);
+        let fitted = self.fit(value, parts);
+        let form = self.add_form(value, fitted.as_ref().map_or(parts, std::slice::from_ref), FormId::NONE);
         self.state.forms.definitions[value] = (form, self.state.forms.continuation);
+    }
+
+    /// The type with no padding in place of `part`, if the target has one for a `ty`.
+    pub fn fitted(&self, ty: Type, part: Type) -> Type {
+        self.emit.short(part, ty.lanes()).unwrap_or(part)
+    }
+
+    /// For a vector that has such a type: a whole register that is a view of one of those.
+    fn fit(&mut self, value: Value, parts: &[Value]) -> Option<Value> {
+        let (&[part], lanes) = (parts, self.emit.ty(value).lanes()) else { return None };
+        let whole = self.emit.whole(self.emit.ty(part)).unwrap_or(self.emit.ty(part));
+        let short = self.emit.short(whole, lanes)?;
+        let is_short = self.emit.ty(part) == short;
+        let part = if is_short { part } else { self.emit.shorten(part, short, self.first_fresh) };
+        Some(self.emit.view(part, whole))
     }
 
     /// Gives a scalar instruction its result, which is an integer if it stands for a pointer.
@@ -119,6 +135,10 @@ impl Rewriter<'_> {
 
     /// The vector `value` as parts of type `part`.
     pub fn parts(&mut self, value: Value, part: Type) -> Values {
+        if let Some(whole) = self.emit.whole(part) {
+            let register = self.parts(value, whole)[0];
+            return Values::from_elem(self.emit.view(register, part), 1);
+        }
         let forms = &self.state.forms;
         if let Some(form) = forms.of(value).find(|form| form.part == part) {
             return forms.parts(form);
@@ -138,6 +158,7 @@ impl Rewriter<'_> {
             let lanes = self.scatter(&source, ty);
             self.gather(&lanes, part)
         });
+        let parts = self.fit(value, &parts).map_or(parts, |fitted| Values::from_elem(fitted, 1));
         self.state.forms.forms[first_id].next = self.add_form(value, &parts, first.next);
         (self.emit.position, self.emit.origin) = resumed;
         self.first_fresh = self.emit.function.values.len();

@@ -42,7 +42,7 @@ impl Rewriter<'_> {
             self.emit.target.allows_misalignment()
                 || access.align() >= part.bytes().min(self.element(ty).bytes() * ty.lanes()).into()
         };
-        self.register_for(ty).filter(is_allowed).unwrap_or_else(|| self.element(ty))
+        self.register_for(ty).map(|part| self.fitted(ty, part)).filter(is_allowed).unwrap_or_else(|| self.element(ty))
     }
 
     /// For a padded register, the type whose lanes are the scalars through which it is accessed, and their number.

@@ -197,7 +197,7 @@ impl Rewriter<'_> {
             let mut parts = Values::new();
             for (&arg, position) in args.iter().zip(params.range()) {
                 match self.held_as(self.state.old_param_pool[position]) {
-                    Some(part) => parts.extend(self.parts(arg, part)),
+                    Some(part) => parts.extend(self.parts(arg, self.fitted(self.emit.ty(arg), part))),
                     None => parts.push(arg),
                 }
             }
@@ -219,8 +219,10 @@ impl Rewriter<'_> {
                 continue;
             }
             let part = self.common_part(ty, &[arg]);
-            let parts = self.new_params(param, part, forms::part_count(ty, part));
+            let parts = self.new_params(param, self.fitted(ty, part), forms::part_count(ty, part));
+            let edge_position = std::mem::replace(&mut self.emit.position, self.state.forms.continuation);
             self.define(param, &parts);
+            self.emit.position = edge_position;
             params.extend(parts);
         }
         self.emit.function.set_params(block, &params);

@@ -22,6 +22,9 @@ impl Rewriter<'_> {
         let mut scalars = self.args(value);
         let vector = scalars.pop().unwrap_or_default();
         let op = Op::ALL[inst.imm as usize];
+        // A sum that starts from -0 starts from its first lane.
+        let minus_zero = 1u64.checked_shl(inst.ty.bits() - 1).filter(|_| op == Op::FAdd);
+        scalars.retain(|&mut start| minus_zero.is_none() || self.emit.function.as_unsigned(start) != minus_zero);
         let is_ordered = matches!(op, Op::FAdd | Op::FMul) && !inst.flags.contains(Flags::REASSOCIATE);
         let reduced = match is_mask(inst.ty) {
             _ if is_ordered || self.is_scattered(vector) => None,

@@ -52,6 +52,11 @@ fn vectors_keep_their_meaning_with_bare_registers() {
 }
 
 #[test]
+fn vectors_keep_their_meaning_with_registers_of_each_length() {
+    compare_runs(Mock::Lengths, "e", 600, |generator, ty| generator.vectors(ty));
+}
+
+#[test]
 fn vectors_keep_their_meaning_without_registers() {
     compare_runs(Mock::NoVectors, "e", 200, |generator, ty| generator.vectors(ty));
     compare_runs(Mock::NoVectors, "E", 200, |generator, ty| generator.vectors(ty));

@@ -8,8 +8,24 @@ pub enum Mock {
     Sse2,
     /// Vector registers that can only be loaded, stored and added.
     Bare,
+    /// Registers for two, three and four lanes of 32 bits, and instructions for each length.
+    Lengths,
     NoVectors,
 }
+
+const LENGTH_TYPES: &[Type] = &[
+    Type::I1,
+    Type::I8,
+    Type::I16,
+    Type::I32,
+    Type::F32,
+    Type::I32.by(2),
+    Type::I32.by(3),
+    Type::I32.by(4),
+    Type::F32.by(2),
+    Type::F32.by(3),
+    Type::F32.by(4),
+];
 
 const TYPES: &[Type] = &[
     Type::I1,
@@ -84,13 +100,24 @@ fn sse2_shuffles(ty: Type, mask: &[u32]) -> bool {
 
 impl Legality for Mock {
     fn register_types(&self) -> &[Type] {
-        if *self == Self::NoVectors { &TYPES[..7] } else { TYPES }
+        match self {
+            Self::NoVectors => &TYPES[..7],
+            Self::Lengths => LENGTH_TYPES,
+            _ => TYPES,
+        }
     }
 
     fn covers(&self, operation: Operation) -> bool {
         match self {
             Self::Sse2 => sse2_covers(operation),
             Self::Bare => operation.op == Op::Add,
+            Self::Lengths => {
+                use Op::*;
+                let is_lanewise =
+                    matches!(operation.op, Add | Sub | And | Or | Xor | ICmp | FCmp | FAdd | FMul | SiToFp);
+                let is_whole = operation.op == Mul && operation.ty.lanes() == 4;
+                is_lanewise || is_whole || matches!(operation.op, InsertLane | ExtractLane | ScalarToVector)
+            }
             Self::NoVectors => false,
         }
     }
@@ -109,7 +136,11 @@ impl Legality for Mock {
     }
 
     fn shuffle_cost(&self, ty: Type, mask: &[u32]) -> Option<u32> {
-        (*self == Self::Sse2 && sse2_shuffles(ty, mask)).then_some(1)
+        (*self == Self::Sse2 && sse2_shuffles(ty, mask) || *self == Self::Lengths && ty.lanes() == 4).then_some(1)
+    }
+
+    fn shares_registers(&self, first: Type, second: Type) -> bool {
+        [first, second].iter().all(|ty| self.register_types().contains(ty))
     }
 
     fn has_address(&self, _: Type, _: AddressShape) -> bool {
@@ -144,6 +175,7 @@ pub fn check_legal(target: Mock, function: &Function) -> Result<(), String> {
                     types.iter().all(|ty| !ty.is_aggregate() && (!ty.is_vector() || is_held(ty)))
                 }
                 _ if !types.iter().all(is_held) => false,
+                Op::Shuffle if function.viewed(value).is_some() => true,
                 Op::Bitcast => types.iter().all(|ty| ty.is_vector()),
                 Op::Select => types[0] == Type::I1,
                 Op::Shuffle => target.shuffle_cost(inst.ty, function.shuffle_mask(value)).is_some(),

@@ -180,7 +180,8 @@ impl Emitter<'_> {
     }
 
     fn native_extract(&mut self, vector: Value, lane: u32) -> Option<Value> {
-        let lane = self.int(Type::I32, lane.into());
-        self.covered(Op::ExtractLane, self.ty(vector).element(), &[vector, lane], 0)
+        let short = self.function.viewed(vector).filter(|&short| lane < self.ty(short).lanes());
+        let (element, lane) = (self.ty(vector).element(), self.int(Type::I32, lane.into()));
+        short.into_iter().chain([vector]).find_map(|vector| self.covered(Op::ExtractLane, element, &[vector, lane], 0))
     }
 }

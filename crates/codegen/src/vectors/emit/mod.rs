@@ -8,6 +8,7 @@ mod compare;
 mod convert;
 mod lanes;
 mod shifts;
+mod short;
 mod shuffle;
 mod shuffle_plan;
 
