@@ -43,6 +43,8 @@ pub struct Choice {
 
 impl Choice {
     pub const AARCH64: Self = Self { target: &AARCH64, freestanding: false };
+    pub const RISCV: [Self; 2] =
+        [Self { target: &RISCV64, freestanding: false }, Self { target: &RISCV32, freestanding: true }];
 
     pub fn target(self) -> Target {
         Target { freestanding: self.freestanding || self.target.freestanding, ..*self.target }

@@ -7,6 +7,7 @@ use crate::{packages, process, workspace};
 
 pub fn run() -> Result<()> {
     packages::install(packages::TOOLS)?;
+    crate::target::ALL.iter().try_for_each(|target| packages::install(target.packages))?;
     process::show(workspace::cargo().args(["test", "--workspace"]))?;
     conformance::run(&conformance::Options {
         suites: vec![Suite::Corpus],
@@ -25,6 +26,19 @@ pub fn run() -> Result<()> {
         ir_levels: vec![2],
         ..conformance::Options::default()
     })?;
+    for target in crate::target::Choice::RISCV {
+        conformance::run(&conformance::Options {
+            target,
+            suites: vec![Suite::Programs, Suite::Csmith, Suite::Sim],
+            filter: ["programs/abi.c", "programs/float.c", "exception_filters", "csmith/", "sim/"]
+                .map(String::from)
+                .to_vec(),
+            count: 2,
+            levels: vec![2],
+            ir_levels: vec![2],
+            ..conformance::Options::default()
+        })?;
+    }
     conformance::run(&conformance::Options {
         suites: vec![Suite::Programs, Suite::Shapes, Suite::Corpus, Suite::Csmith, Suite::Sweeps],
         programs: vec!["zlib".to_owned(), "bzip2".to_owned()],

@@ -158,9 +158,7 @@ impl Writer<'_> {
                 put!(text, Cell(crate::sections::owner(reference.target)), ":\n");
                 self.reference(&reference, text)?;
             }
-            Content::ExceptionTable(function, table) => {
-                table.write(function, self.context.platform.marking.is_some_and(|it| it.may_shrink_code()), text)
-            }
+            Content::ExceptionTable(function, table) => table.write(function, text),
             Content::FaultMap(field) => {
                 if item.offset == 0 {
                     put!(text, fault_map::SYMBOL, ":\n");

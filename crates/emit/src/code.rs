@@ -89,12 +89,21 @@ impl Emitter {
             let bounds: Vec<_> =
                 self.bounds.iter().chain([&relaxer.position()]).map(|&at| relaxer.offset(at)).collect();
             let block_offset = |block| relaxer.block_offset(block);
-            Box::new(ExceptionTable::new(personality, &function.exceptions, &self.regions, &bounds, block_offset))
+            let is_fixed = context.platform.marking.is_some_and(|marking| marking.may_shrink_code());
+            Box::new(ExceptionTable::new(
+                personality,
+                &function.exceptions,
+                &self.regions,
+                &bounds,
+                block_offset,
+                is_fixed,
+            ))
         });
         let unwinds = flags.contains(FunctionFlags::UNWIND_TABLE)
             || !call_flags.contains(CallFlags::NO_UNWIND)
             || exceptions.is_some()
             || self.starts.is_some();
+        let unwinds = unwinds && context.platform.unwind.section_type != object::elf::SHT_NULL;
         let mut align = symbol.align.max(match flags.contains(FunctionFlags::OPTIMIZE_SIZE) {
             true => context.platform.instruction_align,
             false => context.platform.function_align,

@@ -23,7 +23,7 @@ pub struct UnwindFacts {
     pub return_address_offset: Option<i32>,
     /// The offset of every saved register is a multiple of this.
     pub data_align: i8,
-    /// The ELF type of the section.
+    /// The ELF type of the section, or `SHT_NULL` if the target has none.
     pub section_type: u32,
 }
 

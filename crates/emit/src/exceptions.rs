@@ -51,9 +51,12 @@ pub(crate) struct ExceptionTable {
     pub types: Vec<(usize, SymbolId)>,
     /// For each region, its landing pad and where its handler is.
     landings: Vec<Option<(Block, u64)>>,
-    /// Where the handlers begin in `bytes`, and where the types end if there is any use for them.
+    /// Where the rows and the handlers begin in `bytes`, and where the types end if there is any use for them.
+    rows_start: usize,
     handlers_start: usize,
     types_end: Option<usize>,
+    /// Distances in the code take four bytes each, so the table's own size does not depend on them.
+    has_fixed_sizes: bool,
 }
 
 fn push_unsigned(bytes: &mut Vec<u8>, number: u64) {
@@ -68,6 +71,7 @@ impl ExceptionTable {
         regions: &[Region],
         bounds: &[u32],
         block_offset: impl Fn(Block) -> u32,
+        has_fixed_sizes: bool,
     ) -> Self {
         let (mut filters, mut filter_numbers) = (Vec::new(), Vec::new());
         for allowed in &exceptions.filters {
@@ -93,9 +97,13 @@ impl ExceptionTable {
         let mut rows = Vec::new();
         for (landing, bounds) in landings.iter().zip(bounds.windows(2)) {
             let (pad, handler) = landing.map_or((0, 0), |(pad, handler)| (block_offset(pad), handler));
-            for number in [bounds[0].into(), (bounds[1] - bounds[0]).into(), pad.into(), handler] {
-                push_unsigned(&mut rows, number);
+            for distance in [bounds[0], bounds[1] - bounds[0], pad] {
+                match has_fixed_sizes {
+                    true => rows.extend(distance.to_le_bytes()),
+                    false => push_unsigned(&mut rows, distance.into()),
+                }
             }
+            push_unsigned(&mut rows, handler);
         }
 
         let has_types = !handlers.is_empty();
@@ -104,8 +112,9 @@ impl ExceptionTable {
             let before_types = 1 + uleb128_size(rows.len() as u64) + rows.len() + handlers.len();
             push_unsigned(&mut bytes, (before_types + TYPE_BYTES * exceptions.types.len()) as u64);
         }
-        bytes.push(gimli::DW_EH_PE_uleb128.0);
+        bytes.push(if has_fixed_sizes { gimli::DW_EH_PE_udata4.0 } else { gimli::DW_EH_PE_uleb128.0 });
         push_unsigned(&mut bytes, rows.len() as u64);
+        let rows_start = bytes.len();
         bytes.extend(rows);
         let (handlers_start, mut types) = (bytes.len(), Vec::new());
         bytes.extend(handlers);
@@ -115,26 +124,27 @@ impl ExceptionTable {
         }
         let types_end = has_types.then_some(bytes.len());
         bytes.extend(filters);
-        Self { personality, bytes, types, landings, handlers_start, types_end }
+        Self { personality, bytes, types, landings, rows_start, handlers_start, types_end, has_fixed_sizes }
     }
 
     /// The same as assembly, in which the regions have labels: an assembler may choose other sizes for the code.
-    pub fn write(&self, function: SymbolId, needs_fixed_sizes: bool, text: &mut Vec<u8>) {
+    pub fn write(&self, function: SymbolId, text: &mut Vec<u8>) {
         let label = |number| Local::ExceptionTable(function, number);
         let (start, region) = (Local::Region(function, 0), |number: u32| Local::Region(function, number + 1));
         let write_bytes =
             |bytes: &[u8], text: &mut Vec<u8>| bytes.iter().for_each(|&byte| put!(text, "\t.byte ", byte, "\n"));
         put!(text, label(0), ":\n");
-        write_bytes(&header(self.types_end.is_some()), text);
-        if self.types_end.is_some() {
-            put!(text, "\t.uleb128 ", label(4), "-", label(1), "\n", label(1), ":\n");
+        if self.has_fixed_sizes {
+            write_bytes(&self.bytes[..self.rows_start], text);
+        } else {
+            write_bytes(&header(self.types_end.is_some()), text);
+            if self.types_end.is_some() {
+                put!(text, "\t.uleb128 ", label(4), "-", label(1), "\n", label(1), ":\n");
+            }
+            write_bytes(&[gimli::DW_EH_PE_uleb128.0], text);
+            put!(text, "\t.uleb128 ", label(3), "-", label(2), "\n", label(2), ":\n");
         }
-        let (encoding, distances) = match needs_fixed_sizes {
-            true => (gimli::DW_EH_PE_udata4, "\t.4byte "),
-            false => (gimli::DW_EH_PE_uleb128, "\t.uleb128 "),
-        };
-        write_bytes(&[encoding.0], text);
-        put!(text, "\t.uleb128 ", label(3), "-", label(2), "\n", label(2), ":\n");
+        let distances = if self.has_fixed_sizes { "\t.4byte " } else { "\t.uleb128 " };
         for (number, landing) in (0..).zip(&self.landings) {
             put!(text, distances, region(number), "-", start, ", ", region(number + 1), "-", region(number), ", ");
             match *landing {

@@ -9,7 +9,7 @@ mod plan;
 mod syntax;
 mod tables;
 
-pub use compile::{Compiler, Definitions, LANGUAGE_VERSION, Legalize};
+pub use compile::{Compiler, Definitions, LANGUAGE_VERSION, Legalize, Subject};
 pub use externals::{Externals, Identifiers, OpaqueFunction};
 pub use plan::{Action, Plan};
 pub use tables::*;

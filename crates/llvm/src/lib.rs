@@ -25,13 +25,15 @@ pub struct ReadOptions {
     pub keep_names: bool,
     /// The data layout for a module that states none, given its triple, which may be empty.
     pub default_layout: fn(triple: &str) -> Option<&'static str>,
+    /// The same for any triple. It comes first.
+    pub own_layout: Option<String>,
     /// Replaces the module's triple.
     pub triple: Option<String>,
 }
 
 impl Default for ReadOptions {
     fn default() -> Self {
-        Self { keep_names: false, default_layout: |_| None, triple: None }
+        Self { keep_names: false, default_layout: |_| None, own_layout: None, triple: None }
     }
 }
 
@@ -39,7 +41,8 @@ impl ReadOptions {
     /// Settles the triple and the layout from what the module states, which may be nothing.
     fn set_target(&self, module: &mut Module, triple: String, layout: &str) -> Result<()> {
         module.triple = self.triple.clone().unwrap_or(triple);
-        let layout = if layout.is_empty() { (self.default_layout)(&module.triple).unwrap_or("") } else { layout };
+        let default = || self.own_layout.as_deref().or((self.default_layout)(&module.triple)).unwrap_or("");
+        let layout = if layout.is_empty() { default() } else { layout };
         module.types = Types::new(DataLayout::parse(layout)?);
         Ok(())
     }

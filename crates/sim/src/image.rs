@@ -11,6 +11,8 @@ pub struct Image {
     pub entry: u64,
     /// The functions, sorted by address.
     pub symbols: Vec<Symbol>,
+    /// The addresses that hold no code, but stand for an instruction that does a library function's job.
+    pub routines: Vec<(std::ops::Range<u64>, tenonc_isa::Opcode)>,
 }
 
 #[derive(Clone, Debug)]
@@ -54,7 +56,7 @@ impl Image {
         });
         let mut symbols: Vec<Symbol> = named.collect();
         symbols.sort();
-        Ok(Self { segments, entry: file.entry(), symbols })
+        Ok(Self { segments, entry: file.entry(), symbols, routines: Vec::new() })
     }
 
     /// Whether an ELF file needs a dynamic linker, or must relocate itself.

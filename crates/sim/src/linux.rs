@@ -5,8 +5,9 @@ use std::io::{Read, Write};
 use tenonc_ir::{Error, Result};
 use tenonc_isa::{Isa, SystemCall};
 
+use crate::link::routines::{Routine, read_bytes, read_string};
 use crate::memory::PAGE;
-use crate::{Image, Memory, Region};
+use crate::{Image, Memory, Refusal, Region};
 
 const STACK_BYTES: u64 = 8 << 20;
 /// Reading and writing may do less than they are asked, so no buffer is larger.
@@ -32,6 +33,7 @@ pub struct Streams<'a> {
 pub(crate) enum Answer {
     Value(u64),
     Exit(u8),
+    Fault(String),
     Unknown,
 }
 
@@ -81,6 +83,11 @@ impl<'a> Process<'a> {
     }
 
     pub fn call(&mut self, memory: &mut Memory, [number, a, b, c, d, ..]: [u64; 7]) -> Answer {
+        if let Some(routine) = Routine::numbered(number) {
+            return self
+                .routine(memory, routine, [a, b, c])
+                .unwrap_or_else(|refusal| Answer::Fault(refusal.to_string()));
+        }
         let result = match self.isa.simulation.system_call(number) {
             None => return Answer::Unknown,
             Some(SystemCall::Exit | SystemCall::ExitGroup) => return Answer::Exit(a as u8),
@@ -91,6 +98,28 @@ impl<'a> Process<'a> {
             Some(SystemCall::Munmap) => pages(a, b).map(|pages| memory.unmap(pages)).map(|()| 0),
         };
         Answer::Value(result.unwrap_or_else(u64::wrapping_neg))
+    }
+
+    fn routine(&mut self, memory: &mut Memory, routine: Routine, [a, b, c]: [u64; 3]) -> Result<Answer, Refusal> {
+        const FAILED: u64 = u64::MAX;
+        let mut print = |bytes: &[u8]| self.streams.output.write_all(bytes).and_then(|()| self.streams.output.flush());
+        Ok(Answer::Value(match routine {
+            Routine::Exit => return Ok(Answer::Exit(a as u8)),
+            Routine::Abort => return Ok(Answer::Fault("the program called `abort`".to_owned())),
+            Routine::Read => self.read(memory, a as u32, b, c).unwrap_or(FAILED),
+            Routine::Write => self.write(memory, a as u32, b, c).unwrap_or(FAILED),
+            Routine::PutChar => print(&[a as u8]).map_or(FAILED, |()| a & 0xff),
+            Routine::PutString => print(&[read_string(memory, a)?, vec![b'\n']].concat()).map_or(FAILED, |()| 0),
+            Routine::Copy | Routine::Fill => {
+                let mut bytes = read_bytes(memory, if routine == Routine::Copy { b } else { a }, c)?;
+                if routine == Routine::Fill {
+                    bytes.fill(b as u8);
+                }
+                memory.write(a, &bytes).map(|()| a)?
+            }
+            Routine::Compare => read_bytes(memory, a, c)?.cmp(&read_bytes(memory, b, c)?) as i64 as u64,
+            Routine::Length => read_string(memory, a)?.len() as u64,
+        }))
     }
 
     fn read(&mut self, memory: &mut Memory, file: u32, address: u64, count: u64) -> Result<u64, u64> {

@@ -30,6 +30,7 @@ pub trait Hooks: Abi + Frames + Sync {}
 
 impl<T: Abi + Frames + Sync> Hooks for T {}
 
+#[derive(Clone, Copy)]
 pub struct Target {
     /// Its names in triples and for `-march`. The first is the usual one.
     pub architectures: &'static [&'static str],
@@ -76,7 +77,10 @@ pub fn find(triple: &str) -> Result<&'static Target> {
     };
     let Some(target) = TARGETS.into_iter().find(|target| target.architectures.contains(&architecture)) else {
         let known = TARGETS.map(|target| target.architectures[0]);
-        return Err(unsupported(format!("the supported architectures are: {}", known.join(", "))));
+        return Err(unsupported(format!(
+            "the supported architectures are: {}; `--ext FILE` can define another",
+            known.join(", ")
+        )));
     };
     for part in rest.split('-') {
         if OTHER_FORMATS.iter().any(|format| part.starts_with(format)) {

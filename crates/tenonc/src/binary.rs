@@ -6,16 +6,22 @@ use tenonc_targets::TARGETS;
 
 use crate::Options;
 use crate::features::{Subtargets, choose_abi};
-use crate::machine::Machine;
+use crate::machine::{Machine, defined_target, explain_missing_target};
 
 /// The machine that an ELF file is for.
 pub(crate) fn machine_of(name: &str, object: &[u8], options: &Options) -> Result<Machine> {
     let blame = |error: Error| error.with_place(format!("in {name}"));
     let number = tenonc_emit::elf_machine(object).map_err(blame)?;
     // The byte after the magic number is 1 for 32 bits, and 2 for 64.
-    let is_for = |isa: Isa| isa.elf_machine == number && object.get(4) == Some(&(isa.pointer.bytes() as u8 / 4));
-    let target = TARGETS.into_iter().find(|target| is_for((target.isa)()));
-    let target = target.ok_or_else(|| blame(Error::new(format!("the ELF machine {number} is not supported"))))?;
+    let is_for = |isa: &Isa| isa.elf_machine == number && (object.get(4) == Some(&2)) == (isa.pointer.bytes() == 8);
+    if let Some((defined, _)) = defined_target(options) {
+        let machine = Some(Machine::new(options)?).filter(|machine| is_for(&machine.isa));
+        return machine.ok_or_else(|| blame(Error::new(format!("this file is not for {defined}"))));
+    }
+    let target = TARGETS.into_iter().find(|target| is_for(&(target.isa)())).ok_or_else(|| {
+        let error = Error::new(format!("the ELF machine {number} is not supported"));
+        explain_missing_target(blame(error.with_help("`--ext FILE` can name a description of it")), options)
+    })?;
     Machine::load(target, options)
 }
 

@@ -10,11 +10,10 @@ use tenonc_codegen::legalize::Libcalls;
 use tenonc_codegen::pipeline::{self, Pipeline, Watch};
 use tenonc_emit::{self as emit, Code, Emitter, Format};
 use tenonc_ir::{self as ir, Error, Module, Result, SymbolId, SymbolKind};
-use tenonc_targets::Target;
 
 use crate::blame::{Source, catch_panic};
 use crate::features::{Subtargets, choose_abi};
-use crate::machine::Machine;
+use crate::machine::{Machine, defined_target};
 use crate::passes::UserPasses;
 use crate::stand_ins::has_system;
 use crate::{FileType, FramePointer, Options, Output, RelocationModel, workers};
@@ -49,10 +48,11 @@ pub(crate) fn with_job<T>(
     let mut watch = Watch::new(options.time_passes);
     watch.add_time("read-module", read_time);
 
-    let Machine { target, isa: mut described, .. } = Machine::load(find_target(&module, options)?, options)?;
-    options.passes.declare_intrinsics(&described, &mut module)?;
+    let machine = find_machine(&mut module, options)?;
+    options.passes.declare_intrinsics(&machine.isa, &mut module)?;
     // Without the extensions' patterns, plain IR stays ordinary instructions.
-    let mut base = options.expand.then(target.isa);
+    let mut base = options.expand.then(|| machine.base(options)).transpose()?;
+    let Machine { target, isa: mut described, .. } = machine;
     choose_abi(base.as_mut().unwrap_or(&mut described), options, target.default_cpu, Some(&module))?;
     let isa = base.as_ref().unwrap_or(&described);
     let expander = base.as_ref().map(|base| Expander::new(base, &described, has_system(&module.triple))).transpose()?;
@@ -209,22 +209,29 @@ fn check_pass_names(options: &Options) -> Result<()> {
     }
 }
 
-fn find_target(module: &Module, options: &Options) -> Result<&'static Target> {
-    let target = match (&options.architecture, module.triple.split_once('-')) {
-        (Some(architecture), Some((_, system))) => tenonc_targets::find(&format!("{architecture}-{system}")),
-        (Some(architecture), None) => tenonc_targets::find(architecture),
-        (None, _) => tenonc_targets::find(&module.triple),
+fn find_machine(module: &mut Module, options: &Options) -> Result<Machine> {
+    let machine = match (&options.architecture, module.triple.split_once('-')) {
+        (Some(architecture), Some((_, system))) => Machine::named(&format!("{architecture}-{system}"), options),
+        (Some(architecture), None) => Machine::named(architecture, options),
+        (None, _) => Machine::named(&module.triple, options),
     }?;
-    let (stated, own) = (&module.types.layout, ir::DataLayout::parse(target.data_layout)?);
+    let (stated, own) = (&module.types.layout, ir::DataLayout::parse(&machine.isa.data_layout)?);
     if (stated.big_endian, stated.pointer_int()) != (own.big_endian, own.pointer_int()) {
-        let architecture = target.architectures[0];
-        ir::bail!("the module's data layout has another byte order or pointer width than {architecture}");
+        let (name, order) = (&machine.isa.name, if own.big_endian { "big" } else { "little" });
+        let error = Error::new(format!("the module's data layout has another byte order or pointer width than {name}"));
+        return Err(error.with_help(format!("make it for a {order}-endian {}-bit machine", own.pointer_int().bits())));
     }
-    Ok(target)
+    // No front end knows a user's target, so what the module says of its system is about another.
+    if let Some((name, _)) = defined_target(options) {
+        module.triple = format!("{name}-none");
+        module.abi.clear();
+    }
+    Ok(machine)
 }
 
 fn relocation_model(module: &Module, options: &Options) -> ir::RelocationModel {
     match (options.relocation_model, module.relocation_model()) {
+        (None, _) if defined_target(options).is_some() => ir::RelocationModel::Static,
         (None, stated) | (Some(RelocationModel::Pic), stated @ ir::RelocationModel::Pie) => stated,
         (Some(RelocationModel::Pic), _) => ir::RelocationModel::Pic,
         (Some(RelocationModel::Static), _) => ir::RelocationModel::Static,

@@ -51,7 +51,8 @@ pub fn compile(name: &str, input: Vec<u8>, options: &Options, log: &mut dyn io::
     Module::from_bytes(name, input, options, options.passes.wants_names())?.compile(options, log)
 }
 
-/// Checks [`Options::extensions`] against the target. Warnings, and a summary, go to `log`.
+/// Checks [`Options::extensions`] against the target. Warnings, and a summary, go to `log`. If they define the target,
+/// so do the operations that it cannot compile yet.
 ///
 /// ```
 /// # let mut options = tenonc::Options::default();

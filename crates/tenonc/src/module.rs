@@ -77,6 +77,7 @@ impl Module {
         let text = (!tenonc_llvm::is_bitcode(&input)).then(|| input.clone());
         let read_options = ReadOptions {
             default_layout: |triple| tenonc_targets::find(triple).ok().map(|target| target.data_layout),
+            own_layout: crate::machine::defined_target(options).map(|(_, layout)| layout.to_owned()),
             triple: options.triple.clone(),
             keep_names,
         };

@@ -6,6 +6,7 @@ use tenonc_ir::{Error, Result};
 use tenonc_sim::{Image, Profile, Settings, Streams};
 
 use crate::binary::{find_dialect, machine_of};
+use crate::machine::defined_target;
 use crate::{Options, blame};
 
 /// How to run a program in the simulator.
@@ -23,6 +24,8 @@ use crate::{Options, blame};
 pub struct Run {
     /// What the program finds in `argv`, after its own name.
     pub arguments: Vec<Vec<u8>>,
+    /// More objects, each with its name, for a program that is an object itself.
+    pub objects: Vec<(String, Vec<u8>)>,
     /// It is a fault to execute more instructions than this.
     pub max_steps: Option<u64>,
     /// Writes a line for each instruction to the program's standard error.
@@ -39,6 +42,7 @@ pub struct Simulation {
 
 impl Run {
     /// Runs a statically linked ELF program, whose header chooses the target. `name` stands for it in messages.
+    /// For a target that an extension defines, it may be an object, which is linked first.
     ///
     /// An error means that it could not start. A fault is part of the [`Simulation`].
     pub fn simulate(
@@ -56,11 +60,16 @@ impl Run {
 
     fn start(&self, name: &str, program: &[u8], options: &Options, streams: Streams<'_>) -> Result<Simulation> {
         let blame = |error: Error| error.with_place(format!("in {name}"));
-        let isa = machine_of(name, program, options)?.isa;
+        let mut isa = machine_of(name, program, options)?.isa;
         if Image::is_dynamic(program) {
             return Err(blame(Error::new("this program is linked dynamically").with_help("link it with `-static`")));
         }
-        let image = Image::read(program).map_err(blame)?;
+        let image = if defined_target(options).is_some() && Image::is_object(program) {
+            let more = self.objects.iter().map(|(name, bytes)| (name.as_str(), bytes.as_slice()));
+            Image::link(&mut isa, &[(name, program)].into_iter().chain(more).collect::<Vec<_>>())?
+        } else {
+            Image::read(program).map_err(blame)?
+        };
         let settings = Settings {
             arguments: [name.into()].into_iter().chain(self.arguments.iter().cloned()).collect(),
             max_steps: self.max_steps,

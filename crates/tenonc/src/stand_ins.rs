@@ -14,7 +14,7 @@ pub(crate) fn runtime(options: &Options) -> Result<String> {
     let Machine { target, isa, .. } = extended_machine(options)?;
     let context = target.signal_context.filter(|_| has_system(options.triple.as_deref().unwrap_or("")));
     let context = context.ok_or_else(|| {
-        let name = options.triple.as_deref().unwrap_or(target.architectures[0]);
+        let name = options.triple.as_deref().unwrap_or(&isa.name);
         Error::new(format!("there is no trap runtime for {name}")).with_help("`--expand` needs none")
     })?;
     tenonc_sim::runtime(&(target.isa)(), &isa, context)

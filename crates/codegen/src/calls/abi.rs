@@ -134,7 +134,7 @@ impl Conventions {
         Ok(Self {
             stack_pointer: role("c.stack_pointer")?,
             frame_pointer: role("c.frame_pointer")?,
-            base_pointer: role("c.base_pointer")?,
+            base_pointer: role("c.base_pointer").unwrap_or(PhysReg::NONE),
             tail_target: role("c.tail_target").unwrap_or(PhysReg::NONE),
             result_address: role("c.returned_address").ok(),
             link_register: role("c.link_register").ok(),

@@ -97,7 +97,7 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
     if frame.keeps_frame_pointer {
         frame.reserved |= isa.registers[conventions.frame_pointer].units;
     }
-    if realigns && frame.has_dynamic_allocas {
+    if realigns && frame.has_dynamic_allocas && !conventions.base_pointer.is_none() {
         frame.reserved |= isa.registers[conventions.base_pointer].units;
     }
     if conventions.result_address.is_some()

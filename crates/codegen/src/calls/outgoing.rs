@@ -238,7 +238,8 @@ pub(super) fn call(site: &mut Site<'_>, call: Value) -> Result<()> {
     if builtin.is_some() && details.flags.contains(CallFlags::RETURNS_TWICE) {
         // The second return restores only the stack pointer and the frame pointer.
         let reserved = site.mir.frame.reserved;
-        if reserved.overlaps(site.context.isa.registers[conventions.base_pointer].units) {
+        if conventions.base_pointer.get().is_some_and(|base| reserved.overlaps(site.context.isa.registers[base].units))
+        {
             return Err(
                 site.error("`__builtin_setjmp` in a frame that is both over-aligned and dynamic is not supported")
             );

@@ -86,7 +86,8 @@ impl Compiler {
 
     fn target(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
         if !self.isa.name.is_empty() {
-            return Err(self.place.fault(format!("the target is {} already", self.isa.name)).help("write `extends`"));
+            let help = "write `extends` to add to it; a new target is the first declaration of the first file";
+            return Err(self.place.fault(format!("the target is {} already", self.isa.name)).help(help));
         }
         self.isa.name = name;
         self.clauses(&declaration.body, |this, clause| {
@@ -141,7 +142,12 @@ impl Compiler {
                 _ => return Err(clause.unknown(TARGET_CLAUSES)),
             }
             Ok(())
-        })
+        })?;
+        if self.isa.data_layout.is_empty() {
+            let help = "`data_layout \"e-p:32:32\"` is little-endian, with pointers of 32 bits";
+            return Err(self.place.fault("a target needs a `data_layout`").help(help));
+        }
+        Ok(())
     }
 
     fn bytes(&mut self, expr: &Expr) -> Checked<Vec<u8>> {
@@ -378,6 +384,7 @@ impl Compiler {
             is_implied: false,
             is_thread_local: false,
             is_rewritable: false,
+            is_rounded: false,
             data_size: None,
             completes: None,
             loader: crate::Opcode::NONE,
@@ -388,6 +395,7 @@ impl Compiler {
             match clause.keyword.text.as_str() {
                 "relocation" => relocation.elf_type = this.number(clause.only()?, 0..=u32::MAX.into())? as u32,
                 "rewritable" => relocation.is_rewritable = true,
+                "rounded" => relocation.is_rounded = true,
                 "relative" => relocation.is_relative = true,
                 "addend" => relocation.addend = Some(this.number(clause.only()?, -256..=256)?),
                 "keeps_symbol" => relocation.keeps_symbol = true,
@@ -421,6 +429,7 @@ impl Compiler {
                         "addend",
                         "keeps_symbol",
                         "rewritable",
+                        "rounded",
                         "implied",
                         "thread_local",
                         "prefix",

@@ -20,6 +20,7 @@ mod relate;
 mod respell;
 mod rule;
 mod simulation;
+mod subject;
 mod transfer;
 mod tree;
 mod unreachable;
@@ -33,6 +34,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use tenonc_ir::{Error, Function, Result};
 
+pub use self::subject::Subject;
 use self::unreachable::Expectation;
 use self::value::{Kind, Value};
 use crate::syntax::{self, Binder, Checked, Clause, Declaration, Def, Expr, ExprKind, Fault, Item, Place, Word};
@@ -79,6 +81,9 @@ pub struct Compiler {
     expectations: Vec<Expectation>,
     include_depth: u32,
     warnings: Vec<Fault>,
+    /// It reads only until it has found the `subject`.
+    seeks_subject: bool,
+    subject: Option<Subject>,
 
     // The state of evaluation.
     scope: Vec<(String, Value)>,
@@ -132,6 +137,8 @@ impl Compiler {
             expectations: Vec::new(),
             include_depth: 0,
             warnings: Vec::new(),
+            seeks_subject: false,
+            subject: None,
             scope: Vec::new(),
             visible: 0,
             call_depth: 0,
@@ -220,6 +227,7 @@ impl Compiler {
         let items = syntax::parse(&text, number);
         self.sources.push(SourceFile { path: path.to_owned(), text });
         self.walk(&items?, &mut |this, item| match item {
+            _ if this.seeks_subject && this.settles_subject(item)? => Err(this.place.fault("the subject is known")),
             Item::Def(name, def) => match this.definitions.defs.insert(name.text.clone(), Arc::new(def.clone())) {
                 // A user's name wins over a built-in one, so that a new built-in name breaks no file.
                 Some(old) if old.body.place.file == number => {
@@ -297,6 +305,10 @@ impl Compiler {
             let outer = this.scope.len();
             this.place = declaration.name.place;
             let name = family_name(&this.declared_name(&declaration.name)?, family);
+            if matches!(declaration.keyword.text.as_str(), "inst" | "address") && this.isa.dialects.is_empty() {
+                let (name, comment) = (this.isa.name.clone(), "#".to_owned());
+                this.isa.dialects.push(crate::Dialect { name, comment, ..crate::Dialect::default() });
+            }
             match declaration.keyword.text.as_str() {
                 "inst" => this.instructions(name, declaration),
                 "rule" => this.rule(name, declaration),

@@ -271,7 +271,8 @@ impl<'a> Rewriter<'a> {
     /// A minimum or maximum, with any constant on the right, and a clamp's two halves in the style's order.
     fn extreme(&mut self, op: Op, ty: Type, a: NodeId, b: NodeId) -> NodeId {
         let is_signed = matches!(op, Op::SMin | Op::SMax);
-        let is_commuted = self.style.commuted_extremes & 1 != 0 && self.bounds(b, is_signed).is_none();
+        let is_varied = self.style.commuted_extremes & 1 != 0;
+        let is_commuted = is_varied && self.bounds(b, is_signed).is_none();
         self.style.commuted_extremes >>= 1;
         let (a, b) = if is_commuted || self.bounds(a, is_signed).is_some() { (b, a) } else { (a, b) };
         let (other, is_min) = match op {
@@ -285,6 +286,15 @@ impl<'a> Rewriter<'a> {
         {
             let inner = self.new.op(op, ty, &[value, b]);
             return self.new.op(other, ty, &[inner, limit]);
+        }
+        // Once a clamp's first half has removed the negative numbers, its second may be unsigned.
+        let is_natural = |id: NodeId| self.bounds(id, true).is_some_and(|(least, _)| least >= 0);
+        if op == Op::SMin
+            && is_varied
+            && is_natural(b)
+            && self.new.args(a, other).is_some_and(|[_, low]| is_natural(low))
+        {
+            return self.new.op(Op::UMin, ty, &[a, b]);
         }
         self.new.op(op, ty, &[a, b])
     }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::Compiler;
 use crate::syntax::{Fault, Place};
-use crate::{Opcode, Pattern, RuleId};
+use crate::{Effects, Opcode, Pattern, RuleId, Summary};
 
 /// A rule, or an instruction that nothing but selection is known to reach.
 pub struct Expectation {
@@ -20,8 +20,16 @@ impl Compiler {
         let rules: FxHashSet<RuleId> = patterns.iter().map(|pattern| pattern.rule).collect();
         let opcodes: FxHashSet<Opcode> =
             patterns.iter().flat_map(|pattern| &pattern.steps).map(|step| step.opcode).collect();
+        // A new target's own copies, jumps, calls and returns are found by what they do.
+        let is_essential = |opcode: Opcode| {
+            self.first_new_opcode == Opcode::PSEUDO_NAMES.len()
+                && (self.isa[opcode].summary == Summary::Copy
+                    || self.isa[opcode].effects.intersects(Effects::CALL | Effects::RETURN)
+                    || [self.isa.jump, self.isa.far_jump].contains(&opcode))
+        };
         let is_used = |expected: &Expectation| {
-            rules.contains(&expected.rule) || expected.opcode.is_some_and(|opcode| opcodes.contains(&opcode))
+            rules.contains(&expected.rule)
+                || expected.opcode.is_some_and(|it| opcodes.contains(&it) || is_essential(it))
         };
         let fault = |expected: &Expectation| {
             let name = &self.isa.rules[expected.rule].name;

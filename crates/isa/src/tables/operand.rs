@@ -116,6 +116,8 @@ pub struct Relocation {
     pub is_thread_local: bool,
     /// A linker may rewrite the instruction, so the load that a rule makes is never folded into another.
     pub is_rewritable: bool,
+    /// For the high bits of an address: they make up for low bits that are added with their sign.
+    pub is_rounded: bool,
     /// For one that data may use: its size in bytes.
     pub data_size: Option<u8>,
     /// For the low bits of an address: the relocation for the rest of it.

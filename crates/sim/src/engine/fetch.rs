@@ -22,15 +22,21 @@ pub struct Fetched {
 pub struct Fetcher<'a> {
     isa: &'a Isa,
     decoder: Decoder<'a>,
+    image: &'a Image,
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(isa: &'a Isa) -> Self {
-        Self { isa, decoder: Decoder::new(isa) }
+    pub fn new(isa: &'a Isa, image: &'a Image) -> Self {
+        Self { isa, decoder: Decoder::new(isa), image }
     }
 
     /// The instructions that run together at `address`. There is at least one.
     pub fn fetch(&self, memory: &mut Memory, address: u64) -> Result<Vec<Fetched>, String> {
+        if let Some((addresses, opcode)) = self.image.routines.iter().find(|routine| routine.0.start == address) {
+            let decoded =
+                Decoded { opcode: *opcode, operands: Default::default(), length: 0, places: Default::default() };
+            return Ok(vec![Fetched { address, end: addresses.end, decoded: Some(decoded) }]);
+        }
         let bytes = memory.fetch(address, MOST_BYTES).map_err(|refusal| refusal.to_string())?;
         let (isa, mut skipped) = (self.isa, 0);
         let fetched =

@@ -99,7 +99,7 @@ impl<'a> Engine<'a> {
             isa,
             image,
             settings,
-            fetcher: Fetcher::new(isa),
+            fetcher: Fetcher::new(isa, image),
             layout,
             addressing: Addressing { width, is_big_endian },
             constants: Constants::default(),

@@ -58,6 +58,7 @@ pub fn written_bits(isa: &Isa, register: PhysReg, class: ClassId, ty: Type, is_r
     let mut names = isa.registers[register].narrow_names.iter().map(|name| name.0);
     let named = names.find(|&bits| bits >= ty.bits());
     match isa.classes[class].clears_above {
+        Some(least) if isa.registers[register].narrow_names.is_empty() && ty.bits() < least => ty.bits().max(8),
         Some(least) => named.filter(|&bits| bits < least).unwrap_or(u32::MAX),
         None if is_read => ty.bits(),
         None => u32::MAX,

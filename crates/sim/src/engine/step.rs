@@ -246,6 +246,7 @@ impl State<'_> {
                 match self.process.call(&mut self.memory, words) {
                     Answer::Value(result) => Value::splat(*ty, result.into()),
                     Answer::Exit(status) => return Err(Stop::Exit(status)),
+                    Answer::Fault(why) => return Err(Stop::Fault(why)),
                     Answer::Unknown => return Err(Stop::Fault(format!("system call {} is not simulated", words[0]))),
                 }
             }

@@ -12,9 +12,10 @@ use super::{Carriers, Described};
 
 impl Carriers {
     fn take(&self, assigned: &mut Assignment, ty: Type) -> Option<Location> {
-        let (list, taken) = match ty.is_int() || self.floats.is_empty() {
-            true => (&self.general, &mut assigned.integer_registers),
-            false => (&self.floats, &mut assigned.vector_registers),
+        let (list, taken) = match ty {
+            _ if !ty.is_int() && self.float_types.contains(&ty) => (&self.floats, &mut assigned.vector_registers),
+            _ if ty.is_int() || self.general_types.contains(&ty) => (&self.general, &mut assigned.integer_registers),
+            _ => return None,
         };
         let register = *list.get(*taken as usize)?;
         *taken += 1;
@@ -98,6 +99,9 @@ impl Abi for Described {
     fn start_variadic_list(&self, site: &mut Site<'_>, list: Address, named: &Assignment) -> Result<()> {
         let word = self.word.bytes();
         let left = self.arguments.general.len() as u32 - named.integer_registers;
+        if self.pushed > 0 {
+            bail!("a variadic function needs a `link_register` in `convention c`");
+        }
         let first = match site.mir.frame.register_save_area.filter(|_| left > 0) {
             Some(_) if named.stack_bytes > 0 => bail!("a `byval` parameter of a variadic function is not supported"),
             Some(area) => Address::in_slot(area, (named.integer_registers * word) as i32),
@@ -134,6 +138,10 @@ impl Abi for Described {
     }
 
     fn return_address(&self, site: &mut Site<'_>, result: VReg, depth: u64) -> Result<()> {
+        if depth == 0 && self.pushed > 0 {
+            let slot = moves::incoming(site, -self.pushed, self.pushed as u64);
+            return moves::load(site, result, self.word, Address::in_slot(slot, 0));
+        }
         let frame = self.frame_record(site, depth)?;
         moves::load(site, result, self.word, advance(frame, -(self.word.bytes() as i32)))
     }

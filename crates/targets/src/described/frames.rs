@@ -27,7 +27,7 @@ struct Save {
     moves: Moves,
 }
 
-/// The prologue takes `first` bytes, saves registers there, and then takes the `rest`.
+/// The call and the prologue take `first` bytes. The prologue saves registers there, and then takes the `rest`.
 struct Steps {
     saves: SmallVec<[Save; 8]>,
     first: i32,
@@ -43,7 +43,7 @@ impl Described {
 
     /// Also gives the distance from the canonical frame address down to their end.
     fn saves(&self, frame: &Frame, saved: &[PhysReg]) -> (SmallVec<[Save; 8]>, u32) {
-        let mut depth = self.variadic_bytes(frame) as u32;
+        let mut depth = (self.variadic_bytes(frame) + self.pushed) as u32;
         let saves = saved.iter().filter_map(|&register| {
             let &(_, moves) = self.savers.iter().find(|saver| saver.0 == register)?;
             depth = (depth + moves.bytes).next_multiple_of(moves.bytes.next_power_of_two());
@@ -66,7 +66,7 @@ impl Described {
 
 impl Frames for Described {
     fn entry_cfa(&self) -> (PhysReg, i32) {
-        (self.conventions.stack_pointer, 0)
+        (self.conventions.stack_pointer, self.pushed)
     }
 
     fn plan(&self, frame: &Frame, needs: &Needs) -> Result<Plan> {
@@ -76,19 +76,26 @@ impl Frames for Described {
         if uses_base && !saved.contains(&base) {
             saved.insert(0, base);
         }
+        let link = self.conventions.link_register;
         if frame.keeps_frame_pointer {
-            saved.retain(|register| ![fp, self.link_register].contains(register));
-            saved.insert_from_slice(0, &[self.link_register, fp]);
+            saved.retain(|&mut register| register != fp && Some(register) != link);
+            saved.insert_many(0, link.into_iter().chain([fp]));
+        } else if let Some(reserved) =
+            link.filter(|link| self.is_link_reserved && frame.has_calls && !saved.contains(link))
+        {
+            saved.insert(0, reserved);
         }
         let align = needs.align.max(frame.outgoing_align);
         let realign = (align > stack_align || needs.flags.contains(FunctionFlags::REALIGN_STACK))
             .then_some(align.max(stack_align));
         if realign.is_some() && (!frame.keeps_frame_pointer || frame.has_dynamic_allocas && !uses_base) {
-            return Err(Error::new(format!("a temporary that is aligned to {align} bytes is not supported")));
+            let error = Error::new(format!("a temporary that is aligned to {align} bytes is not supported"));
+            return Err(if base.is_none() { error.with_help("give `convention c` a `base_pointer`") } else { error });
         }
         let outgoing = frame.outgoing_bytes.next_multiple_of(align.max(1));
         let bytes = u64::from(outgoing) + u64::from(needs.local_bytes) + u64::from(self.saves(frame, &saved).1);
-        let bytes = i32::try_from(bytes.next_multiple_of(stack_align.into()));
+        let is_empty = bytes == self.pushed as u64 && !frame.has_calls;
+        let bytes = i32::try_from(if is_empty { bytes } else { bytes.next_multiple_of(stack_align.into()) });
         let bytes = bytes.map_err(|_| Error::new("the stack frame is larger than 2 GiB"))?;
         let variadic = self.variadic_bytes(frame);
         let locals = match (frame.has_dynamic_allocas, realign) {
@@ -104,8 +111,8 @@ impl Frames for Described {
         let (sp, fp) = (self.conventions.stack_pointer, self.conventions.frame_pointer);
         let (Steps { saves, first, rest }, variadic) =
             (self.steps(plan, code.frame()), self.variadic_bytes(code.frame()));
-        if first > 0 {
-            self.add_offset(code, sp, sp, -first)?;
+        if first > self.pushed {
+            self.add_offset(code, sp, sp, self.pushed - first)?;
             code.unwind(UnwindOp::CfaOffset(first));
         }
         for save in &saves {
@@ -160,9 +167,9 @@ impl Frames for Described {
         }
         // Nothing below the stack pointer is safe from a signal handler.
         saves.iter().for_each(|save| code.unwind(UnwindOp::Restored(save.register)));
-        if first > 0 {
-            self.add_offset(code, sp, sp, first)?;
-            code.unwind(UnwindOp::CfaOffset(0));
+        if first > self.pushed {
+            self.add_offset(code, sp, sp, first - self.pushed)?;
+            code.unwind(UnwindOp::CfaOffset(self.pushed));
         }
         Ok(())
     }

@@ -1,17 +1,67 @@
-//! A calling convention and stack frames that need nothing but the description's `convention c`.
+//! A calling convention, stack frames and objects that need nothing but a description.
 
 mod calls;
+mod essentials;
 mod frames;
 
 use tenonc_codegen::calls::{Conventions, Duty, Letter, Names};
 use tenonc_codegen::legalize::Passing;
+use tenonc_emit::{Platform, UnwindFacts};
 use tenonc_ir::{Error, Result, Type};
-use tenonc_isa::{Isa, Moves, Opcode, PhysReg, UnitSet};
+use tenonc_isa::{Class, Isa, Moves, Opcode, PhysReg, UnitSet};
+
+pub use self::essentials::missing_essentials;
+use crate::{Hooks, Target};
+
+/// The target of a description that has no Rust. Its own tables are empty: all of it comes from extensions.
+pub fn target(isa: &Isa) -> Target {
+    let number = |list: &str| isa.registers[*isa.register_list(list)?.first()?].dwarf_number;
+    let (link, word) = (number("c.link_register"), isa.pointer.bytes() as i32);
+    let is_pushed = isa.register_list("c.link_register").is_none();
+    let beyond_all = isa.registers.values().iter().filter_map(|it| it.dwarf_number).max().map_or(0, |last| last + 1);
+    let has_distances = isa.relocations.values().iter().any(|it| it.is_relative && it.data_size == Some(4));
+    let unwind = UnwindFacts {
+        stack_pointer: number("c.stack_pointer").unwrap_or(0),
+        cfa_offset: if is_pushed { word } else { 0 },
+        return_address: link.unwrap_or(beyond_all),
+        return_address_offset: is_pushed.then_some(-word),
+        data_align: -1,
+        section_type: u32::from(has_distances && number("c.stack_pointer").is_some()),
+    };
+    let align = isa.nops.iter().map(|nop| 1 << nop.len().trailing_zeros()).min().unwrap_or(1);
+    let platform = Platform {
+        function_align: align,
+        instruction_align: align,
+        unwind,
+        marking: None,
+        ..crate::riscv::RISCV32.platform
+    };
+    Target {
+        architectures: &[],
+        other_abis: &[],
+        data_layout: "",
+        default_cpu: "generic",
+        platform,
+        signal_context: None,
+        isa: || tenonc_isa::Compiler::default().finish(),
+        hooks,
+    }
+}
+
+fn hooks(isa: &Isa) -> Result<Box<dyn Hooks>> {
+    match missing_essentials(isa).into_iter().next() {
+        Some(first) => Err(Error::new(first).with_help("`tenonc check` lists all that the target lacks")),
+        None => Ok(Box::new(Described::new(isa, Vec::new())?)),
+    }
+}
 
 /// The registers that carry values in one direction.
 struct Carriers {
     general: Vec<PhysReg>,
     floats: Vec<PhysReg>,
+    /// The types that the registers of each list hold.
+    general_types: Vec<Type>,
+    float_types: Vec<Type>,
 }
 
 pub struct Described {
@@ -20,7 +70,10 @@ pub struct Described {
     arguments: Carriers,
     results: Carriers,
     static_chain: Option<PhysReg>,
-    link_register: PhysReg,
+    /// The bytes that a call pushes: none if it has a link register.
+    pushed: i32,
+    /// The allocator then does not ask for it to be saved.
+    is_link_reserved: bool,
     scratch: PhysReg,
     base_pointer_units: UnitSet,
     /// For each register that a function may have to save, the instructions that do it.
@@ -41,7 +94,12 @@ impl Described {
         let (names, word) = (Names(isa), isa.pointer.bytes());
         let carriers = |role: &str| -> Result<_> {
             let floats = isa.register_list(&format!("c.float_{role}")).unwrap_or_default().to_vec();
-            Ok(Carriers { general: names.list(&format!("c.{role}"))?.to_vec(), floats })
+            let general = names.list(&format!("c.{role}"))?.to_vec();
+            let [general_types, float_types] = [&general, &floats].map(|list| {
+                let holds = |class: &&Class| list.first().is_some_and(|first| class.registers.contains(first));
+                isa.classes.values().iter().filter(holds).flat_map(|class| class.types.clone()).collect()
+            });
+            Ok(Carriers { general, floats, general_types, float_types })
         };
         let (arguments, results) = (carriers("arguments")?, carriers("results")?);
         let class_units = |ty| isa.class_of(ty).map_or(UnitSet::EMPTY, |class| isa.classes[class].allocatable);
@@ -66,14 +124,14 @@ impl Described {
             }),
             ..plain
         };
-        let link_register = names.list("c.link_register")?[0];
-        let record = [link_register, conventions.frame_pointer];
+        let link_register = conventions.link_register;
+        let record: Vec<_> = link_register.into_iter().chain([conventions.frame_pointer]).collect();
         let saved = isa.register_list("c.preserved").unwrap_or_default().iter().chain(&record);
         let savers = saved.map(|&register| {
             let class = isa.classes.values().iter().find(|class| class.registers.contains(&register));
             let most = match isa.registers[register].units.overlaps(float_units) {
                 true => float_bytes,
-                false if register == link_register => word,
+                false if Some(register) == link_register || isa.registers[register].is_reserved => word,
                 false => u32::MAX,
             };
             let moves = class.and_then(|class| class.moves.iter().rfind(|moves| moves.bytes <= most));
@@ -87,7 +145,8 @@ impl Described {
             arguments,
             results,
             static_chain: names.list("c.static_chain").ok().map(|list| list[0]),
-            link_register,
+            pushed: if link_register.is_some() { 0 } else { word as i32 },
+            is_link_reserved: link_register.is_some_and(|link| isa.registers[link].is_reserved),
             scratch: names.list("c.scratch")?[0],
             base_pointer_units: names.units("c.base_pointer"),
             savers: savers.collect::<Result<_>>()?,

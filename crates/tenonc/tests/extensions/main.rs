@@ -2,8 +2,10 @@
 
 mod aarch64;
 mod errors;
+mod new_target;
 mod operations;
 mod programs;
+mod riscv;
 mod selection;
 mod support;
 mod tutorial;

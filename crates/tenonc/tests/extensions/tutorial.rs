@@ -6,6 +6,7 @@ use crate::support::Folder;
 /// is a command, and each line after it is one that the command prints, in order; `...` stands for others.
 fn follow(page: &str) -> usize {
     let (folder, mut commands) = (Folder::new(), 0);
+    folder.run("ln -s $EXAMPLES examples");
     for block in page.split("```").skip(1).step_by(2) {
         let (language, text) = block.split_once('\n').unwrap();
         if let Some(rest) = text.strip_prefix("// ") {
@@ -32,4 +33,9 @@ fn follow(page: &str) -> usize {
 #[test]
 fn the_tutorial_works() {
     assert!(follow(include_str!("../../../../docs/tutorial.md")) >= 10);
+}
+
+#[test]
+fn the_guide_to_new_targets_works() {
+    assert!(follow(include_str!("../../../../docs/new-target.md")) >= 5);
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{Write, stderr, stdin, stdout};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use tenonc::{Options, Run};
@@ -11,7 +11,7 @@ use crate::{Outcome, files};
 
 #[derive(Args)]
 pub struct Sim {
-    /// A statically linked, freestanding ELF program
+    /// A statically linked, freestanding ELF program; for a target of your own, one or more .o files
     program: PathBuf,
 
     /// The program's arguments; put `--` before any that starts with a dash
@@ -39,7 +39,11 @@ impl Sim {
         let (name, program) = files::read(&self.program)?;
         let shares_errors = self.json && self.output.is_none();
         let mut run = Run::default();
-        run.arguments = self.arguments.iter().map(|argument| argument.as_encoded_bytes().to_vec()).collect();
+        let is_object = |path: &Path| path.extension().is_some_and(|extension| extension == "o");
+        let count = self.arguments.iter().take_while(|it| is_object(&self.program) && is_object(it.as_ref())).count();
+        let (objects, arguments) = self.arguments.split_at(count);
+        run.objects = objects.iter().map(|path| files::read(path.as_ref())).collect::<Result<_, _>>()?;
+        run.arguments = arguments.iter().map(|argument| argument.as_encoded_bytes().to_vec()).collect();
         (run.max_steps, run.trace, run.progress) = (self.max_steps, self.trace, !self.trace && !shares_errors);
         let simulation = run.simulate(&name, &program, options, &mut stdin(), &mut stdout(), &mut stderr())?;
         let report = if self.json { simulation.json() } else { simulation.report() };

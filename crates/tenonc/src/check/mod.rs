@@ -1,16 +1,22 @@
-//! Checks extensions without compiling anything.
+//! Checks descriptions, with no program to compile.
+
+mod gaps;
+mod probes;
 
 use std::io::Write;
 
 use tenonc_ir::Result;
 
 use crate::Options;
-use crate::machine::Machine;
+use crate::machine::{Machine, defined_target};
 
 pub(crate) fn check(options: &Options, log: &mut dyn Write) -> Result<()> {
     let machine = Machine::new(options)?;
     for warning in &machine.warnings {
         writeln!(log, "{}", warning.to_warning()).ok();
+    }
+    if defined_target(options).is_some() {
+        log.write_all(gaps::report(&machine.isa, options)?.as_bytes()).ok();
     }
     let added = machine.isa.instructions.len() - machine.first_extension;
     let plural = |count: usize| if count == 1 { "" } else { "s" };
