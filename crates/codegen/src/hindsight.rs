@@ -4,10 +4,11 @@
 //! costs nothing unless it is asked for.
 
 use tenonc_ir::{Function, Op, SlotId, Table, Value};
-use tenonc_isa::{Outcome, PhysReg, RuleId};
+use tenonc_isa::{Opcode, Outcome, PhysReg, RuleId};
 
 use crate::coverage::Coverage;
 use crate::pipeline::{Context, Pipeline};
+use crate::prepare::Prepare;
 use crate::select::{NearMiss, Sought};
 
 /// One use of a rule.
@@ -36,7 +37,33 @@ pub struct Hindsight {
     pub near_misses: Vec<NearMiss>,
 }
 
+/// A function in legal form, with the patterns that cover it in the order of its blocks.
+pub struct Selection<'a> {
+    pub function: &'a Function,
+    pub prepare: &'a Prepare,
+    pub choices: Vec<Choice>,
+}
+
+pub struct Choice {
+    /// Where its instructions were emitted, and the other values whose work they do.
+    pub place: Value,
+    pub covered: Vec<Value>,
+    pub rule: RuleId,
+    pub opcodes: Vec<Opcode>,
+}
+
 impl Pipeline {
+    /// `context` and `coverage` are those of the last run, which succeeded.
+    pub fn selection(&self, context: &Context<'_>, coverage: &Coverage<'_>) -> Selection<'_> {
+        let selection = context.for_selection(coverage, self.input.symbol);
+        let coverings = self.selector.review(&selection, &self.legal, &self.prepare).coverings.into_iter();
+        let choices = coverings.map(|covering| {
+            let opcodes = covering.pattern.steps.iter().map(|step| step.opcode).collect();
+            Choice { place: covering.place, rule: covering.rule(), covered: covering.covered, opcodes }
+        });
+        Selection { function: &self.legal, prepare: &self.prepare, choices: choices.collect() }
+    }
+
     /// From now on, passes keep their remarks.
     pub fn want_remarks(&mut self) {
         self.machine.remarks.are_wanted = true;

@@ -59,7 +59,8 @@ impl Code {
 pub struct Emitter {
     relaxer: Relaxer,
     unwind: Vec<(Position, UnwindOp)>,
-    /// Where each instruction starts, if the module has debug information.
+    keeps_offsets: bool,
+    /// Where each instruction starts, if that is asked for or the module has debug information.
     starts: Option<Vec<Position>>,
     regions: Vec<Region>,
     /// Where each of them begins.
@@ -72,9 +73,14 @@ pub struct Emitter {
 }
 
 impl Emitter {
+    /// One that has [`Self::offsets`] for any module.
+    pub fn keeping_offsets() -> Self {
+        Self { keeps_offsets: true, ..Self::default() }
+    }
+
     /// `function` is changed only where a branch cannot reach its target.
     pub fn run(&mut self, context: &Context<'_>, function: &mut Function) -> Result<Code> {
-        self.starts = context.module.debug.as_ref().map(|_| Vec::new());
+        self.starts = (self.keeps_offsets || context.module.debug.is_some()).then(Vec::new);
         // Assembly is encoded too: not every assembler can rescue a branch, or refuses an operand that is too wide.
         self.encode(context, function)?;
         while !self.relaxer.relax(context.isa, function)? {

@@ -26,6 +26,7 @@ pub struct Segment {
 pub struct Symbol {
     pub address: u64,
     pub name: String,
+    pub bytes: u64,
 }
 
 impl Image {
@@ -52,7 +53,8 @@ impl Image {
         };
         let functions = file.symbols().filter(|symbol| !symbol.is_undefined() && is_function(symbol));
         let named = functions.filter_map(|symbol| {
-            Some(Symbol { address: symbol.address(), name: String::from_utf8_lossy(symbol.name_bytes().ok()?).into() })
+            let name = String::from_utf8_lossy(symbol.name_bytes().ok()?).into();
+            Some(Symbol { address: symbol.address(), name, bytes: symbol.size() })
         });
         let mut symbols: Vec<Symbol> = named.collect();
         symbols.sort();

@@ -23,6 +23,8 @@ pub struct Profile {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FunctionCount {
     pub name: String,
+    /// Its size, by which `suggest` knows whether it is looking at the same code. 0 if the program does not say.
+    pub bytes: u64,
     /// How often its first instruction ran.
     pub entries: u64,
     pub instructions: u64,

@@ -30,6 +30,7 @@ mod passes;
 mod simulate;
 mod stand_ins;
 mod suggest;
+mod unknown;
 mod workers;
 
 use std::{fmt, io};
@@ -39,6 +40,7 @@ pub use machine::Extension;
 pub use module::{Linkage, Module};
 pub use options::{CodeModel, FileType, FramePointer, Options, RelocationModel};
 pub use simulate::{Run, Simulation};
+pub use suggest::Search;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]

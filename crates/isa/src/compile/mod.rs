@@ -56,6 +56,8 @@ pub struct Definitions {
     address_parts: Vec<Vec<(String, Option<u8>, bool)>>,
     /// How many files have been compiled so far.
     files: u32,
+    /// Encodings for suggested instructions, with `$` for an operand and `?` for a bit that tells them apart.
+    pub spare_encodings: Vec<String>,
 }
 
 struct SourceFile {
@@ -344,6 +346,12 @@ impl Compiler {
                     let message =
                         format!("this file extends {}, but the target is {}", names.join(", "), self.isa.name);
                     return Err(place.fault(message).help("choose the target with -mtriple"));
+                }
+            }
+            "spare" => {
+                for expr in &clause.values {
+                    let encoding = self.string(expr)?;
+                    self.definitions.spare_encodings.push(encoding);
                 }
             }
             "include" => {

@@ -60,7 +60,8 @@ impl Engine<'_> {
                 let symbol = self.image.function_at(address);
                 let (function, counts) = by_function.entry(symbol.map(|symbol| symbol.address)).or_insert_with(|| {
                     let name = symbol.map_or("(unnamed)", |symbol| &symbol.name).to_owned();
-                    (FunctionCount { name, ..FunctionCount::default() }, BTreeMap::new())
+                    let bytes = symbol.map_or(0, |symbol| symbol.bytes);
+                    (FunctionCount { name, bytes, ..FunctionCount::default() }, BTreeMap::new())
                 });
                 function.instructions += count;
                 function.cycles += if position == 0 { cycles as u64 } else { 0 };

@@ -145,7 +145,8 @@ impl<'a> Linker<'a> {
                 }
                 let Some(address) = input.address_of(&symbol) else { continue };
                 if symbol.kind() == SymbolKind::Text || symbol.kind() == SymbolKind::Unknown && symbol.is_global() {
-                    self.image.symbols.push(Symbol { address, name: String::from_utf8_lossy(name).into() });
+                    let name = String::from_utf8_lossy(name).into();
+                    self.image.symbols.push(Symbol { address, name, bytes: symbol.size() });
                 }
                 let new = Definition { address, owner: (!symbol.is_weak()).then_some(input.name) };
                 match (self.globals.get(name).map(|old| old.owner), new.owner) {

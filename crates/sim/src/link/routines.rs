@@ -115,7 +115,7 @@ impl<'a> Library<'a> {
         image.segments.push(Segment { region, bytes: Vec::new() });
         for (position, &(name, opcode)) in self.entries.iter().enumerate() {
             let address = self.address(position);
-            image.symbols.push(Symbol { address, name: name.to_owned() });
+            image.symbols.push(Symbol { address, name: name.to_owned(), bytes: 0 });
             image.routines.push((address..self.address(position + 1), opcode));
         }
     }

@@ -17,7 +17,7 @@ use tenonc_mir as mir;
 use crate::blame::catch_panic;
 use crate::driver::{self, Job};
 use crate::passes::UserPasses;
-use crate::suggest::unknown;
+use crate::unknown::unknown;
 use crate::{Error, Module, Options, workers};
 use report::{Count, Report, WhyNot};
 

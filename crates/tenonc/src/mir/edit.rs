@@ -8,7 +8,7 @@ use super::{Argument, Function, Position, Register, transfers_control};
 use crate::Error;
 use crate::ir::Type;
 use crate::passes::Surroundings;
-use crate::suggest::unknown;
+use crate::unknown::unknown;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Side {

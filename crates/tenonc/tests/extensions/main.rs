@@ -7,5 +7,8 @@ mod operations;
 mod programs;
 mod riscv;
 mod selection;
+mod sim;
+mod sparc;
+mod suggest;
 mod support;
 mod tutorial;

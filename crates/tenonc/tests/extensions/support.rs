@@ -47,6 +47,14 @@ impl Folder {
         message
     }
 
+    /// Leaves an object for each source, and for each file of the library that freestanding programs have.
+    pub fn compile_freestanding(&self, triple: &str, sources: &str) {
+        self.run(&format!(
+            "clang-22 --target={triple} -O1 -fno-pic -ffreestanding -nostdlibinc -isystem $CASES/../runtime/include \
+             -c $CASES/../runtime/*.c {sources}"
+        ));
+    }
+
     /// Writes `intrinsics.h` and `trap.o` for some `--ext` flags.
     pub fn prepare(&self, extensions: &str) {
         self.run(&format!(

@@ -39,3 +39,8 @@ fn the_tutorial_works() {
 fn the_guide_to_new_targets_works() {
     assert!(follow(include_str!("../../../../docs/new-target.md")) >= 5);
 }
+
+#[test]
+fn the_worked_kernel_works() {
+    assert!(follow(include_str!("../../../../docs/sim.md")) >= 7);
+}

@@ -24,6 +24,8 @@ pub enum Command {
     Explain(crate::explain::Explain),
     /// Run a program from the description of its machine, and count what it executes
     Sim(crate::sim::Sim),
+    /// Describe the instructions that a program would gain most from
+    Suggest(crate::suggest::Suggest),
     /// Assemble a file into an ELF object
     As {
         /// The assembly; `-` is standard input
@@ -81,6 +83,7 @@ impl Command {
             Self::Runtime(file) => file.write(options, tenonc::runtime),
             Self::Explain(explain) => explain.run(&options),
             Self::Sim(sim) => sim.run(&options),
+            Self::Suggest(suggest) => suggest.run(&options),
             Self::As { file, output } => {
                 let (name, text) = crate::files::read(file)?;
                 let beside = if file == crate::files::STANDARD { file.clone() } else { file.with_extension("o") };

@@ -9,6 +9,7 @@ mod job_slots;
 mod llc_flags;
 mod manual;
 mod sim;
+mod suggest;
 
 use std::io::{Write, stderr};
 use std::process::ExitCode;
