@@ -43,8 +43,12 @@ pub struct Choice {
 
 impl Choice {
     pub const AARCH64: Self = Self { target: &AARCH64, freestanding: false };
-    pub const RISCV: [Self; 2] =
-        [Self { target: &RISCV64, freestanding: false }, Self { target: &RISCV32, freestanding: true }];
+    pub const RISCV_AND_SPARC: [Self; 4] = [
+        Self { target: &RISCV64, freestanding: false },
+        Self { target: &RISCV32, freestanding: true },
+        Self { target: &SPARC64, freestanding: false },
+        Self { target: &SPARC, freestanding: true },
+    ];
 
     pub fn target(self) -> Target {
         Target { freestanding: self.freestanding || self.target.freestanding, ..*self.target }

@@ -26,11 +26,11 @@ pub fn run() -> Result<()> {
         ir_levels: vec![2],
         ..conformance::Options::default()
     })?;
-    for target in crate::target::Choice::RISCV {
+    for target in crate::target::Choice::RISCV_AND_SPARC {
         conformance::run(&conformance::Options {
             target,
             suites: vec![Suite::Programs, Suite::Csmith, Suite::Sim],
-            filter: ["programs/abi.c", "programs/float.c", "exception_filters", "csmith/", "sim/"]
+            filter: ["programs/abi.c", "programs/float.c", "exception_filters", "sparc", "csmith/", "sim/"]
                 .map(String::from)
                 .to_vec(),
             count: 2,

@@ -115,7 +115,8 @@ fn whole_values(params: &[Param]) -> impl Iterator<Item = std::ops::Range<usize>
 fn find_register(isa: &Isa, name: &str) -> Option<PhysReg> {
     let mut registers = isa.registers.iter();
     let found = registers.find(|(_, register)| {
-        let mut names = register.narrow_names.iter().map(|narrow| &narrow.1).chain([&register.name]).chain(&register.aliases);
+        let mut names =
+            register.narrow_names.iter().map(|narrow| &narrow.1).chain([&register.name]).chain(&register.aliases);
         names.any(|other| other.eq_ignore_ascii_case(name))
     });
     found.map(|(id, _)| id)

@@ -77,9 +77,12 @@ fn grow(flow: &Flow, root: usize, search: &Search, mut visit: impl FnMut(&Cut)) 
         let cut = Cut::new(flow, members);
         let stays_output = |&&output: &&usize| {
             let users = &nodes[output].users;
-            users.len() < nodes[output].fate.uses as usize || users.iter().any(|&user| user > root || !nodes[user].is_open)
+            users.len() < nodes[output].fate.uses as usize
+                || users.iter().any(|&user| user > root || !nodes[user].is_open)
         };
-        if cut.inputs.len() > most_inputs + SPARE_INPUTS || cut.outputs.iter().filter(stays_output).count() > most_outputs {
+        if cut.inputs.len() > most_inputs + SPARE_INPUTS
+            || cut.outputs.iter().filter(stays_output).count() > most_outputs
+        {
             continue;
         }
         if (1..=most_inputs).contains(&cut.inputs.len()) && cut.outputs.len() <= most_outputs && cut.is_useful(flow) {
@@ -89,7 +92,8 @@ fn grow(flow: &Flow, root: usize, search: &Search, mut visit: impl FnMut(&Cut)) 
             continue;
         }
         let shared = cut.inputs.iter().chain(&cut.members).filter(|_| most_outputs > 1);
-        let siblings = shared.flat_map(|&node| &nodes[node].users).filter(|&&user| user < root && root - user <= RESULT_DISTANCE);
+        let siblings =
+            shared.flat_map(|&node| &nodes[node].users).filter(|&&user| user < root && root - user <= RESULT_DISTANCE);
         for &next in cut.inputs.iter().chain(siblings).filter(|&&next| nodes[next].is_open) {
             let Err(position) = cut.members.binary_search(&next) else { continue };
             let mut larger = cut.members.clone();

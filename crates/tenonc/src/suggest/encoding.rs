@@ -25,7 +25,8 @@ pub fn declare(isa: &Isa, shape: &Shape, name: &str) -> Option<String> {
     let mut spares: Vec<_> = isa.definitions.spare_encodings.iter().collect();
     spares.retain(|spare| fields(spare) >= shape.operands.len());
     spares.sort_by_key(|spare| fields(spare));
-    let encodings = spares.into_iter().flat_map(|spare| (0..MOST_NUMBERS).map_while(|number| fill(spare, number, shape)));
+    let encodings =
+        spares.into_iter().flat_map(|spare| (0..MOST_NUMBERS).map_while(|number| fill(spare, number, shape)));
     let mut declarations = encodings.map(|encoding| shape.declaration(name, &encoding));
     declarations.find(|text| Compiler::extending(isa.clone()).add_source(name, text.clone()).is_ok())
 }

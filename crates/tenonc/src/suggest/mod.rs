@@ -91,7 +91,9 @@ impl Search {
         while accepted.len() < self.count.into() {
             let trial = |shape: &Shape| try_out(shape, &program, &survey, &accepted, &options);
             let candidates = cuts::candidates(&survey.flows, &budget);
-            let Some((best, next)) = choose(candidates, LEAST_SHARE * program.total, &mut refused, trial) else { break };
+            let Some((best, next)) = choose(candidates, LEAST_SHARE * program.total, &mut refused, trial) else {
+                break;
+            };
             accepted.push(best);
             survey = next;
         }

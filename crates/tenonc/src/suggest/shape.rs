@@ -27,8 +27,12 @@ pub struct Shape {
 impl Shape {
     pub fn declaration(&self, name: &str, encoding: &str) -> String {
         let list = |spell: fn(&(String, String)) -> String| Vec::from_iter(self.operands.iter().map(spell)).join(", ");
-        let (operands, text) = (list(|(name, kind)| format!("{name}: {kind}")), list(|(name, _)| format!("{{{name}}}")));
-        format!("inst {name}({operands}) {{\n{}  syntax   \"{name} {text}\"\n  encoding {encoding}\n}}\n", self.semantics)
+        let (operands, text) =
+            (list(|(name, kind)| format!("{name}: {kind}")), list(|(name, _)| format!("{{{name}}}")));
+        format!(
+            "inst {name}({operands}) {{\n{}  syntax   \"{name} {text}\"\n  encoding {encoding}\n}}\n",
+            self.semantics
+        )
     }
 }
 
@@ -40,7 +44,8 @@ pub fn all(flow: &Flow, cut: &Cut, fields: usize) -> Vec<(Shape, i64)> {
     let mut small: Vec<_> = args.filter(|arg| has_room && is_small(arg)).map(|arg| Some(arg.imm)).collect();
     small.sort_unstable();
     small.dedup();
-    let spell = |immediate| Speller { flow, cut, immediate, names: FxHashMap::default(), lets: String::new() }.shape(fields);
+    let spell =
+        |immediate| Speller { flow, cut, immediate, names: FxHashMap::default(), lets: String::new() }.shape(fields);
     [None].into_iter().chain(small).filter_map(spell).collect()
 }
 
@@ -87,7 +92,8 @@ impl Speller<'_> {
         operands.extend(self.immediate.map(|_| ("n".to_owned(), format!("uimm<{IMMEDIATE_BITS}>"))));
         (operands.len() <= fields).then_some(())?;
 
-        let results = outputs.iter().zip(OUTPUT_NAMES.chars()).map(|(&it, name)| format!("{name} = {}", self.text(it).0));
+        let results =
+            outputs.iter().zip(OUTPUT_NAMES.chars()).map(|(&it, name)| format!("{name} = {}", self.text(it).0));
         let does = results.collect::<Vec<_>>().join(", ");
         let mut words = Vec::new();
         for op in order.iter().filter(|node| cut.members.contains(node)).map(|&member| nodes[member].op) {
@@ -110,7 +116,10 @@ impl Speller<'_> {
     fn outline_to(&self, number: usize, depth: u32) -> u64 {
         let node = &self.flow.nodes[number];
         if depth == 0 || !self.cut.members.contains(&number) {
-            return digest((node.ty, node.is_number().then(|| Some(node.imm).filter(|_| Some(node.imm) != self.immediate))));
+            return digest((
+                node.ty,
+                node.is_number().then(|| Some(node.imm).filter(|_| Some(node.imm) != self.immediate)),
+            ));
         }
         let mut args: Vec<_> = node.args.iter().map(|&arg| self.outline_to(arg, depth - 1)).collect();
         if node.op.is_commutative() {
@@ -123,7 +132,9 @@ impl Speller<'_> {
     fn args(&self, member: usize) -> Vec<usize> {
         let mut args = self.flow.nodes[member].args.clone();
         if self.flow.nodes[member].op.is_commutative() {
-            args[..2].sort_by_key(|&arg| (self.flow.nodes[arg].is_number(), self.cut.inputs.contains(&arg), self.outline(arg)));
+            args[..2].sort_by_key(|&arg| {
+                (self.flow.nodes[arg].is_number(), self.cut.inputs.contains(&arg), self.outline(arg))
+            });
         }
         args
     }
@@ -160,7 +171,9 @@ impl Speller<'_> {
         let operator = match op {
             Op::Xor if texts[1].0 == "-1" => return (format!("~{}", plain(&texts[0])), None),
             Op::Sub if texts[0].0 == "0" => return (format!("-{}", plain(&texts[1])), Some("-")),
-            Op::Select => return (format!("if {} then {} else {}", texts[0].0, plain(&texts[1]), plain(&texts[2])), Some("if")),
+            Op::Select => {
+                return (format!("if {} then {} else {}", texts[0].0, plain(&texts[1]), plain(&texts[2])), Some("if"));
+            }
             Op::Add | Op::FAdd => "+",
             Op::Sub | Op::FSub => "-",
             Op::Mul | Op::FMul => "*",
@@ -179,7 +192,8 @@ impl Speller<'_> {
                 return (format!("{name}({})", Vec::from_iter(texts.into_iter().map(|text| text.0)).join(", ")), None);
             }
         };
-        let left = if texts[0].1 == Some(operator) && op.is_associative() { texts[0].0.clone() } else { plain(&texts[0]) };
+        let left =
+            if texts[0].1 == Some(operator) && op.is_associative() { texts[0].0.clone() } else { plain(&texts[0]) };
         (format!("{left} {operator} {}", plain(&texts[1])), Some(operator))
     }
 
@@ -189,7 +203,11 @@ impl Speller<'_> {
         if !node.is_number() {
             let text = self.text(args[position]);
             let cast = if node.ty.bits() < user.ty.bits() { "zext" } else { "trunc" };
-            return if is_count && node.ty != user.ty { (format!("{cast}<{}>({})", user.ty, text.0), None) } else { text };
+            return if is_count && node.ty != user.ty {
+                (format!("{cast}<{}>({})", user.ty, text.0), None)
+            } else {
+                text
+            };
         }
         let (signed, width) = (eval::signed(node.imm.into(), node.ty.bits()), u64::from(user.ty.bits()));
         let text = match self.immediate {

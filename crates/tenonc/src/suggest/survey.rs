@@ -76,7 +76,9 @@ impl<'a> Program<'a> {
                 }
                 let ran = |symbol| profile.is_none_or(|profile| counts(job, profile, symbol).next().is_some());
                 let functions: Vec<_> = functions.iter().copied().filter(|function| ran(function.0)).collect();
-                let all = each(job, &functions, |pipeline, function| Ok((function.0, weigh(job, pipeline, function, profile)?)))?;
+                let all = each(job, &functions, |pipeline, function| {
+                    Ok((function.0, weigh(job, pipeline, function, profile)?))
+                })?;
                 strangers.extend(all.iter().filter(|it| it.1.is_unlike_profile).map(|it| name(job, it.0)));
                 Ok(FxHashMap::from_iter(all))
             })?);
@@ -86,8 +88,10 @@ impl<'a> Program<'a> {
         }
         if let [first, others @ ..] = &strangers[..] {
             let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-            let warning = Error::new(format!("the profile is of other code for `{first}`{more}, so branches there are guessed"));
-            writeln!(log, "{}", warning.with_help("build the program from this IR, with these options").to_warning()).ok();
+            let warning =
+                Error::new(format!("the profile is of other code for `{first}`{more}, so branches there are guessed"));
+            writeln!(log, "{}", warning.with_help("build the program from this IR, with these options").to_warning())
+                .ok();
         }
         let guessed = || weights.iter().flat_map(FxHashMap::values).map(|function: &Weights| function.total).sum();
         let total = profile.map_or_else(guessed, |profile| profile.instructions as f64).max(1.0);
@@ -127,7 +131,8 @@ fn with_module<T>(
     log: &mut dyn Write,
     work: impl FnOnce(&Job<'_>, &[(SymbolId, usize)]) -> Result<T>,
 ) -> Result<T> {
-    let module = Module::from_bytes(name, bytes.clone(), options, options.passes.wants_names()).map_err(|error| error.0)?;
+    let module =
+        Module::from_bytes(name, bytes.clone(), options, options.passes.wants_names()).map_err(|error| error.0)?;
     driver::with_job(module, options, log, |job, functions, _, _| work(job, functions)).map(|done| done.0)
 }
 
@@ -153,7 +158,12 @@ fn counts<'a>(job: &Job<'_>, profile: &'a Profile, symbol: SymbolId) -> impl Ite
     profile.by_function.iter().filter(move |function| function.name == name)
 }
 
-fn weigh(job: &Job<'_>, pipeline: &mut Pipeline, (symbol, subtarget): (SymbolId, usize), profile: Option<&Profile>) -> Result<Weights> {
+fn weigh(
+    job: &Job<'_>,
+    pipeline: &mut Pipeline,
+    (symbol, subtarget): (SymbolId, usize),
+    profile: Option<&Profile>,
+) -> Result<Weights> {
     let (hooks, mut emitter) = (&mut job.user_passes(subtarget), Emitter::keeping_offsets());
     let code = pipeline.run(&job.passes, hooks.coverage, symbol, &mut Watch::default(), hooks)?;
     emitter.run(&tenonc_emit::Context { format: Format::Object, ..job.output }, code)?;
@@ -165,7 +175,12 @@ fn weigh(job: &Job<'_>, pipeline: &mut Pipeline, (symbol, subtarget): (SymbolId,
         return Ok(Weights { scale: 1.0, total: guessed, ..Weights::default() });
     };
     let total = ran.instructions as f64;
-    let mut weights = Weights { scale: total / guessed.max(1.0), total, is_unlike_profile: !is_same_code(&ran), ..Weights::default() };
+    let mut weights = Weights {
+        scale: total / guessed.max(1.0),
+        total,
+        is_unlike_profile: !is_same_code(&ran),
+        ..Weights::default()
+    };
     if weights.is_unlike_profile {
         return Ok(weights);
     }
@@ -196,10 +211,16 @@ fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
 /// How many instructions the processor sees for one of the description's.
 fn size(isa: &Isa, opcode: Opcode) -> u32 {
     let pieces = isa[opcode].syntax.iter().take(1).flat_map(|syntax| syntax.pieces());
-    1 + pieces.map(|piece| if let Piece::Text(text) = piece { text.matches([';', '\n']).count() as u32 } else { 0 }).sum::<u32>()
+    1 + pieces
+        .map(|piece| if let Piece::Text(text) = piece { text.matches([';', '\n']).count() as u32 } else { 0 })
+        .sum::<u32>()
 }
 
-fn survey(job: &Job<'_>, Selection { function, prepare, choices }: &Selection<'_>, weights: &Weights) -> (f64, Vec<Flow>, Vec<Use>) {
+fn survey(
+    job: &Job<'_>,
+    Selection { function, prepare, choices }: &Selection<'_>,
+    weights: &Weights,
+) -> (f64, Vec<Flow>, Vec<Use>) {
     let (isa, mut runs, mut fates) = (job.passes.isa, Table::<Block, f64>::default(), Table::<Value, Fate>::default());
     runs.reset(function.block_count(), 0.0);
     fates.reset(function.values.len(), Fate::default());
@@ -208,11 +229,16 @@ fn survey(job: &Job<'_>, Selection { function, prepare, choices }: &Selection<'_
         let measured = median(function.insts(block).filter_map(|value| weights.measured.get(&place(value)).copied()));
         runs[block] = measured.unwrap_or(weights.scale * f64::from(prepare.frequencies.get(block)));
         let passed = function.edges(block).iter().flat_map(|edge| function.edge_args(edge));
-        function.insts(block).flat_map(|value| function.args(value)).chain(passed).for_each(|&arg| fates[arg].uses += 1);
+        function
+            .insts(block)
+            .flat_map(|value| function.args(value))
+            .chain(passed)
+            .for_each(|&arg| fates[arg].uses += 1);
     }
     let (mut cost, mut uses) = (0.0, Vec::new());
     for choice in choices {
-        let (size, runs) = (choice.opcodes.iter().map(|&it| size(isa, it)).sum::<u32>(), runs[function[choice.place].block]);
+        let (size, runs) =
+            (choice.opcodes.iter().map(|&it| size(isa, it)).sum::<u32>(), runs[function[choice.place].block]);
         *fates[choice.place].size.get_or_insert(0) += size;
         cost += runs * f64::from(size);
         if let Some(rule) = isa.rules.get(choice.rule).filter(|rule| rule.file == SUGGESTED_FILE) {

@@ -44,8 +44,13 @@ fn counts_traces_and_limits_agree() {
     let (traced, reported) = counts.trim().split_once('\n').unwrap();
     assert_eq!(traced, reported);
     let report: serde_json::Value = serde_json::from_str(&folder.run("cat report.json")).unwrap();
-    let total = |list: &str, key: &str| report[list].as_array().unwrap().iter().map(|it| it[key].as_u64().unwrap()).sum::<u64>();
-    assert_eq!([total("by_function", "instructions"), total("by_instruction", "count")], [traced.parse::<u64>().unwrap(); 2]);
+    let total = |list: &str, key: &str| {
+        report[list].as_array().unwrap().iter().map(|it| it[key].as_u64().unwrap()).sum::<u64>()
+    };
+    assert_eq!(
+        [total("by_function", "instructions"), total("by_instruction", "count")],
+        [traced.parse::<u64>().unwrap(); 2]
+    );
     let step = report["by_function"].as_array().unwrap().iter().find(|function| function["name"] == "step").unwrap();
     assert!(step["entries"] == 100 && step["cycles"].as_u64() > Some(0), "{step}");
 

@@ -24,7 +24,8 @@ fn the_estimate_is_what_the_simulator_measures() {
     for (budget, others, most_registers) in
         [("--inputs 1", "", 2), ("--inputs 2 --outputs 2", "", 4), ("--count 3", "--ext $EXAMPLES/corev.isa", 4)]
     {
-        let text = folder.run(&format!("tenonc suggest sha256.bc --profile profile.json {budget} {others} 2> log | tee new.isa"));
+        let text = folder
+            .run(&format!("tenonc suggest sha256.bc --profile profile.json {budget} {others} 2> log | tee new.isa"));
         let mut declarations = text.lines().filter(|line| line.starts_with("inst "));
         assert!(declarations.all(|line| line.matches(": i").count() <= most_registers), "{text}");
         let printed = folder.run(&format!(
