@@ -47,6 +47,17 @@ const FEWEST_TABLE_CASES: usize = 4;
 /// For one, two and three destinations, how many comparisons bit tests must replace.
 const FEWEST_COMPARISONS: [usize; 3] = [3, 5, 6];
 
+/// The case that is taken at least two times in three, if there is one, which then counts for next to nothing among
+/// the others. It stays there, so that it leaves no hole in a table.
+pub fn favorite(cases: &mut [Case], default_weight: u64) -> Option<(Case, u64)> {
+    let total = default_weight + cases.iter().map(|case| case.weight).sum::<u64>();
+    let has_table = cases.len() >= FEWEST_TABLE_CASES;
+    let case = cases.iter_mut().find(|case| has_table && 3 * case.weight >= 2 * total)?;
+    let found = (*case, total - case.weight);
+    case.weight = 1;
+    Some(found)
+}
+
 pub fn find(cases: &[Case], limits: Limits, clusters: &mut Vec<Cluster>) {
     clusters.clear();
     let (mut start, mut weight_before) = (0, 0);

@@ -55,6 +55,7 @@ impl Switches {
                 0
             },
         };
+        let favorite = if is_guessed { None } else { clusters::favorite(&mut self.cases, default_weight) };
         clusters::find(&self.cases, limits, &mut self.clusters);
 
         let (first_new, origin) = (function.block_count() as u32, function[switch].origin);
@@ -63,6 +64,7 @@ impl Switches {
         let mut builder = Builder::at_end(function, block);
         builder.origin = origin;
         let mut tree = tree::Tree { context, builder, key, has_default, edges: &self.edges, cases: &self.cases };
+        favorite.into_iter().for_each(|case| tree.try_first(case));
         tree.build(&self.clusters, bounds, default_weight);
         if is_guessed {
             let blocks = (first_new..function.block_count() as u32).map(Block).chain([block]);

@@ -34,6 +34,18 @@ pub struct Tree<'a> {
 struct Way(Edge, u64);
 
 impl Tree<'_> {
+    /// Tests for one case before the search for the rest, which weigh `others`.
+    pub fn try_first(&mut self, (case, others): (Case, u64)) {
+        let (hit, miss) = (Way(self.edges[case.destination as usize], case.weight), self.new_block(others));
+        if case.low == case.high {
+            self.branch(IntPredicate::Eq, self.key, case.low, hit, miss);
+        } else {
+            let index = self.key_minus(case.low);
+            self.branch(IntPredicate::Ugt, index, case.high.wrapping_sub(case.low), miss, hit);
+        }
+        self.builder.move_to_end(miss.0.target);
+    }
+
     pub fn build(&mut self, clusters: &[Cluster], bounds: Bounds, default_weight: u64) {
         let mut pending: SmallVec<[_; 8]> =
             SmallVec::from_slice(&[(self.builder.block(), clusters, bounds, default_weight)]);
