@@ -87,6 +87,8 @@ bitflags::bitflags! {
         /// The callee does not touch the caller's frame, so the call may become a jump.
         const TAIL = 1 << 1;
         const MUST_TAIL = 1 << 2;
+        /// The callee may not be what its name means in the C library.
+        const NO_BUILTIN = 1 << 14;
         const NO_RETURN = 1 << 3;
         const NO_UNWIND = 1 << 4;
         const RETURNS_TWICE = 1 << 5;

@@ -114,6 +114,7 @@ const PAGE_BYTES: u64 = 4096;
 impl FunctionAttributes {
     pub fn add(&mut self, name: &[u8]) {
         match name {
+            b"nobuiltin" => self.call_flags |= CallFlags::NO_BUILTIN,
             b"noreturn" => self.call_flags |= CallFlags::NO_RETURN,
             b"nounwind" => self.call_flags |= CallFlags::NO_UNWIND,
             b"returns_twice" => self.call_flags |= CallFlags::RETURNS_TWICE,

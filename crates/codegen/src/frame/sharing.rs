@@ -90,7 +90,8 @@ impl Sharing {
                 {
                     let (slot, kind) = (SlotId(slot as u32), if is_start { Kind::Start } else { Kind::End });
                     stretch += 1;
-                    self.stretches.push(Stretch { ends: if is_start { SlotId::NONE } else { slot }, ..Stretch::default() });
+                    self.stretches
+                        .push(Stretch { ends: if is_start { SlotId::NONE } else { slot }, ..Stretch::default() });
                     self.events.push(Event { slot, kind, block, stretch });
                 } else if inst.references.len > 0 {
                     for address in function.operands(inst).iter().filter_map(Operand::as_address) {
@@ -130,7 +131,8 @@ impl Sharing {
 
     fn lodge(&mut self, slot: SlotId, rooms: &mut Table<SlotId, Room>) {
         let current = |stretch: &Stretch, round| if stretch.round == round { stretch.occupied } else { 0 };
-        let occupied = self.life.iter().fold(0, |all, &index| all | current(&self.stretches[index as usize], self.round));
+        let occupied =
+            self.life.iter().fold(0, |all, &index| all | current(&self.stretches[index as usize], self.round));
         if occupied == u64::MAX {
             self.round += 1;
             self.hosts.clear();

@@ -76,7 +76,14 @@ impl Rebuilder<'_> {
         self.libcall("memcpy", Type::VOID, &[to, from, size]);
     }
 
-    fn chunks(&self, size: u64, align: u64, allows_vectors: bool, may_overlap: bool, limit: usize) -> Option<Chunks> {
+    pub(super) fn chunks(
+        &self,
+        size: u64,
+        align: u64,
+        allows_vectors: bool,
+        may_overlap: bool,
+        limit: usize,
+    ) -> Option<Chunks> {
         let target = self.context.target;
         let may_misalign = self.allows_misalignment;
         let types = target.register_types().iter().copied().filter(|&ty| {

@@ -179,6 +179,12 @@ impl Rebuilder<'_> {
                 self.results = self.intrinsic(number, &args, results);
                 return;
             }
+            if self.context.optimize
+                && let Some(result) = self.builtin(value, symbol, &args)
+            {
+                self.results = Values::from_slice(&[result]);
+                return;
+            }
             let name = &*self.context.module.symbols[symbol].name.0;
             if name.starts_with(b"llvm.clear_cache") {
                 self.libcall("__clear_cache", Type::VOID, &args);
@@ -208,7 +214,7 @@ impl Rebuilder<'_> {
     }
 
     /// Without a callee, inline assembly. The spans of `site` are ignored.
-    fn call(
+    pub(super) fn call(
         &mut self,
         callee: Option<Value>,
         mut site: CallSite,

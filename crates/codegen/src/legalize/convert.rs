@@ -231,6 +231,14 @@ impl Rebuilder<'_> {
             let (signed, correction) = (self.cast(Op::SiToFp, ty, a), self.select(is_large, wrapped, zero));
             return Some(self.binary(Op::FAdd, signed, correction));
         }
+        if 2 * precision >= width && width <= 64 {
+            // Both halves convert exactly, so only their sum is rounded.
+            let halves = [self.shift(Op::LShr, a, width / 2), self.binary_int(Op::And, a, (1 << (width / 2)) - 1)];
+            let [high, low] = halves.map(|half| self.cast(Op::SiToFp, ty, half));
+            let factor = self.power_of_two(ty, width / 2, false);
+            let high = self.binary(Op::FMul, high, factor);
+            return Some(self.binary(Op::FAdd, high, low));
+        }
         // A large number is halved. The bit that falls out is kept in the lowest, where it only affects rounding.
         (precision + 3 <= width).then(|| {
             let (half, lowest) = (self.shift(Op::LShr, a, 1), self.binary_int(Op::And, a, 1));

@@ -9,6 +9,7 @@
 mod atomic;
 mod block_memory;
 mod build;
+mod builtins;
 mod calls;
 mod control;
 mod convert;

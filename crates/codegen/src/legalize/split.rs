@@ -36,7 +36,11 @@ impl Rebuilder<'_> {
         let mut carry = self.int(word, 0);
         let mut parts = Values::new();
         for (&left, &right) in a.iter().zip(b) {
-            let partial = self.binary(op, left, right);
+            let mut partial = self.binary(op, left, right);
+            // In `(x + carry) + carry`, the first carry must not be taken for `b`, which would put it in a register.
+            if partial == left && !parts.is_empty() && self.output[left].op == op {
+                partial = self.append(Op::Freeze, word, &[left], 0);
+            }
             parts.push(self.binary(op, partial, carry));
             if parts.len() < a.len() {
                 let first = self.binary(overflow, left, right);

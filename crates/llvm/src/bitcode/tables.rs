@@ -250,6 +250,7 @@ fn attribute_name(kind: u64) -> &'static str {
         13 => "noimplicitfloat",
         15 => "nonlazybind",
         16 => "noredzone",
+        10 => "nobuiltin",
         17 => "noreturn",
         18 => "nounwind",
         19 => "optsize",
