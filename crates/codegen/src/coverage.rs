@@ -31,13 +31,22 @@ pub struct Coverage<'a> {
     /// The lists for values and for conditions that each operation has.
     lists: FxHashMap<Operation, [Option<ListId>; 2]>,
     /// For `Isa::patterns`, then `Isa::condition_patterns`, then `Isa::boolean_tests`.
-    candidates: Vec<OnceLock<Box<[Candidate]>>>,
+    candidates: Vec<OnceLock<Candidates>>,
     /// What [`Legality::covers`] says, by the first list that an operation has.
     covered: Vec<OnceLock<bool>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ListId(u32);
+
+/// The patterns of a list that the features allow.
+pub(crate) struct Candidates {
+    pub all: Box<[Candidate]>,
+    /// One for each, apart from the rest so that they are quick to scan.
+    pub outlines: Box<[Outline]>,
+    /// The bits that any of them looks at.
+    pub mask: u64,
+}
 
 /// What it takes to pass over a pattern without looking at it.
 #[derive(Debug)]
@@ -48,9 +57,6 @@ pub(crate) struct Candidate {
     pub bound: i16,
     /// The most that it or any later one can gain.
     pub bound_of_rest: i16,
-    pub outline: Outline,
-    /// Whether the outline of any in its list is deep.
-    pub is_list_deep: bool,
     /// Worked out when it is first tried, since that decodes its instruction.
     simplicity: OnceLock<Simplicity>,
     /// The largest constant that its steps add to an address.
@@ -177,26 +183,26 @@ impl<'a> Coverage<'a> {
         entry.map_or(&isa.boolean_tests, |entry| &entry.1)
     }
 
-    /// Those of a list that the features allow.
     #[inline]
-    pub(crate) fn candidates(&self, list: ListId) -> &[Candidate] {
+    pub(crate) fn candidates(&self, list: ListId) -> &Candidates {
         self.candidates[list.0 as usize].get_or_init(|| {
             let patterns = self.patterns(list).iter().zip(0..);
             let allowed = patterns.filter(|(pattern, _)| pattern.features & !self.features == 0);
-            let mut candidates: Box<[_]> = allowed.map(|(pattern, position)| summarize(pattern, position)).collect();
-            let (mut bound, is_deep) = (i16::MIN, candidates.iter().any(|candidate| candidate.outline.is_deep()));
-            for candidate in candidates.iter_mut().rev() {
+            let outlines: Box<[_]> = allowed.clone().map(|(pattern, _)| Outline::of_pattern(&pattern.nodes)).collect();
+            let mut all: Box<[_]> = allowed.map(|(pattern, position)| summarize(pattern, position)).collect();
+            let mut bound = i16::MIN;
+            for candidate in all.iter_mut().rev() {
                 bound = bound.max(candidate.bound);
-                (candidate.bound_of_rest, candidate.is_list_deep) = (bound, is_deep);
+                candidate.bound_of_rest = bound;
             }
-            candidates
+            Candidates { all, mask: outlines.iter().fold(0, |mask, outline| mask | outline.mask()), outlines }
         })
     }
 
     /// The allowed patterns of a list, best first.
     pub(crate) fn allowed(&self, list: Option<ListId>) -> impl Iterator<Item = (&Candidate, &'a Pattern)> {
         let (candidates, patterns) =
-            list.map_or((&[][..], &[][..]), |list| (self.candidates(list), self.patterns(list)));
+            list.map_or((&[][..], &[][..]), |list| (&self.candidates(list).all[..], self.patterns(list)));
         candidates.iter().map(move |candidate| (candidate, &patterns[usize::from(candidate.position)]))
     }
 
@@ -372,17 +378,8 @@ fn summarize(pattern: &Pattern, position: u16) -> Candidate {
         && are_free(rest)
         && pattern.guard.is_empty()
         && !drops_result;
-    let (outline, room) = (Outline::of_pattern(&pattern.nodes), offsets.max().unwrap_or(0));
-    Candidate {
-        position,
-        bound,
-        bound_of_rest: bound,
-        outline,
-        is_list_deep: false,
-        simplicity: OnceLock::new(),
-        room,
-        is_general,
-    }
+    let room = offsets.max().unwrap_or(0);
+    Candidate { position, bound, bound_of_rest: bound, simplicity: OnceLock::new(), room, is_general }
 }
 
 /// Whether these are leaves that take any values, each its own.

@@ -2,20 +2,25 @@
 
 use tenonc_ir::Block;
 use tenonc_isa::{Isa, UnitSet};
-use tenonc_mir::{Function, Inst, Operand, Reg};
+use tenonc_mir::{Function, Inst, Operand, Reg, RegOperand, Role};
 
+#[inline]
 pub(crate) fn units(isa: &Isa, reg: Reg) -> UnitSet {
     reg.as_physical().map_or(UnitSet::EMPTY, |register| isa.registers[register].units)
 }
 
 /// The registers that an instruction reads, and those that it writes.
+#[inline]
 pub(crate) fn touched(isa: &Isa, function: &Function, inst: &Inst) -> (UnitSet, UnitSet) {
     let (mut read, mut written) = (UnitSet::EMPTY, UnitSet::EMPTY);
     for operand in function.operands(inst) {
-        if let Operand::Clobbers(clobbers) = *operand {
-            written |= clobbers;
+        match *operand {
+            Operand::Reg(RegOperand { reg, role: Role::Use, .. }) => read |= units(isa, reg),
+            Operand::Reg(RegOperand { reg, .. }) => written |= units(isa, reg),
+            Operand::Address(ref address) => read |= units(isa, address.base) | units(isa, address.index),
+            Operand::Clobbers(clobbers) => written |= clobbers,
+            _ => {}
         }
-        operand.for_each_reg(|reg, is_written| *if is_written { &mut written } else { &mut read } |= units(isa, reg));
     }
     (read, written)
 }

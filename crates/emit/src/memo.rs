@@ -1,7 +1,7 @@
 //! Remembers recent encodings. Most instructions of a program are ones that it has had before, operands and all, and
 //! copying their bytes is several times as fast as running the description again.
 
-use tenonc_isa::{Isa, Opcode, RelocationId};
+use tenonc_isa::{Features, Isa, Opcode, RelocationId};
 use tenonc_mir::{Address, Anchor, Operand, Reg};
 
 use crate::encode::{Encoded, Fixup, encode_from};
@@ -33,15 +33,26 @@ struct Entry {
 }
 
 /// A direct-mapped cache, which serves one [`Isa`].
-pub(crate) struct Memo(Box<[Entry; 1 << INDEX_BITS]>);
+pub(crate) struct Memo {
+    entries: Box<[Entry; 1 << INDEX_BITS]>,
+    features: Features,
+}
 
 impl Default for Memo {
     fn default() -> Self {
-        Self(vec![Entry::default(); 1 << INDEX_BITS].try_into().unwrap_or_else(|_| unreachable!("it has that length")))
+        let entries = vec![Entry::default(); 1 << INDEX_BITS].try_into();
+        Self { entries: entries.unwrap_or_else(|_| unreachable!("it has that length")), features: 0 }
     }
 }
 
 impl Memo {
+    /// Which encoding is the first that fits depends on the features.
+    pub fn use_features(&mut self, features: Features) {
+        if std::mem::replace(&mut self.features, features) != features {
+            self.entries.fill(Entry::default());
+        }
+    }
+
     /// The same as [`encode_from`].
     #[inline]
     pub fn encode(
@@ -59,7 +70,7 @@ impl Memo {
             }
             return encode_from(isa, opcode, operands, first, output);
         };
-        let (entry, start) = (&mut self.0[key.index()], output.bytes.len());
+        let (entry, start) = (&mut self.entries[key.index()], output.bytes.len());
         if entry.key != key || entry.length == 0 {
             let first_fixup = output.fixups.len();
             let encoding = encode_from(isa, opcode, operands, first, output)?;

@@ -71,6 +71,7 @@ pub(crate) struct Relaxer {
 impl Relaxer {
     pub fn start(&mut self, function: &Function) {
         self.fixed.clear();
+        self.memo.get_mut().use_features(function.features);
         (self.fixed.lacking, self.scratch.lacking) = (!function.features, !function.features);
         self.gaps.clear();
         self.blocks.reset(function.blocks.len(), Position::default());

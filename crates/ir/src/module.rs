@@ -328,4 +328,7 @@ impl Module {
 pub trait Bodies: Send + Sync {
     /// Replaces the contents of `into`, whose buffers are reused, with the body of `symbol`.
     fn read(&self, module: &Module, symbol: SymbolId, into: &mut Function) -> Result<()>;
+
+    /// A number that grows with the size of the body, and costs nothing to find.
+    fn size(&self, symbol: SymbolId) -> usize;
 }

@@ -25,6 +25,7 @@ pub struct Constant {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[repr(u8)]
 pub enum Form {
     /// A scalar's bits. For any other type, only 0: all zeros.
     Bits(u64),

@@ -113,6 +113,9 @@ impl<'a> Writer<'a> {
                 let (member_type, at) = self.member(ty, index);
                 self.write(member, member_type, offset + at, depth + 1)
             }),
+            Form::Elements(span) if span.len > 1 && self.has_packed_words(ty) => {
+                self.write_words(&pool.words[span.range()], constant::element_type(self.types, ty, 0)?, offset)
+            }
             Form::Elements(span) => (0..).zip(&pool.words[span.range()]).try_for_each(|(index, &bits)| {
                 let element = constant::element_type(self.types, ty, index)?;
                 self.write_number(&[bits], element, offset + self.member(ty, index).1)
@@ -174,6 +177,22 @@ impl<'a> Writer<'a> {
             }
         }
         self.write_number(&words, ty, offset)
+    }
+
+    /// Whether it is an array with no padding between its elements.
+    fn has_packed_words(&self, ty: Type) -> bool {
+        let is_packed = |element: Type| self.types.size(element) == self.types.store_size(element);
+        matches!(self.types.aggregate(ty), Some(&Aggregate::Array { element, .. }) if is_packed(element))
+    }
+
+    /// One `element` of at most 64 bits for each word.
+    fn write_words(&mut self, words: &[u64], element: Type, offset: u64) -> Result<()> {
+        let (size, big_endian) = (element.bytes() as usize, self.types.layout.big_endian);
+        for (bytes, word) in self.bytes_at(offset, (size * words.len()) as u64)?.chunks_exact_mut(size).zip(words) {
+            let word = if big_endian { word.swap_bytes() >> (64 - 8 * size) } else { *word };
+            bytes.iter_mut().zip(word.to_le_bytes()).for_each(|(byte, value)| *byte = value);
+        }
+        Ok(())
     }
 
     fn write_number(&mut self, words: &[u64], ty: Type, offset: u64) -> Result<()> {

@@ -56,6 +56,7 @@ impl MemoryReference {
 
 /// What goes into an operand that an instruction reads.
 #[derive(Clone, Copy, Debug)]
+#[repr(u8)]
 pub enum Input {
     Reg(Reg),
     Immediate(i64),
@@ -81,6 +82,7 @@ impl Function {
         let (mut unplaced, mut inputs, mut has_ties) = (results.iter(), inputs.iter(), false);
         for declared in &description.operands {
             let input = if declared.is_read { inputs.next() } else { Some(&Input::Reg(Reg::NONE)) };
+            // The two common kinds are written in place, rather than packed into words and then stored.
             let operand = match (&declared.kind, input) {
                 (&OperandKind::Register { class, ty, fixed }, Some(&Input::Reg(mut reg))) => {
                     let mut role = Role::Use;
@@ -92,9 +94,13 @@ impl Function {
                         }
                     }
                     let constraint = fixed.map_or(Constraint::Any, Constraint::Fixed);
-                    Operand::Reg(RegOperand { reg, ty, class, role, constraint })
+                    self.operands.push(Operand::Reg(RegOperand { reg, ty, class, role, constraint }));
+                    continue;
                 }
-                (OperandKind::Address(_), Some(&Input::Address(address))) => Operand::Address(address),
+                (OperandKind::Address(_), Some(Input::Address(address))) => {
+                    self.operands.push(Operand::Address(*address));
+                    continue;
+                }
                 (&OperandKind::Immediate(range), Some(&Input::Immediate(value))) if isa.admits(range, value) => {
                     Operand::Immediate(value)
                 }

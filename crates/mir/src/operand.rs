@@ -142,6 +142,7 @@ impl Address {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
 pub enum Operand {
     Reg(RegOperand),
     Immediate(i64),
@@ -185,8 +186,16 @@ impl Operand {
     /// Visits each register that the operand names, with whether it is written.
     #[inline]
     pub fn for_each_reg(&self, mut visit: impl FnMut(Reg, bool)) {
-        let mut operand = *self;
-        operand.for_each_reg_mut(|reg, is_written| visit(*reg, is_written));
+        match self {
+            Self::Reg(operand) if !operand.reg.is_none() => visit(operand.reg, operand.role != Role::Use),
+            Self::Address(address) => {
+                [address.base, address.index]
+                    .into_iter()
+                    .filter(|reg| !reg.is_none())
+                    .for_each(|reg| visit(reg, false));
+            }
+            _ => {}
+        }
     }
 
     #[inline]

@@ -157,16 +157,16 @@ impl Job<'_> {
         log: &mut dyn Write,
     ) -> Result<Option<Vec<Code>>> {
         let needs_text = |code: &Code| output.format == Format::Object && code.needs_whole_text();
-        let (results, workers) = workers::run(
+        let (results, watches) = workers::run(
             self.threads(),
-            functions.len(),
-            || Worker { watch: Watch::new(self.options.time_passes), ..Worker::default() },
+            functions.iter().map(|function| self.passes.bodies.size(function.0)),
+            (|| Worker { watch: Watch::new(self.options.time_passes), ..Worker::default() }, |worker| worker.watch),
             |worker, number| {
                 (self.compile(worker, output, functions[number]), std::mem::take(&mut worker.watch.printed))
             },
             |(code, _)| code.as_ref().map_or(true, needs_text),
         );
-        for &(pass, time) in workers.iter().flat_map(|worker| &worker.watch.times) {
+        for &(pass, time) in watches.iter().flat_map(|watch| &watch.times) {
             watch.add_time(pass, time);
         }
         watch.skip();

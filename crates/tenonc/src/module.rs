@@ -59,6 +59,10 @@ impl inner::Bodies for Bodies {
         into.clone_from(built);
         Ok(())
     }
+
+    fn size(&self, symbol: SymbolId) -> usize {
+        self.built.get(&symbol).map_or_else(|| self.read.size(symbol), |built| built.values.len())
+    }
 }
 
 impl Module {

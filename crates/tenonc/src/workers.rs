@@ -1,51 +1,66 @@
 //! Shares numbered jobs among threads, with a result that does not depend on how.
 
+use std::cmp::Reverse;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 /// As much as a main thread has, so that an input which compiles on one thread compiles on several.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Runs jobs `0..count`, on this thread and `threads - 1` others, each with a state of its own.
+/// Runs one job for each of `sizes`, on this thread and `threads - 1` others, each with a state of its own.
 ///
-/// Returns the results in order, up to the first that `has_failed`, and the states.
-pub(crate) fn run<State: Send, Done: Send>(
+/// Returns the results in order, up to the first that `has_failed`, and what `finish` makes of each state.
+pub(crate) fn run<State, Done: Send, Rest: Send>(
     threads: usize,
-    count: usize,
-    start: impl Fn() -> State + Sync,
+    sizes: impl ExactSizeIterator<Item = usize>,
+    (start, finish): (impl Fn() -> State + Sync, impl Fn(State) -> Rest + Sync),
     job: impl Fn(&mut State, usize) -> Done + Sync,
     has_failed: impl Fn(&Done) -> bool + Sync,
-) -> (Vec<Done>, Vec<State>) {
-    // Jobs are handed out in order, so all before one that fails have been begun, and get finished.
-    let next = AtomicUsize::new(0);
+) -> (Vec<Done>, Vec<Rest>) {
+    let mut order: Vec<_> = sizes.map(Reverse).zip(0..).collect();
+    if threads > 1 {
+        // Largest first, so that no thread is left alone with a long one at the end.
+        order.sort_unstable();
+    }
+    let (next, end) = (AtomicUsize::new(0), AtomicUsize::new(order.len()));
     let work = || {
         let (mut state, mut results) = (start(), Vec::new());
-        loop {
-            let number = next.fetch_add(1, Ordering::Relaxed);
-            if number >= count {
-                return (results, state);
+        while let Some(&(_, number)) = order.get(next.fetch_add(1, Ordering::Relaxed)) {
+            if number < end.load(Ordering::Relaxed) {
+                let result = job(&mut state, number);
+                if has_failed(&result) {
+                    end.fetch_min(number + 1, Ordering::Relaxed);
+                }
+                results.push((number, result));
             }
-            let result = job(&mut state, number);
-            if has_failed(&result) {
-                next.fetch_max(count, Ordering::Relaxed);
-            }
-            results.push((number, result));
         }
+        (results, finish(state))
     };
-    let (mut results, states) = thread::scope(|scope| {
+    let (results, rests): (Vec<_>, Vec<_>) = thread::scope(|scope| {
         // If the system refuses a thread, the others do its share.
         let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok();
-        let others: Vec<_> = (1..threads.min(count)).map_while(spawn).collect();
-        let (mut results, state) = work();
-        let mut states = vec![state];
-        for other in others {
-            let (theirs, state) = other.join().unwrap_or_else(|payload| std::panic::resume_unwind(payload));
-            results.extend(theirs);
-            states.push(state);
-        }
-        (results, states)
+        let others: Vec<_> = (1..threads.min(order.len())).map_while(spawn).collect();
+        let join = |other: thread::ScopedJoinHandle<'_, _>| {
+            other.join().unwrap_or_else(|payload| std::panic::resume_unwind(payload))
+        };
+        [work()].into_iter().chain(others.into_iter().map(join)).unzip()
     });
-    results.sort_unstable_by_key(|result| result.0);
-    let end = results.iter().position(|result| has_failed(&result.1)).map_or(count, |failed| failed + 1);
-    (results.into_iter().take(end).map(|result| result.1).collect(), states)
+    let mut places: Vec<_> = (0..end.into_inner()).map(|_| None).collect();
+    for (number, result) in results.into_iter().flatten() {
+        if let Some(place) = places.get_mut(number) {
+            *place = Some(result);
+        }
+    }
+    (places.into_iter().map(|place| place.expect("every job before the end was run")).collect(), rests)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_first_failure_wins_whatever_the_order_of_work() {
+        for threads in 1..4 {
+            let (results, _) = super::run(threads, 0..100, (|| (), drop), |_, job| job, |job| job % 30 == 29);
+            assert_eq!(results, Vec::from_iter(0..30));
+        }
+    }
 }

@@ -116,15 +116,16 @@ impl Assignment {
             walk.frequency = walk.function.blocks[block].frequency;
             walk.enter(&mut joins, block);
             walk.function.occupied[block] = walk.occupied;
-            for index in 0..walk.function.blocks[block].insts.len() {
+            let mut insts = std::mem::take(&mut walk.function.blocks[block].insts);
+            for inst in &mut insts {
                 walk.position += 2;
-                let inst = walk.function.blocks[block].insts[index];
-                let is_done = inst.opcode == Opcode::UNDEFINED
-                    || !inst.opcode.is_pseudo() && walk.assign_plainly(&inst).is_some();
-                if !is_done && !walk.assign(&mut operands, &inst)? {
-                    walk.function.blocks[block].insts[index].opcode = Opcode::UNDEFINED;
+                let is_done =
+                    inst.opcode == Opcode::UNDEFINED || !inst.opcode.is_pseudo() && walk.assign_plainly(inst).is_some();
+                if !is_done && !walk.assign(&mut operands, inst)? {
+                    inst.opcode = Opcode::UNDEFINED;
                 }
             }
+            walk.function.blocks[block].insts = insts;
             walk.leave(&mut joins, block);
         }
         walk.connect_edges(&mut joins);

@@ -27,7 +27,9 @@ pub struct Narrowing {
 impl Narrowing {
     pub fn run(&mut self, isa: &Isa, function: &mut Function) {
         self.vectors.clear();
-        if function.vregs.values().iter().any(|info| info.ty.is_vector()) {
+        if function.vregs.values().iter().any(|info| info.ty.is_vector())
+            && function.operands.iter().filter_map(Operand::as_reg).any(|operand| reads_part(function, operand))
+        {
             self.survey(isa, function);
             self.rename(function);
         }
@@ -112,6 +114,11 @@ impl Narrowing {
         }
         self.copies.clear();
     }
+}
+
+fn reads_part(function: &Function, operand: &RegOperand) -> bool {
+    let whole = operand.reg.as_virtual().map(|value| function.vregs[value].ty);
+    operand.role == Role::Use && whole.is_some_and(|whole| whole.is_vector() && operand.ty.bytes() < whole.bytes())
 }
 
 /// Whether the operand reads a virtual register.

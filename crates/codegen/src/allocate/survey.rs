@@ -104,6 +104,8 @@ pub struct Survey {
     hazard_count: u32,
     pub values: Table<VReg, ValueInfo>,
     recipes: Vec<Recipe>,
+    /// Those of the instruction at hand, each with its hint.
+    results: Vec<(VReg, Reg)>,
     /// In order of position.
     pub occurrences: Vec<Occurrence>,
     pub affinities: Vec<Affinity>,
@@ -114,8 +116,8 @@ pub struct Survey {
 
 impl Survey {
     pub fn compute(&mut self, isa: &Isa, registers: &Registers, function: &mut Function) -> Result<()> {
-        self.cfg.compute(function.blocks.len(), |block| function.edges(block).iter().map(|edge| edge.target));
-        self.loops.compute(&self.cfg);
+        let successors = |block| function.edges(block).iter().map(|edge| edge.target);
+        self.cfg.compute_for_loops(&mut self.loops, function.blocks.len(), successors);
         self.starts.clear();
         self.ranks.clear();
         self.hazards_before.clear();
@@ -140,13 +142,15 @@ impl Survey {
                 self.values[value].defined = position;
                 self.occurrences.push(Occurrence { position, value, weight, hint: Reg::NONE, kind: Kind::Parameter });
             }
-            for index in 0..function.blocks[block].insts.len() {
-                let position = self.next_position(rank);
-                let inst = function.blocks[block].insts[index];
-                if self.note_instruction(isa, registers, function, &inst, position, weight) {
-                    function.blocks[block].insts[index].opcode = Opcode::UNDEFINED;
+            let mut insts = std::mem::take(&mut function.blocks[block].insts);
+            self.ranks.resize(self.ranks.len() + insts.len(), rank as u32);
+            for (inst, position) in insts.iter_mut().zip((1..).map(|count| position + 2 * count)) {
+                self.hazards_before.push(self.hazard_count);
+                if self.note_instruction(isa, registers, function, inst, position, weight) {
+                    inst.opcode = Opcode::UNDEFINED;
                 }
             }
+            function.blocks[block].insts = insts;
             self.note_arguments(function, block, weight);
         }
         self.starts.push(2 * self.ranks.len() as u32);
@@ -204,7 +208,7 @@ impl Survey {
 
         let first = self.occurrences.len();
         let (mut clobbers, mut fixed) = (UnitSet::EMPTY, UnitSet::EMPTY);
-        let mut results = smallvec::SmallVec::<[(VReg, Reg); 4]>::new();
+        self.results.clear();
         let mut tie = None;
         let operands = function.operands_mut(inst);
         for index in 0..operands.len() {
@@ -220,7 +224,7 @@ impl Survey {
                     let Some(value) = value else { continue };
                     if operand.role != Role::Use {
                         self.values[value].defined = position + u32::from(operand.role == Role::Def);
-                        results.push((value, hint));
+                        self.results.push((value, hint));
                         continue;
                     }
                     if let Constraint::Tied(to) = operand.constraint
@@ -229,7 +233,7 @@ impl Survey {
                         hint = if let Constraint::Fixed(register) = def.constraint { register.into() } else { def.reg };
                         if let Some(result) = def.reg.as_virtual() {
                             tie = Some((result, value, to));
-                            if let Some(own) = results.iter_mut().find(|own| own.0 == result && own.1.is_none()) {
+                            if let Some(own) = self.results.iter_mut().find(|own| own.0 == result && own.1.is_none()) {
                                 own.1 = value.into();
                             }
                             // Later affinities are tried first.
@@ -257,13 +261,13 @@ impl Survey {
                 _ => {}
             }
         }
-        if let [(value, _)] = results[..]
+        if let [(value, _)] = self.results[..]
             && self.occurrences.len() == first
             && is_repeatable(isa, function, inst)
         {
             self.set_recipe(value, Recipe::Repeat(*inst));
         }
-        for &(value, hint) in results.iter().filter(|_| self.is_for_plan) {
+        for &(value, hint) in if self.is_for_plan { &self.results[..] } else { &[] } {
             self.occurrences.push(Occurrence { position: position + 1, value, weight, hint, kind: Kind::Def });
         }
         if let Some((result, tied, to)) = tie.filter(|_| self.is_for_plan)
@@ -418,10 +422,10 @@ pub fn commuted_with(isa: &Isa, inst: &Inst, index: u8) -> Option<usize> {
 pub fn is_repeatable(isa: &Isa, function: &Function, inst: &Inst) -> bool {
     let description = &isa[inst.opcode];
     let mut results = 0;
-    !inst.opcode.is_pseudo()
+    function.references(inst).iter().all(|reference| reference.access.is_invariant())
+        && !inst.opcode.is_pseudo()
         && description.reads | description.writes == 0
         && (description.effects - Effects::READS_MEMORY - Effects::MAY_TRAP).is_empty()
-        && function.references(inst).iter().all(|reference| reference.access.is_invariant())
         && function.operands(inst).iter().all(|operand| match operand {
             Operand::Reg(operand) => {
                 results += 1;

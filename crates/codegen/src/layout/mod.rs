@@ -41,8 +41,8 @@ impl Layout {
         if goal == Goal::None || function.blocks.len() == 1 {
             function.layout.extend(function.blocks.keys().filter(|&block| self.destinations[block] == block));
         } else {
-            self.cfg.compute(function.blocks.len(), |block| function.edges(block).iter().map(|edge| edge.target));
-            self.loops.compute(&self.cfg);
+            let successors = |block| function.edges(block).iter().map(|edge| edge.target);
+            self.cfg.compute_for_loops(&mut self.loops, function.blocks.len(), successors);
             compares::drop_repeated(isa, &self.cfg, function);
             self.chains.arrange(isa, &self.loops, goal == Goal::Speed, function);
         }

@@ -142,7 +142,9 @@ impl Legalizer {
             let mut rebuilder = Rebuilder::new(self, *context, input, output, folds_branches);
             rebuilder.rebuild_blocks()?;
             if rebuilder.resolve_edges() {
-                rebuilder.remove_dead_values();
+                if context.optimize {
+                    rebuilder.remove_dead_values();
+                }
                 break;
             }
         }

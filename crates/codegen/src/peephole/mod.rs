@@ -173,7 +173,9 @@ fn shorten(
             continue;
         }
         // A copy that a rule asks for may be there to clear the upper bits.
-        if let Some((to, from)) = as_copy(isa, function, inst).filter(|_| inst.rule.is_none())
+        let mut description = &isa[inst.opcode];
+        if inst.rule.is_none()
+            && let Some((to, from)) = as_copy(isa, function, inst)
             && !units(isa, from.reg).overlaps(registers | written)
             && !written.overlaps(fixed)
             && dying::retarget(isa, function, earlier, from.reg, to.reg)
@@ -182,14 +184,14 @@ fn shorten(
             continue;
         }
         let previous = earlier.last_mut().filter(|previous| !previous.opcode.is_none());
-        let replacement = match isa[inst.opcode].summary {
+        let replacement = match description.summary {
             Summary::Copy if is_idle_copy(isa, function, inst, previous.as_deref()) => {
                 inst.opcode = Opcode::NONE;
                 continue;
             }
             Summary::Immediate | Summary::Constant(0) => cheaper_zero(isa, function, inst, live)?,
             Summary::AddressOf => add_in_place(isa, sums, function, inst, live)?,
-            Summary::Add(..) | Summary::AddConstant(..) if isa[inst.opcode].writes & live == 0 => match previous {
+            Summary::Add(..) | Summary::AddConstant(..) if description.writes & live == 0 => match previous {
                 Some(copy) => absorb_copy(isa, sums, function, copy, inst)?,
                 None => None,
             },
@@ -197,10 +199,9 @@ fn shorten(
         };
         if let Some(replacement) = replacement {
             *inst = Inst { origin: inst.origin, rule: inst.rule, ..replacement };
-            read = touched(isa, function, inst).0;
+            (read, description) = (touched(isa, function, inst).0, &isa[inst.opcode]);
         }
         registers = registers & !written | read;
-        let description = &isa[inst.opcode];
         live = (live & !description.writes) | description.reads;
         for operand in function.operands(inst) {
             if let Operand::Condition(condition) = *operand {

@@ -1,4 +1,4 @@
-//! Readies a function in legal form for selection: lowers switches, weighs edges and, when optimizing, reshapes
+//! Readies a function in legal form for selection: lowers switches and, when optimizing, weighs edges and reshapes
 //! branches and loops toward what the target does cheaply.
 //!
 //! The passes that change the graph need no analysis and go first, so it is analyzed once, and once more if a loop
@@ -75,7 +75,9 @@ impl Prepare {
         if optimize && self.preheaders.insert(function, &self.cfg, &self.loops) {
             self.analyze(function);
         }
-        self.weights.estimate(context, function, &self.cfg, &self.loops, &self.switches.guessed);
+        if optimize {
+            self.weights.estimate(context, function, &self.cfg, &self.loops, &self.switches.guessed);
+        }
         self.frequencies.compute(&self.cfg, &self.loops, |block, edge| function.edges(block)[edge].weight);
 
         // After `longjmp`, control arrives by an edge that the graph lacks; and strict arithmetic is not pure.

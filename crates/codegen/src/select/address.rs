@@ -153,23 +153,27 @@ impl<'a> Shapes<'a> {
     /// Checks that a shape takes the address, and fills in its relocation.
     #[inline(always)]
     fn find(&self, sum: Sum, is_slot: bool, reach: Option<Reach>) -> Option<Sum> {
-        let displacement = i64::from(sum.displacement);
-        let relocations = &self.input.context.isa.relocations;
-        let mut fitting = self.shapes.iter().filter(|shape| {
-            // The base of a symbol's low bits is the rest of it.
-            let is_low = || shape.relocation.is_some_and(|id| relocations[id].completes.is_some());
-            shape.relocation.is_some() == reach.is_some()
-                && (shape.has_base && !is_low()) == (is_slot || !sum.base.is_none())
+        let (displacement, has_base) = (i64::from(sum.displacement), is_slot || !sum.base.is_none());
+        let fits = |shape: &Shape| {
+            let takes_index = match sum.index.is_none() {
+                true => shape.scales == 0,
+                false => shape.scales >> sum.scale & 1 != 0 && shape.extension == sum.extension,
+            };
+            takes_index
                 && !(is_slot && shape.displacement.most == 0)
-                && if sum.index.is_none() {
-                    shape.scales == 0
-                } else {
-                    shape.scales >> sum.scale & 1 != 0 && shape.extension == sum.extension
-                }
                 && shape.displacement.contains(displacement)
                 && (self.room == 0 || shape.displacement.contains(displacement + self.room))
+        };
+        let Some(reach) = reach else {
+            let is_plain = |shape: &Shape| shape.relocation.is_none() && shape.has_base == has_base;
+            return self.shapes.iter().any(|shape| is_plain(shape) && fits(shape)).then_some(sum);
+        };
+        let relocations = &self.input.context.isa.relocations;
+        let fitting = self.shapes.iter().filter(|shape| {
+            // The base of a symbol's low bits is the rest of it.
+            let has_own_base = |id: RelocationId| shape.has_base && relocations[id].completes.is_none();
+            shape.relocation.is_some_and(|id| has_own_base(id) == has_base) && fits(shape)
         });
-        let Some(reach) = reach else { return fitting.next().map(|_| sum) };
         let usable = fitting
             .filter_map(|shape| shape.relocation)
             .filter(|&id| serves(&relocations[id].stands_for, reach) && self.is_reachable_by(&sum, &relocations[id]));
@@ -221,7 +225,32 @@ impl<'a> Folder<'a> {
     }
 
     /// The best address for `value`, and the worth of what it folds. If `value` is the place itself, it must fold.
+    #[inline]
     pub fn fold(&self, value: Value) -> Option<(Sum, i32)> {
+        // Most addresses are a register or a slot, and perhaps a constant.
+        let function = self.shapes.input.function;
+        let is_atom = |value: Value| {
+            let op = function[value].op;
+            !is_foldable(op) && (op == Op::Slot || !op.is_constant()) && self.cover.facts[value].stepped.is_none()
+        };
+        let atom = |value: Value, displacement: i32| match function[value].op {
+            Op::Slot => self.shapes.find(Sum { anchor: value, displacement, ..Sum::default() }, true, None),
+            _ => self.shapes.find(Sum { base: value, displacement, ..Sum::default() }, false, None),
+        };
+        let found = match (function[value].op, function.args(value)) {
+            _ if value == self.place => None,
+            (Op::Add, &[base, offset]) if is_atom(base) && self.cover.facts[value].uses == 1 => {
+                let offset = function.as_signed(offset).filter(|offset| offset.unsigned_abs() <= MAX_DISPLACEMENT);
+                offset.and_then(|offset| atom(base, offset as i32)).map(|sum| (sum, SIMPLE_COST))
+            }
+            _ if is_atom(value) => atom(value, 0).map(|sum| (sum, 0)),
+            _ => None,
+        };
+        found.or_else(|| self.fold_in_rounds(value))
+    }
+
+    #[inline(never)]
+    fn fold_in_rounds(&self, value: Value) -> Option<(Sum, i32)> {
         let mut terms = Terms::of(value, true);
         let mut best = None;
         let is_closed = |term: &Term| !is_foldable(self.shapes.input.function[term.value].op);

@@ -8,7 +8,7 @@ use tenonc_isa::{Condition, Outcome, Pattern, PatternNode};
 
 use super::address::{self, Folder, Sum};
 use super::facts::Facts;
-use super::flat::{Simplicity, try_flat};
+use super::flat::{MAX_LEAVES, Simplicity, try_flat};
 use super::matcher::{Attempt, Fate, Matcher};
 use super::outline::glance;
 use super::{Input, is_conventional};
@@ -23,6 +23,7 @@ tenonc_ir::entity!(ChoiceId(u32), "choice");
 
 /// What a pattern's variable stands for.
 #[derive(Clone, Copy, Debug)]
+#[repr(u8)]
 pub(super) enum Binding {
     None,
     Register(Value),
@@ -98,6 +99,8 @@ pub(super) struct Cover {
     /// Several patterns of one instruction often ask for the same condition.
     last_condition: Option<(Goal, Best)>,
     dying: Vec<Value>,
+    /// One for each depth of nesting.
+    matchers: [Option<Box<Matcher>>; MAX_NESTING as usize + 2],
 }
 
 impl Cover {
@@ -115,12 +118,15 @@ impl Cover {
                     self.release_args(input, value);
                 } else if self.facts[value].is_live() && !self.is_absorbed(value) && needs_pattern(input, value) {
                     let choice = self.choose(input, value).get().ok_or_else(|| input.no_pattern(value))?;
-                    self.retain_leaves(choice);
+                    let Choice { is_hosted, is_direct, bindings, .. } = self.choices[choice];
+                    self.retain_leaves(bindings);
                     self.release_args(input, value);
-                    if self.choices[choice].is_hosted {
+                    if is_hosted {
                         self.move_to_host(choice);
-                    } else {
-                        self.chosen[value] = choice;
+                        continue;
+                    }
+                    self.chosen[value] = choice;
+                    if !is_direct {
                         self.absorb(input, choice);
                     }
                 }
@@ -174,7 +180,7 @@ impl Cover {
         if inst.op == Op::Intrinsic {
             let pattern = &input.context.isa.intrinsics[inst.imm as usize].pattern;
             if pattern.features & !coverage.features() == 0 {
-                self.try_pattern(input, &mut Matcher::new(root), &goal, (pattern, None, 0), 0, &mut best);
+                self.try_general(input, &goal, (pattern, None, 0), 0, &mut best);
             }
             return best.choice;
         }
@@ -217,46 +223,63 @@ impl Cover {
     fn try_list(&mut self, input: &Input, goal: &Goal, list: Option<ListId>, best: &mut Best) {
         let (Some(id), coverage) = (list, input.context.coverage) else { return };
         let (patterns, candidates) = (coverage.patterns(id), coverage.candidates(id));
-        let Some(first) = candidates.first().filter(|first| i32::from(first.bound_of_rest) > best.gain) else { return };
-        let word = glance(input.function, goal.root, first.is_list_deep);
-        let mut matcher = None;
-        for candidate in candidates.iter().filter(|candidate| candidate.outline.admits(word)) {
-            if i32::from(candidate.bound_of_rest) <= best.gain {
-                break;
-            }
+        let (word, mut next) = (glance(input.function, goal.root, candidates.mask), 0);
+        while candidates.all.get(next).is_some_and(|first| i32::from(first.bound_of_rest) > best.gain)
+            && let Some(passed) = candidates.outlines[next..].iter().position(|outline| outline.admits(word))
+        {
+            next += passed + 1;
+            let candidate = &candidates.all[next - 1];
             let (position, room) = (candidate.position, candidate.room);
             let pattern = &patterns[usize::from(position)];
-            match candidate.simplicity(input.context.isa, pattern) {
-                _ if i32::from(candidate.bound) <= best.gain || !goal.accepts(input, pattern) => {}
-                Simplicity::General => {
-                    let matcher = matcher.get_or_insert_with(|| Matcher::new(goal.place));
-                    self.try_pattern(input, matcher, goal, (pattern, list, position), room, best);
-                }
-                simplicity => {
-                    if let Some(flat) =
-                        try_flat(input, self, (pattern, room), (goal.root, goal.place, goal.fate), best.gain)
-                    {
-                        let is_access = matches!(pattern.nodes[0], PatternNode::Memory { .. });
-                        let choice = self.choices.push(Choice {
-                            root: goal.root,
-                            list,
-                            position,
-                            is_negated: goal.is_negated,
-                            is_direct: simplicity == Simplicity::Direct,
-                            is_hosted: false,
-                            bindings: Span::append_few(&mut self.bindings, &flat.bindings[..flat.count]),
-                            accesses: Span::append_few(&mut self.matched, &[goal.root][..is_access.into()]),
-                            other_roots: Span::default(),
-                        });
-                        *best = Best { choice, gain: flat.gain };
-                    }
-                }
+            if i32::from(candidate.bound) <= best.gain || !goal.accepts(input, pattern) {
+                continue;
+            }
+            let simplicity = candidate.simplicity(input.context.isa, pattern);
+            if simplicity == Simplicity::General {
+                self.try_general(input, goal, (pattern, list, position), room, best);
+                continue;
+            }
+            let (mut leaves, start) = ([Binding::None; MAX_LEAVES], self.bindings.len());
+            let place = (goal.root, goal.place, goal.fate);
+            if let Some(flat) = try_flat(input, self, (pattern, room), place, best.gain, &mut leaves) {
+                // A copy of fixed length is a few stores.
+                self.bindings.extend_from_slice(&leaves);
+                self.bindings.truncate(start + flat.count);
+                let is_access = matches!(pattern.nodes[0], PatternNode::Memory { .. });
+                let choice = self.choices.push(Choice {
+                    root: goal.root,
+                    list,
+                    position,
+                    is_negated: goal.is_negated,
+                    is_direct: simplicity == Simplicity::Direct,
+                    is_hosted: false,
+                    bindings: Span::since(&self.bindings, start),
+                    accesses: Span::append_few(&mut self.matched, &[goal.root][..is_access.into()]),
+                    other_roots: Span::default(),
+                });
+                *best = Best { choice, gain: flat.gain };
             }
         }
     }
 
-    /// Records the pattern as the best so far, if it matches and is.
     #[inline(never)]
+    fn try_general(
+        &mut self,
+        input: &Input,
+        goal: &Goal,
+        pattern: (&Pattern, Option<ListId>, u16),
+        room: i32,
+        best: &mut Best,
+    ) {
+        let spare = &mut self.matchers[goal.nesting as usize];
+        let mut matcher = spare.take().unwrap_or_else(|| Box::new(Matcher::new(goal.place)));
+        (matcher.place, matcher.guesses) = (goal.place, 0);
+        self.try_pattern(input, &mut matcher, goal, pattern, room, best);
+        self.matchers[goal.nesting as usize] = Some(matcher);
+    }
+
+    /// Records the pattern as the best so far, if it matches and is.
+    #[inline]
     fn try_pattern(
         &mut self,
         input: &Input,
@@ -339,20 +362,24 @@ impl Cover {
         Some(())
     }
 
-    fn retain_leaves(&mut self, choice: ChoiceId) {
-        for index in self.choices[choice].bindings.range() {
-            let leaves = match self.bindings[index] {
-                Binding::Register(value) => [value, Value::NONE],
-                Binding::Address(sum) => [sum.base, sum.index],
-                Binding::Condition(nested, _) => {
-                    self.retain_leaves(nested);
-                    continue;
+    /// Only one of a pattern's variables can be a condition, whose own leaves follow.
+    #[inline]
+    fn retain_leaves(&mut self, mut bindings: Span) {
+        let mut retain = |leaf: Value| {
+            let fact = &mut self.facts[leaf];
+            (fact.is_kept, fact.uses) = (true, fact.uses + 1);
+        };
+        while bindings.len > 0 {
+            for binding in &self.bindings[std::mem::take(&mut bindings).range()] {
+                match *binding {
+                    Binding::Register(value) => retain(value),
+                    Binding::Address(Sum { base, index, .. }) => {
+                        base.get().into_iter().for_each(&mut retain);
+                        index.get().into_iter().for_each(&mut retain);
+                    }
+                    Binding::Condition(nested, _) => bindings = self.choices[nested].bindings,
+                    _ => {}
                 }
-                _ => continue,
-            };
-            for leaf in leaves.into_iter().filter_map(Value::get) {
-                self.facts[leaf].is_kept = true;
-                self.facts[leaf].uses += 1;
             }
         }
     }

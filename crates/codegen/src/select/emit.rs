@@ -115,7 +115,9 @@ impl Site<'_> {
                 }
             }
         }
-        std::mem::swap(&mut self.mir.blocks[id].insts, &mut self.state.insts);
+        // One allocation, with room for what later passes usually add.
+        self.mir.blocks[id].insts.reserve(self.state.insts.len() + 2);
+        self.mir.blocks[id].insts.append(&mut self.state.insts);
         Ok(())
     }
 

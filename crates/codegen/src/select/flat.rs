@@ -75,8 +75,7 @@ fn is_flat(pattern: &Pattern) -> bool {
 
 /// What a flat pattern has matched.
 pub(super) struct Flat {
-    /// By variable.
-    pub bindings: [Binding; MAX_LEAVES],
+    /// How many variables it has.
     pub count: usize,
     pub gain: i32,
 }
@@ -89,6 +88,7 @@ pub(super) fn try_flat(
     (pattern, room): (&Pattern, i32),
     (root, place, fate): (Value, Value, Fate),
     rival: i32,
+    bindings: &mut [Binding; MAX_LEAVES],
 ) -> Option<Flat> {
     let (function, inst) = (input.function, &input.function[root]);
     let (top, leaves) = pattern.nodes.split_first()?;
@@ -105,7 +105,7 @@ pub(super) fn try_flat(
     let keeps_result = cover.facts[root].uses == 0 || !matches!(pattern.outcomes[0], Outcome::Effect);
     (args.len() == leaves.len() && keeps_result).then_some(())?;
     let gain = if fate == Fate::Survives { 0 } else { i32::from(worth) } - i32::from(pattern.cost);
-    let mut flat = Flat { bindings: [Binding::None; MAX_LEAVES], count: 0, gain };
+    let mut flat = Flat { count: 0, gain };
     // Addresses come first, and folding them is the dearest part.
     for (leaf, &arg) in leaves.iter().zip(args).rev() {
         let (variable, binding) = match *leaf {
@@ -124,7 +124,7 @@ pub(super) fn try_flat(
             }
             _ => return None,
         };
-        flat.bindings[usize::from(variable)] = binding;
+        bindings[usize::from(variable)] = binding;
         flat.count = flat.count.max(usize::from(variable) + 1);
     }
     (flat.gain > rival).then_some(flat)

@@ -71,7 +71,6 @@ pub(super) struct Attempt<'a> {
 }
 
 impl Matcher {
-    #[inline]
     pub fn new(place: Value) -> Self {
         let leaf = Leaf { value: Value(0), node: 0, fate: Fate::Survives, is_pooled: false };
         Self {

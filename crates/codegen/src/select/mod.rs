@@ -101,7 +101,7 @@ struct Input<'a> {
 }
 
 impl Input<'_> {
-    #[inline]
+    #[inline(always)]
     fn operation(&self, value: Value) -> Operation {
         let inst = &self.function[value];
         Operation::new(inst.op, inst.ty, inst.imm, |index| self.function.ty(self.function.arg(value, index)))

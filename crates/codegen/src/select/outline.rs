@@ -1,7 +1,8 @@
 //! A glance at the top of a tree, in one word, by which most patterns are passed over without being matched.
 //!
 //! The word has a byte for the operation of each of the root's first two arguments, and of each of their first two.
-//! The last two bytes are the low bits of the constants that stand on the right, one and two levels down.
+//! The last two bytes are the low bits of the constants that stand on the right, one and two levels down,
+//! except that the top bit says whether an argument may continue a run of the root's operation.
 
 use tenonc_ir::{Function, Inst, Op, Type, Value};
 use tenonc_isa::PatternNode;
@@ -9,8 +10,11 @@ use tenonc_isa::PatternNode;
 use crate::coverage::tree_end;
 
 const RIGHT_CONSTANT: u32 = 6;
-/// The bytes that take a look at the arguments' arguments.
-const DEEP: u64 = 0xff00_ffff_ffff_0000;
+/// The bits that are about the first argument, its own arguments, and those of the second.
+const FIRST: u64 = 0xff;
+const BELOW_FIRST: u64 = 0xffff_0000;
+const BELOW_SECOND: u64 = 0x7f00_ffff_0000_0000;
+const RUN: u64 = 1 << 63;
 
 /// What a pattern demands of the word.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,6 +32,10 @@ impl Outline {
                 let constant = (index == 1 && inner_index == 1).then_some(RIGHT_CONSTANT + 1);
                 outline.demand(&nodes[inner], 2 + 2 * index + inner_index, constant);
             }
+        }
+        (outline.mask, outline.bytes) = (outline.mask & !RUN, outline.bytes & !RUN);
+        if let PatternNode::Chain { arity: 3.., .. } = nodes[0] {
+            (outline.mask, outline.bytes) = (RUN, RUN);
         }
         outline
     }
@@ -51,8 +59,9 @@ impl Outline {
         }
     }
 
-    pub fn is_deep(self) -> bool {
-        self.mask & DEEP != 0
+    /// The bits of the word that it looks at.
+    pub fn mask(self) -> u64 {
+        self.mask
     }
 
     /// False only if the pattern cannot match.
@@ -74,27 +83,49 @@ fn args(nodes: &[PatternNode], node: usize) -> impl Iterator<Item = usize> {
 /// An `Or` may stand for a sum, and any constant but an integer for a load from the pool.
 #[inline]
 fn code(op: Op, ty: Type) -> u8 {
-    match op {
-        Op::Or => Op::Add as u8,
-        Op::Const if ty.is_int() => op as u8,
-        Op::Const | Op::WideConst | Op::Vector => Op::Load as u8,
-        _ => op as u8,
-    }
+    // A table, since which operation comes next is unpredictable.
+    const CODES: [u8; 256] = {
+        let (mut codes, mut number) = ([0; 256], 0);
+        while number < Op::ALL.len() {
+            codes[number] = match Op::ALL[number] {
+                Op::Or => Op::Add,
+                Op::WideConst | Op::Vector => Op::Load,
+                op => op,
+            } as u8;
+            number += 1;
+        }
+        codes
+    };
+    CODES[if (op == Op::Const) & !ty.is_int() { Op::Load } else { op } as usize]
 }
 
-/// The word for the tree under `root`. Unless `is_deep`, only the bytes about its own arguments are filled in.
+/// The word for the tree under `root`. Bits outside `wanted` may be left out.
 #[inline]
-pub(crate) fn glance(function: &Function, root: Value, is_deep: bool) -> u64 {
+pub(crate) fn glance(function: &Function, root: Value, wanted: u64) -> u64 {
     let byte = |inst: &Inst, place: u32| u64::from(code(inst.op, inst.ty)) << (8 * place);
     let constant = |inst: &Inst, place: u32| (inst.imm & 0xff) << (8 * place);
-    let mut word = 0;
-    for (index, &arg) in (0..2).zip(function.args(root)) {
-        let inst = &function[arg];
-        word |= byte(inst, index) | if index == 1 { constant(inst, RIGHT_CONSTANT) } else { 0 };
-        for (inner_index, &inner) in (0..2).zip(if is_deep { function.args(arg) } else { &[] }) {
-            word |= byte(&function[inner], 2 + 2 * index + inner_index);
-            word |= if index + inner_index == 2 { constant(&function[inner], RIGHT_CONSTANT + 1) } else { 0 };
+    let (args, mut word) = (function.args(root), 0);
+    let is_wanted = |bytes: u64| wanted & bytes != 0;
+    if let [first, ..] = *args
+        && is_wanted(FIRST | BELOW_FIRST)
+    {
+        word = byte(&function[first], 0);
+        if is_wanted(BELOW_FIRST) {
+            word = (2..4).zip(function.args(first)).fold(word, |word, (place, &it)| word | byte(&function[it], place));
         }
     }
-    word
+    if let [_, second, ..] = *args {
+        word |= byte(&function[second], 1) | constant(&function[second], RIGHT_CONSTANT);
+        if is_wanted(BELOW_SECOND)
+            && let [left, ref rest @ ..] = *function.args(second)
+        {
+            word |= byte(&function[left], 4);
+            if let [right, ..] = *rest {
+                word |= byte(&function[right], 5) | constant(&function[right], RIGHT_CONSTANT + 1) & !RUN;
+            }
+        }
+    }
+    let family =
+        |value: Value| if matches!(function[value].op, Op::Sub | Op::Or) { Op::Add } else { function[value].op };
+    if is_wanted(RUN) && args.iter().any(|&arg| family(arg) == family(root)) { word | RUN } else { word }
 }

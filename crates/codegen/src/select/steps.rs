@@ -16,6 +16,7 @@ pub(super) type Results = SmallVec<[Reg; 2]>;
 
 /// What a variable stands for, in the machine's terms.
 #[derive(Clone, Copy)]
+#[repr(u8)]
 pub(super) enum Filled {
     None,
     Register(Reg),
@@ -345,12 +346,15 @@ impl Site<'_> {
         let bytes = info.ty.bytes();
         let declared = &self.context.isa[step.opcode].operands;
         let position =
-            info.terms.first().map(|term| declared[..term.0.into()].iter().filter(|info| info.is_read).count());
-        let argument = position.and_then(|position| step.arguments.get(position));
+            || info.terms.first().map(|term| declared[..term.0.into()].iter().filter(|info| info.is_read).count());
+        let argument = || step.arguments.get(position()?);
         if let Some(matched) = matched.filter(|&matched| !self.ir[matched].block.is_none()) {
             let inst = &self.ir[matched];
-            let offset =
-                info.offset + if let Some(&Argument::Offset { offset, .. }) = argument { offset.into() } else { 0 };
+            let has_offset = step.arguments.iter().any(|argument| matches!(argument, Argument::Offset { .. }));
+            let offset = match has_offset.then(argument).flatten() {
+                Some(&Argument::Offset { offset, .. }) => info.offset + i64::from(offset),
+                _ => info.offset,
+            };
             let object =
                 self.ir.args(matched).first().map_or(Object::Unknown, |&address| memory::object(self.ir, address));
             return MemoryReference {
@@ -360,12 +364,12 @@ impl Site<'_> {
                 origin: inst.origin,
             };
         }
-        let anchor = match position.and_then(|position| inputs.get(position)) {
+        let anchor = match position().and_then(|position| inputs.get(position)) {
             Some(Input::Address(address)) => address.anchor,
             _ => Anchor::None,
         };
         let is_table = matches!(
-            argument,
+            argument(),
             Some(Argument::Relocated { .. } | Argument::Pool(_) | Argument::PoolBytes(_) | Argument::PoolWords(_))
         );
         let object = match anchor {

@@ -38,28 +38,43 @@ pub struct Loops {
 
 impl Loops {
     pub fn compute(&mut self, cfg: &Cfg) {
+        self.find(cfg, |header, block| cfg.dominates(header, block));
+    }
+
+    /// Fails if an edge that `returns_to` takes for a back edge closes a cycle with another entry.
+    pub(super) fn find(&mut self, cfg: &Cfg, returns_to: impl Fn(Block, Block) -> bool) -> Option<()> {
         self.loops.clear();
         self.members.reset(cfg.block_count(), Membership { innermost: Loop::NONE, position: u32::MAX });
-        for &header in cfg.order() {
-            let late = cfg.predecessors(header).iter().rev().map(|predecessor| predecessor.block);
-            let mut late = late.take_while(|&block| cfg.position(block) >= cfg.position(header));
-            if late.any(|block| cfg.dominates(header, block)) {
-                let blocks = Span { start: 0, len: 1 };
-                self.members[header].innermost = self.loops.push(LoopData { header, blocks, ..LoopData::default() });
+        for (&header, position) in cfg.order().iter().zip(0..) {
+            for from in cfg.predecessors(header).iter().rev() {
+                if cfg.position(from.block) < position {
+                    break;
+                }
+                if returns_to(header, from.block) {
+                    let blocks = Span { start: 0, len: 1 };
+                    self.members[header].innermost =
+                        self.loops.push(LoopData { header, blocks, ..LoopData::default() });
+                    break;
+                }
             }
         }
         for id in self.loops.keys().rev() {
-            self.collect(cfg, id);
+            let header = self.loops[id].header;
+            self.pending.clear();
+            self.pending
+                .extend(cfg.predecessors(header).iter().map(|from| from.block).filter(|&it| returns_to(header, it)));
+            self.collect(cfg, id)?;
         }
         self.arrange(cfg);
+        Some(())
     }
 
-    /// Walks backward from the loop's back edges, stepping over the loops inside it, which are complete.
-    fn collect(&mut self, cfg: &Cfg, id: Loop) {
+    /// Walks backward from the loop's back edges, which are pending, stepping over the complete loops inside it.
+    fn collect(&mut self, cfg: &Cfg, id: Loop) -> Option<()> {
         let sources = |block: Block| cfg.predecessors(block).iter().map(|predecessor| predecessor.block);
-        let header = self.loops[id].header;
-        self.pending.extend(sources(header).filter(|&block| cfg.dominates(header, block)));
+        let start = cfg.position(self.loops[id].header);
         while let Some(block) = self.pending.pop() {
+            (cfg.position(block) >= start).then_some(())?;
             let Some(inner) = self.members[block].innermost.get() else {
                 self.members[block].innermost = id;
                 self.loops[id].blocks.len += 1;
@@ -74,6 +89,7 @@ impl Loops {
                 self.pending.extend(sources(self.loops[child].header));
             }
         }
+        Some(())
     }
 
     fn outermost_so_far(&mut self, mut id: Loop) -> Loop {

@@ -51,6 +51,22 @@ impl Cfg {
         self.tree.compute(&self.nodes, &self.predecessors);
     }
 
+    /// Also finds the loops, for a pass that asks nothing about dominators. Those are then needed only if some
+    /// cycle has two entries.
+    pub fn compute_for_loops<I: IntoIterator<Item = Block>>(
+        &mut self,
+        loops: &mut Loops,
+        block_count: usize,
+        successors: impl FnMut(Block) -> I,
+    ) {
+        self.find_order(block_count, successors);
+        self.collect_predecessors();
+        if loops.find(self, |header, block| self.position(block) >= self.position(header)).is_none() {
+            self.tree.compute(&self.nodes, &self.predecessors);
+            loops.compute(self);
+        }
+    }
+
     fn find_order<I: IntoIterator<Item = Block>>(
         &mut self,
         block_count: usize,

@@ -73,7 +73,9 @@ impl Graph {
 /// Whether two graphs are written alike, whatever the numbers of their nodes.
 pub fn is_same_text(a: &Semantics, b: &Semantics) -> bool {
     let fingerprint = Fingerprint { keeps_order: true, ..Fingerprint::default() };
-    fingerprint.of(a) == fingerprint.of(b)
+    let is_opaque = |node: &Node| node.kind == NodeKind::Opaque;
+    a.nodes == b.nodes && a.statements == b.statements && !a.nodes.iter().any(is_opaque)
+        || fingerprint.of(a) == fingerprint.of(b)
 }
 
 /// The nodes that a statement names.

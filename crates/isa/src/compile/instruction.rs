@@ -42,7 +42,7 @@ struct Draft {
 impl Compiler {
     pub(super) fn instruction(&mut self, name: String, declaration: &Declaration, is_selected: bool) -> Checked<()> {
         let place = self.place;
-        if self.opcodes.contains_key(&name) {
+        if self.opcodes.contains_key(name.as_str()) {
             return Err(place
                 .fault(format!("there is an instruction named `{name}` already"))
                 .help("choose another name"));
@@ -139,7 +139,7 @@ impl Compiler {
         self.isa.instructions.push(instruction.into());
         self.isa.semantics.push(semantics.into());
         self.isa.instruction_names.push(name.clone().into());
-        self.opcodes.insert(name, opcode);
+        self.opcodes.insert(name.into(), opcode);
         self.claim_encodings(opcode, &draft.encoding_places)
     }
 

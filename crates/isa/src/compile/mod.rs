@@ -76,7 +76,7 @@ pub struct Compiler {
     definitions: Definitions,
     /// The files of this compilation. Earlier ones have the numbers below `definitions.files`.
     sources: Vec<SourceFile>,
-    opcodes: FxHashMap<String, Opcode>,
+    opcodes: FxHashMap<std::borrow::Cow<'static, str>, Opcode>,
     first_new_opcode: usize,
     /// What waits to become patterns.
     jobs: Vec<job::Job>,
@@ -133,7 +133,7 @@ impl Compiler {
         Self {
             definitions: std::mem::take(&mut *isa.definitions),
             sources: Vec::new(),
-            opcodes: isa.instruction_names.iter().map(|name| name.to_string()).zip(isa.instructions.keys()).collect(),
+            opcodes: isa.instruction_names.iter().cloned().zip(isa.instructions.keys()).collect(),
             first_new_opcode: isa.instructions.len(),
             jobs: Vec::new(),
             expectations: Vec::new(),

@@ -33,9 +33,9 @@ fn hash(value: impl Hash) -> u64 {
 
 impl Fingerprint {
     pub fn of(self, semantics: &Semantics) -> u64 {
-        let mut hashes: Vec<u64> = Vec::new();
+        let mut hashes: Vec<u64> = Vec::with_capacity(semantics.nodes.len());
         for (id, node) in (0..).map(NodeId).zip(&semantics.nodes) {
-            let mut args: Vec<u64> = node.args.iter().map(|arg| hashes[arg.index()]).collect();
+            let mut args: smallvec::SmallVec<[u64; 4]> = node.args.iter().map(|arg| hashes[arg.index()]).collect();
             let operand = |index: u8| hash(("operand", index));
             let load = |address: u64| hash((NodeKind::Op(Op::Load, 0), node.ty, address));
             hashes.push(match node.kind {

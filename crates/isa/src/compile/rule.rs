@@ -166,7 +166,7 @@ impl Compiler {
             return Ok(Some(Value::Argument(address)));
         }
         let name = family_name(name, generics);
-        let Some(&opcode) = self.opcodes.get(&name) else {
+        let Some(&opcode) = self.opcodes.get(name.as_str()) else {
             let is_arithmetic = |argument: &Value| {
                 !matches!(argument, Value::Argument(_))
                     && !matches!(

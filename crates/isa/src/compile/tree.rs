@@ -24,11 +24,14 @@ pub struct Speller<'a> {
     kinds: &'a [Kind],
     /// There are too many ways of commuting it to list, so the matcher is left to try them.
     is_large: bool,
+    /// For each node, whether it is an integer that depends on nothing but numbers and immediates.
+    constants: Vec<bool>,
 }
 
 impl<'a> Speller<'a> {
     pub fn new(isa: &'a Isa, semantics: &'a Semantics, kinds: &'a [Kind]) -> Self {
-        let mut speller = Self { isa, semantics, kinds, is_large: false };
+        let mut speller = Self { isa, semantics, kinds, is_large: false, constants: Vec::new() };
+        speller.constants = speller.find_constants();
         let commutes = |node: &&Node| {
             matches!(node.kind, NodeKind::Op(op, _) if op.is_commutative())
                 && !node.args.iter().any(|&arg| speller.is_constant(arg))
@@ -76,8 +79,7 @@ impl<'a> Speller<'a> {
         if let NodeKind::Constant(bits) = self.semantics.node(id).kind { Some(bits) } else { None }
     }
 
-    /// Whether an integer depends on nothing but numbers and immediates.
-    fn is_constant(&self, id: NodeId) -> bool {
+    fn find_constants(&self) -> Vec<bool> {
         let is_known = |node: &Node| match node.kind {
             NodeKind::Operand(index) => {
                 matches!(self.kinds[usize::from(index)], Kind::Operand(OperandKind::Immediate(_)))
@@ -85,8 +87,15 @@ impl<'a> Speller<'a> {
             NodeKind::Op(op, _) => op.is_pure() && node.ty.is_int(),
             _ => matches!(node.kind, NodeKind::Constant(_)) && node.ty.element().is_int(),
         };
-        let node = self.semantics.node(id);
-        is_known(node) && (node.args.is_empty() || graph::extract(&self.semantics.nodes, id).iter().all(is_known))
+        let mut constants: Vec<bool> = Vec::with_capacity(self.semantics.nodes.len());
+        for node in &self.semantics.nodes {
+            constants.push(is_known(node) && node.args.iter().all(|arg| constants[arg.index()]));
+        }
+        constants
+    }
+
+    fn is_constant(&self, id: NodeId) -> bool {
+        self.constants[id.index()]
     }
 
     /// The leaf for arithmetic on immediates, or for its negation.

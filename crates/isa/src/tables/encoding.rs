@@ -77,6 +77,7 @@ impl OperandSum {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Guard {
     /// Whether the operand's value, under `mask`, is `value`, must be `equal`.
     Bits { operand: u8, mask: u64, value: u64, equal: bool },
@@ -87,6 +88,7 @@ pub enum Guard {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Chunk {
     Word(Word),
     /// The words of a part of an address operand's form.

@@ -23,6 +23,7 @@ pub struct OperandInfo {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum OperandKind {
     Register {
         class: ClassId,

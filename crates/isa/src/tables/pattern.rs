@@ -49,6 +49,7 @@ impl Pattern {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum PatternNode {
     /// An instruction, followed by the trees of its `arity` arguments. `Add` also matches a `DISJOINT` `Or`.
     ///
@@ -119,6 +120,7 @@ pub struct Step {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Argument {
     /// What the variable matched. A register may be used at any type of its class: extra bits hold anything.
     /// A `Symbol` variable gets the relocation of the operand that it goes to.
@@ -170,6 +172,7 @@ impl Argument {
 
 /// What becomes of a root.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Outcome {
     /// It has no value, as a store or a branch.
     Effect,

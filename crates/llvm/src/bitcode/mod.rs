@@ -105,6 +105,10 @@ impl Bodies for Shared {
             file.locate(Error::new(error.message()).with_place(format!("in function `{name}`")), position)
         })
     }
+
+    fn size(&self, symbol: SymbolId) -> usize {
+        self.0.bodies.get(symbol).copied().flatten().map_or(0, |extent| (extent.end - extent.start) / 64)
+    }
 }
 
 /// Runs `read` on a block, and leaves in `position` how far it came.

@@ -232,9 +232,7 @@ impl<'a> Block<'a> {
             match bits.fixed(self.extent.id_width) {
                 UNABBREVIATED => {
                     let code = bits.variable6();
-                    for _ in 0..bits.count(end)? {
-                        operands.push(bits.variable6());
-                    }
+                    operands.extend((0..bits.count(end)?).map(|_| bits.variable6()));
                     break code;
                 }
                 END_BLOCK if bits.position > end => return Err(truncated()),
@@ -246,16 +244,10 @@ impl<'a> Block<'a> {
                     let abbreviation = self.inherited.get(index).or_else(|| self.own.get(index - self.inherited.len()));
                     let abbreviation = abbreviation.ok_or_else(truncated)?;
                     let code = bits.field(abbreviation.code);
-                    for &field in &abbreviation.fields {
-                        operands.push(bits.field(field));
-                    }
+                    operands.extend(abbreviation.fields.iter().map(|&field| bits.field(field)));
                     match abbreviation.tail {
                         Tail::None => {}
-                        Tail::Array(field) => {
-                            for _ in 0..bits.count(end)? {
-                                operands.push(bits.field(field));
-                            }
-                        }
+                        Tail::Array(field) => operands.extend((0..bits.count(end)?).map(|_| bits.field(field))),
                         Tail::Blob => bits = self.skip_blob(bits)?,
                     }
                     break code;

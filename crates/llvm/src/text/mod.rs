@@ -64,6 +64,10 @@ impl Bodies for Parsed {
         into.clone_from(function);
         Ok(())
     }
+
+    fn size(&self, symbol: SymbolId) -> usize {
+        self.0.get(&symbol).map_or(0, |function| function.values.len())
+    }
 }
 
 pub fn read(path: &str, bytes: &[u8], options: &ReadOptions) -> Result<(Module, Box<dyn Bodies>)> {

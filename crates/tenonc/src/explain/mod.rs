@@ -105,7 +105,8 @@ fn explain(job: &Job<'_>, defined: &[(SymbolId, usize)], question: &Question) ->
         catch_panic(|| explain_function(job, pipeline, symbol, subtarget, sought.as_ref()))
             .map_err(|error| job.source.blame(error, module, job.passes.bodies, symbol))
     };
-    let (functions, _) = workers::run(job.threads(), wanted.len(), Pipeline::default, explain_one, Result::is_err);
+    let sizes = wanted.iter().map(|function| job.passes.bodies.size(function.0));
+    let (functions, _) = workers::run(job.threads(), sizes, (Pipeline::default, drop), explain_one, Result::is_err);
     let functions = functions.into_iter().collect::<Result<Vec<_>>>()?;
 
     let mut counts = BTreeMap::<&str, usize>::new();
