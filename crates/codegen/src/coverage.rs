@@ -285,13 +285,13 @@ impl Legality for Coverage<'_> {
     }
 
     fn shuffle_cost(&self, ty: Type, mask: &[u32]) -> Option<u32> {
-        let is_unary = is_unary(mask);
-        let fitting = self.allowed(self.value_list(Operation::uniform(Op::Shuffle, ty))).filter(|(_, pattern)| {
+        let (is_unary, result) = (is_unary(mask, ty), ty.element().by(mask.len() as u32));
+        let fitting = self.allowed(self.value_list(Operation::uniform(Op::Shuffle, result))).filter(|(_, pattern)| {
             let [PatternNode::Shuffle { lanes, .. }, first, second] = &pattern.nodes[..] else { return false };
             let mut immediates = [0; Pattern::MAX_VARIABLES];
-            matches!((first, second), (PatternNode::Register { .. }, PatternNode::Register { .. }))
+            [first, second].iter().all(|leaf| matches!(leaf, PatternNode::Register { ty: own, .. } if *own == ty))
                 && (is_unary || first != second)
-                && solve_lanes(lanes, mask, is_unary, &mut immediates).is_some()
+                && solve_lanes(lanes, mask, is_unary.then_some(ty), &mut immediates).is_some()
                 && guard_holds(pattern, |variable| immediates[usize::from(variable)])
         });
         fitting.map(|(_, pattern)| pattern.cost.into()).min()
@@ -436,13 +436,14 @@ pub(crate) fn is_within(asked: Ordering, offered: Ordering) -> bool {
     asked <= offered && (asked, offered) != (Ordering::Acquire, Ordering::Release)
 }
 
-/// Whether a mask names lanes of its first argument alone.
-pub(crate) fn is_unary(mask: &[u32]) -> bool {
-    mask.iter().all(|&lane| lane == Function::ANY_LANE || (lane as usize) < mask.len())
+/// Whether a mask names lanes of its first argument, a `ty`, alone.
+pub(crate) fn is_unary(mask: &[u32], ty: Type) -> bool {
+    mask.iter().all(|&lane| lane == Function::ANY_LANE || lane < ty.lanes())
 }
 
-/// Finds the immediates that make `lanes` do what `mask` asks, and gives the set of their variables.
-pub(crate) fn solve_lanes(lanes: &[Lane], mask: &[u32], has_twin_args: bool, immediates: &mut [i64]) -> Option<u16> {
+/// Finds the immediates that make `lanes` do what `mask` asks, and gives the set of their variables. `twins` is the
+/// arguments' type, if they are the same value.
+pub(crate) fn solve_lanes(lanes: &[Lane], mask: &[u32], twins: Option<Type>, immediates: &mut [i64]) -> Option<u16> {
     let mut variables = 0u16;
     let mut known = [0u64; Pattern::MAX_VARIABLES];
     for (lane, &wanted) in lanes.iter().zip(mask) {
@@ -454,8 +455,11 @@ pub(crate) fn solve_lanes(lanes: &[Lane], mask: &[u32], has_twin_args: bool, imm
         if wanted == Function::ANY_LANE {
             continue;
         }
-        let field = |wanted: u32| wanted.checked_sub(lane.first.into()).filter(|field| field >> lane.width == 0);
-        let field = field(wanted).or_else(|| field(wanted + mask.len() as u32).filter(|_| has_twin_args))?;
+        let field = |wanted: u32| {
+            let scaled = wanted.checked_sub(lane.first.into())?;
+            Some(scaled >> lane.shift).filter(|field| field >> lane.width == 0 && field << lane.shift == scaled)
+        };
+        let field = field(wanted).or_else(|| field(wanted + twins?.lanes()))?;
         if lane.width > 0 {
             let (bits, place) = (u64::from(field) << lane.from, ((1 << lane.width) - 1) << lane.from);
             if (immediates[variable] as u64 ^ bits) & place & known[variable] != 0 {

@@ -54,6 +54,10 @@ impl Finisher {
             self.pairing.run(context, function)?;
             after("pair-frame", function)?;
         }
+        crate::successors::run(isa, function)?;
+        if let Some(cleaner) = target.upper_halves() {
+            crate::upper_halves::run(isa, cleaner, function)?;
+        }
         if flags.contains(FunctionFlags::IMPLICIT_NULL_CHECKS) {
             self.null_checks.run(isa, function);
         }

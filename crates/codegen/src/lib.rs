@@ -26,4 +26,6 @@ mod protect_stack;
 pub mod schedule;
 pub mod select;
 pub mod split_aggregates;
+mod successors;
+mod upper_halves;
 pub mod vectors;

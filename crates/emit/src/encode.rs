@@ -98,7 +98,14 @@ pub(crate) fn encode_from(
         let lacks = |(operand, part): (u8, u8)| {
             addresses[values[usize::from(operand)] as usize].form.parts[usize::from(part)].is_empty()
         };
-        if encoding.features & output.lacking != 0 || encoding.short_part.is_some_and(lacks) {
+        let is_set = |&(operand, part): &(u8, u8)| {
+            let address = &addresses[values[usize::from(operand)] as usize];
+            address.form.parts[usize::from(part)].iter().any(|word| address.fill(word).is_some_and(|bits| bits != 0))
+        };
+        if encoding.features & output.lacking != 0
+            || encoding.short_part.is_some_and(lacks)
+            || encoding.clear_parts.iter().any(is_set)
+        {
             return false;
         }
         values.truncate(operands.len());
@@ -210,7 +217,7 @@ fn fill(word: &Word, mut value: impl FnMut(Source) -> u64) -> Option<u64> {
     for field in &word.fields {
         let taken = (value(field.source) as i64 >> field.from) as u64 & !u64::MAX.unbounded_shl(field.width.into());
         any |= taken;
-        bits |= field.to.map_or(0, |to| taken << to);
+        bits ^= field.to.map_or(0, |to| taken << to);
     }
     (any != 0 || !word.is_optional).then_some(bits)
 }

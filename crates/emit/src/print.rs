@@ -114,12 +114,28 @@ impl Printer<'_> {
         Some(())
     }
 
+    fn looks_like_register(&self, symbol: &[u8]) -> bool {
+        const LONGEST: usize = 5;
+        let is_named = |register: &tenonc_isa::Register| {
+            let names = register.narrow_names.iter().map(|narrow| &narrow.1).chain(&register.aliases);
+            names.chain([&register.name]).any(|name| name.as_bytes().eq_ignore_ascii_case(symbol))
+        };
+        symbol.len() <= LONGEST
+            && self.isa.dialects[self.dialect].register_prefix.is_empty()
+            && self.isa.registers.values().iter().any(is_named)
+    }
+
     fn symbol(&self, anchor: Anchor, offset: i32, relocation: RelocationId, text: &mut Vec<u8>) {
         let relocation = &self.isa.relocations[relocation];
         let suffix = relocation.suffix.as_str();
         let (before_offset, after_offset) = if suffix.starts_with('@') { (suffix, "") } else { ("", suffix) };
         text.extend(relocation.prefix.as_bytes());
+        let start = text.len();
         self.names.write_anchor(anchor, text);
+        if self.looks_like_register(&text[start..]) {
+            text.insert(start, b'"');
+            text.push(b'"');
+        }
         text.extend(before_offset.as_bytes());
         write_offset(offset.into(), text);
         text.extend(after_offset.as_bytes());

@@ -105,7 +105,8 @@ pub trait Legality: Sync {
     }
 
     /// The cost of the cheapest `Shuffle` of two `ty` vectors with this mask, if there is one. A mask that names
-    /// lanes of the first argument alone also finds instructions that take the same vector twice.
+    /// lanes of the first argument alone also finds instructions that take the same vector twice. Its length may be
+    /// that of another register.
     fn shuffle_cost(&self, ty: Type, mask: &[u32]) -> Option<u32>;
 
     /// Whether an access of type `ty` can take this address as its operand.

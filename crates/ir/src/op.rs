@@ -133,12 +133,14 @@ named_enum! {
         SiToFpLow "sitofp_low", FpExtLow "fpext_low",
         /// Conversions to lanes half as wide, which fill the result's lower half. The rest is undefined.
         FpToSiLow "fptosi_low", FpTruncLow "fptrunc_low",
+        /// Extensions of as many of the argument's first lanes as the result has.
+        ZExtLow "zext_low", SExtLow "sext_low",
         /// (first, second): their signed lanes, end to end, saturated to signed or unsigned lanes half as wide.
         PackSigned "pack_signed", PackUnsigned "pack_unsigned",
         /// An `i32` whose bit `n` is the sign bit of lane `n`.
         SignBits "sign_bits",
-        /// In each lane, the product of the arguments' lower halves, taken as unsigned.
-        MulLowHalves "mul_low_halves",
+        /// In each lane, the product of the arguments' lower halves, taken as unsigned or as signed.
+        MulLowHalves "mul_low_halves", SMulLowHalves "smul_low_halves",
         /// `a < b ? a : b` and `a > b ? a : b`, so a NaN or a pair of zeros gives `b`.
         FLesser "flesser", FGreater "fgreater",
 

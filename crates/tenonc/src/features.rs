@@ -69,6 +69,10 @@ impl<'a> Subtargets<'a> {
     }
 
     fn cpu(&self, name: &str) -> Option<Features> {
+        if name == "native" {
+            let names = tenonc_targets::host::features(&self.isa.name)?;
+            return Some(names.iter().fold(0, |features, name| self.isa.change_features(features, name)));
+        }
         self.isa.cpus.iter().find(|cpu| cpu.name == name).map(|cpu| cpu.features)
     }
 }

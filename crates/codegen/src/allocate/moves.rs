@@ -199,7 +199,9 @@ impl Emitter<'_> {
         let mut saved = SmallVec::<[_; 2]>::new();
         for &part in if parts.is_empty() { std::slice::from_ref(&borrowed) } else { parts } {
             let classes = isa.classes.values().iter().filter(|class| class.registers.contains(&part));
-            let whole = classes.filter_map(|class| class.moves.last().copied()).min_by_key(|moves| !moves.bytes);
+            let whole = classes
+                .filter_map(|class| class.widest_moves(self.function.features).copied())
+                .min_by_key(|moves| !moves.bytes);
             let whole = whole.unwrap_or(moves);
             let scratch = self.scratch_slot(whole.bytes);
             // A register that has only just been given back can stay borrowed.

@@ -135,7 +135,7 @@ pub fn global_table(site: &mut Site<'_>) -> VReg {
 }
 
 fn may_be_overaligned(param: &Param) -> bool {
-    param.flags.intersects(ParamFlags::BY_VALUE | ParamFlags::CONTINUED)
+    param.flags.intersects(ParamFlags::BY_VALUE | ParamFlags::CONTINUED) || param.ty.is_vector()
 }
 
 fn reserve_outgoing(frame: &mut mir::Frame, arguments: &Assignment) {

@@ -256,10 +256,11 @@ impl<'a> Contents<'a> {
     fn copied(&self, inst: &Inst) -> Option<(usize, u16)> {
         let mut operands = self.function.operands(inst).iter().filter_map(Operand::as_reg);
         let class = &self.isa.classes[operands.clone().next().filter(|_| !inst.opcode.is_pseudo())?.class];
-        let moves = class.moves.iter().find(|moves| [moves.copy, moves.load, moves.store].contains(&inst.opcode))?;
+        let is = |opcode| inst.opcode == opcode || self.isa[opcode].successor == Some(inst.opcode);
+        let moves = class.moves.iter().find(|moves| [moves.copy, moves.load, moves.store].into_iter().any(is))?;
         // One instruction may serve as the copy of several widths.
-        let widest = class.moves.iter().rfind(|other| other.copy == inst.opcode).unwrap_or(moves);
-        let from = match inst.opcode == moves.load {
+        let widest = class.moves.iter().rfind(|other| is(other.copy)).unwrap_or(moves);
+        let from = match is(moves.load) {
             true => self.spill_slots(inst).next()?,
             false => self.register_holders[operands.find(|operand| operand.role == Role::Use)?.reg.as_physical()?]?,
         };

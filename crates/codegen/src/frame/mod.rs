@@ -102,6 +102,12 @@ pub trait Frames: Sync {
         Ok(None)
     }
 
+    /// If other code runs slowly while the upper halves of vector registers are in use: the instruction that clears
+    /// them all, and the width of the lower halves in bits.
+    fn upper_halves(&self) -> Option<(Opcode, u32)> {
+        None
+    }
+
     /// An instruction with no operands that stops the program.
     fn trap(&self) -> Opcode;
 

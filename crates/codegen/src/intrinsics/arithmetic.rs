@@ -27,6 +27,9 @@ pub(super) fn operation(builder: &mut Builder<'_>, op: Op, imm: u64, ty: Type, a
     {
         return Ok(constant(builder, ty, bits));
     }
+    if let (Op::Trunc | Op::ZExt, Some(bits)) = (op, builder.function.as_unsigned(args[0])) {
+        return Ok(constant(builder, ty, bits.into()));
+    }
     Ok(match op {
         _ if op.is_shift() => shift(builder, op, ty, args[0], args[1]),
         _ if ty.is_vector() && (matches!(op, Op::ICmp | Op::FCmp) || op.is_overflow_test()) => {
@@ -49,6 +52,13 @@ pub(super) fn operation(builder: &mut Builder<'_>, op: Op, imm: u64, ty: Type, a
             let [a, b] = [0, 1].map(|index| with_constant(builder, Op::And, args[index], eval::mask(width / 2)));
             builder.binary(Op::Mul, a, b)
         }
+        Op::SMulLowHalves => {
+            let [a, b] = [0, 1].map(|index| {
+                let raised = with_constant(builder, Op::Shl, args[index], (width / 2).into());
+                with_constant(builder, Op::AShr, raised, (width / 2).into())
+            });
+            builder.binary(Op::Mul, a, b)
+        }
         Op::FLesser | Op::FGreater => {
             let predicate = if op == Op::FLesser { FloatPredicate::Olt } else { FloatPredicate::Ogt };
             let truth = builder.fcmp(predicate, args[0], args[1]);
@@ -56,6 +66,11 @@ pub(super) fn operation(builder: &mut Builder<'_>, op: Op, imm: u64, ty: Type, a
         }
         Op::Bswap if width == 8 => args[0],
         Op::Bswap if !width.is_multiple_of(16) => bail!("`{op}` does not work on {ty}"),
+        Op::ExtractLane | Op::InsertLane
+            if builder.function.as_unsigned(args[args.len() - 1]).is_some_and(|lane| lane < from.lanes().into()) =>
+        {
+            builder.inst(op, ty, args, 0)
+        }
         Op::ExtractLane => {
             let lane = with_constant(builder, Op::URem, args[1], from.lanes().into());
             builder.inst(op, ty, &[args[0], lane], 0)
@@ -73,6 +88,11 @@ pub(super) fn operation(builder: &mut Builder<'_>, op: Op, imm: u64, ty: Type, a
             let lanes = lanes.map(|lane| builder.cast(cast, ty.element(), lane)).collect();
             from_lanes(builder, ty, lanes)
         }
+        Op::ZExtLow | Op::SExtLow => {
+            let mask = builder.function.add_indices(0..ty.lanes());
+            let low = builder.inst(Op::Shuffle, ty.with_element(from.element()), &[args[0], args[0]], mask);
+            builder.cast(if op == Op::ZExtLow { Op::ZExt } else { Op::SExt }, ty, low)
+        }
         Op::PackSigned | Op::PackUnsigned if ty.lanes() == 2 * from.lanes() && from.bits() == ty.bits() => {
             let most = eval::mask(width) >> u32::from(op == Op::PackSigned);
             let halves = [0, 1].map(|index| {
@@ -87,14 +107,9 @@ pub(super) fn operation(builder: &mut Builder<'_>, op: Op, imm: u64, ty: Type, a
         Op::PackSigned | Op::PackUnsigned => bail!("`{op}` cannot turn {from} into {ty}"),
         Op::SignBits => {
             let ints = if from == from.as_int() { args[0] } else { builder.cast(Op::Bitcast, from.as_int(), args[0]) };
-            let mut bits = constant(builder, ty, 0);
-            for (lane, index) in lanes(builder, ints).into_iter().zip(0..32) {
-                let sign = compare(builder, IntPredicate::Slt, lane, 0);
-                let sign = builder.cast(Op::ZExt, ty, sign);
-                let sign = with_constant(builder, Op::Shl, sign, index);
-                bits = builder.binary(Op::Or, bits, sign);
-            }
-            bits
+            let signs = compare(builder, IntPredicate::Slt, ints, 0);
+            let bits = builder.cast(Op::Bitcast, Type::int(from.lanes()), signs);
+            resize(builder, Op::ZExt, ty, bits)
         }
         _ => builder.inst(op, ty, args, imm),
     })

@@ -125,9 +125,9 @@ impl Expansion<'_> {
             NodeKind::Condition(it) => return Err(self.beyond_reach(&format!("flags.{}", isa.conditions[it].names[0]))),
             NodeKind::Opaque | NodeKind::Service(_) => self.opaque(builder, id, args),
             NodeKind::Shuffle(ref lanes) => {
-                let source = |&Lane { first, variable, from, width }: &Lane| {
+                let source = |&Lane { first, variable, from, width, shift }: &Lane| {
                     let number = if width == 0 { 0 } else { self.immediate(builder, variable).unwrap_or(0) };
-                    u32::from(first) + ((number >> from) as u32 & ((1 << width) - 1))
+                    u32::from(first) + (((number >> from) as u32 & ((1 << width) - 1)) << shift)
                 };
                 let mask: Vec<u32> = lanes.iter().map(source).collect();
                 let mask = builder.function.add_indices(mask);

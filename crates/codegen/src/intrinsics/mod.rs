@@ -10,8 +10,8 @@ mod signature;
 
 use rustc_hash::FxHashMap;
 use tenonc_ir::{
-    Access, Aggregate, Builder, CallFlags, CallSite, Error, Function, Module, Op, Param, Result, Span, SymbolId, Type,
-    Value,
+    Access, Aggregate, Builder, CallFlags, CallSite, Error, Function, FunctionInfo, Module, Op, Param, Result, Span,
+    Symbol, SymbolId, SymbolKind, Type, Value,
 };
 use tenonc_isa::{Features, Intrinsic, Isa};
 
@@ -27,6 +27,8 @@ pub struct Intrinsics<'a> {
     pub numbers: FxHashMap<SymbolId, u32>,
     /// Likewise in [`Isa::functions`].
     functions: FxHashMap<SymbolId, usize>,
+    /// The declarations of the intrinsics that those call.
+    callees: FxHashMap<usize, SymbolId>,
     /// What each intrinsic returns.
     result_types: FxHashMap<u32, Type>,
     expander: Option<Expander<'a>>,
@@ -41,6 +43,16 @@ impl<'a> Intrinsics<'a> {
         mut expander: Option<Expander<'a>>,
         standard_names: fn() -> Vec<String>,
     ) -> Result<Self> {
+        let declared = |name: &str| module.find_symbol(name).filter(|&id| !module.symbols[id].is_defined());
+        let functions: FxHashMap<SymbolId, usize> =
+            isa.function_names.iter().zip(0..).filter_map(|(name, at)| Some((declared(name)?, at))).collect();
+        let declare = |number: usize| {
+            let kind = SymbolKind::Function(FunctionInfo::default());
+            let symbol = module.add_symbol(Symbol::new((&isa.intrinsics[number].name).into(), kind));
+            (number, symbol.unwrap_or_else(|existing| existing))
+        };
+        let callees = functions.values().flat_map(|&at| functions::callees(&isa.functions[at])).map(declare).collect();
+
         let (mut numbers, mut result_types) = (FxHashMap::default(), FxHashMap::default());
         for (intrinsic, number) in isa.intrinsics.iter().zip(0..) {
             // Some that take or give a pointer have come to be named with its type.
@@ -59,10 +71,7 @@ impl<'a> Intrinsics<'a> {
                 expander.add(module, intrinsic.opcode)?;
             }
         }
-        let declared = |name: &str| module.find_symbol(name).filter(|&id| !module.symbols[id].is_defined());
-        let functions =
-            isa.function_names.iter().zip(0..).filter_map(|(name, at)| Some((declared(name)?, at))).collect();
-        Ok(Self { isa, numbers, functions, result_types, expander, standard_names })
+        Ok(Self { isa, numbers, functions, callees, result_types, expander, standard_names })
     }
 
     pub fn warnings(&self) -> &[Error] {
@@ -98,8 +107,8 @@ impl<'a> Intrinsics<'a> {
         for (call, number) in calls {
             let (name, defined, origin) =
                 (&self.isa.function_names[number], &self.isa.functions[number], function[call].origin);
-            if let Some(result) =
-                functions::replace(module, name, defined, function, call).map_err(|error| error.at(origin))?
+            if let Some(result) = functions::replace(module, name, defined, &self.callees, function, call)
+                .map_err(|error| error.at(origin))?
             {
                 replacements.add(call, result);
             }
@@ -126,7 +135,8 @@ impl<'a> Intrinsics<'a> {
             Some(expander) => expander.expand(intrinsic.opcode, function, call, &inputs)?,
             None => {
                 self.require(intrinsic, features)?;
-                call_plainly(function, call, &inputs, result_type, &intrinsic.results)
+                let callee = function.arg(call, 0);
+                call_plainly(&mut Builder::before(function, call), callee, &inputs, result_type, &intrinsic.results)
             }
         };
         let wanted = function.ty(call);
@@ -136,8 +146,11 @@ impl<'a> Intrinsics<'a> {
             let stored = if is_truth { builder.cast(Op::ZExt, Type::I8, result) } else { result };
             builder.store(address, stored, Access(0));
         }
-        let mut as_type =
-            |value: Value, ty: Type| if ty.is_ptr() { builder.cast(Op::IntToPtr, ty, value) } else { value };
+        let mut as_type = |value: Value, ty: Type| match builder.function.ty(value) {
+            own if signature::is_regrouped(own, ty) => builder.cast(Op::Bitcast, ty, value),
+            _ if ty.is_ptr() => builder.cast(Op::IntToPtr, ty, value),
+            _ => value,
+        };
         let result = if wanted.is_aggregate() {
             let members = results.iter().zip(signature::members(module, wanted));
             let members: Vec<Value> = members.map(|(&value, ty)| as_type(value, ty)).collect();
@@ -199,12 +212,13 @@ fn never_unwind(function: &mut Function, invoke: Value) {
 
 /// Inserts a call that returns all results in `result_type`, and gives them one by one.
 fn call_plainly(
-    function: &mut Function,
-    old: Value,
+    builder: &mut Builder<'_>,
+    callee: Value,
     inputs: &[Value],
     result_type: Type,
     results: &[Type],
 ) -> Vec<Value> {
+    let function = &mut *builder.function;
     let params: Vec<Param> = inputs.iter().map(|&input| Param::new(function.ty(input))).collect();
     let site = CallSite {
         params: Span::append(&mut function.call_params, params),
@@ -213,8 +227,7 @@ fn call_plainly(
         flags: CallFlags::NO_UNWIND,
         ..CallSite::default()
     };
-    let (site, args) = (function.add_call_site(site), [&[function.arg(old, 0)], inputs].concat());
-    let mut builder = Builder::before(function, old);
+    let (site, args) = (function.add_call_site(site), [&[callee], inputs].concat());
     let call = builder.inst(Op::Call, result_type, &args, site);
     let member = |(&ty, index)| if results.len() == 1 { call } else { builder.inst(Op::Extract, ty, &[call], index) };
     results.iter().zip(0..).map(member).collect()

@@ -3,7 +3,7 @@
 //! It also accepts what a C compiler makes of the declarations of `tenonc header`: a pointer for an integer of the
 //! same width, and results after the first returned through pointers that follow the inputs.
 
-use tenonc_ir::{Error, Function, Module, Op, Result, Type, Value, bail};
+use tenonc_ir::{Builder, Error, Function, Module, Op, Result, Type, Value, bail};
 use tenonc_isa::{Intrinsic, Isa, OperandKind};
 
 pub(super) struct Arguments {
@@ -28,7 +28,9 @@ pub(super) fn check(
     let returned = members(module, function.ty(call));
     let outputs = inputs.split_off(params.len().min(given.len()));
 
-    let fits = |given: Type, wanted: Type| given == wanted || given == Type::PTR && wanted == isa.pointer;
+    let fits = |given: Type, wanted: Type| {
+        given == wanted || given == Type::PTR && wanted == isa.pointer || is_regrouped(given, wanted)
+    };
     let takes = inputs.len() == params.len()
         && operands().zip(params).zip(&given).all(|((operand, &wanted), &given)| match operand.kind {
             OperandKind::Immediate(_) => given.is_int() && given.bits() <= 64,
@@ -44,6 +46,9 @@ pub(super) fn check(
     }
 
     for ((operand, &ty), input) in operands().zip(params).zip(&mut inputs) {
+        if is_regrouped(function.ty(*input), ty) {
+            *input = Builder::before(function, call).cast(Op::Bitcast, ty, *input);
+        }
         let OperandKind::Immediate(range) = operand.kind else { continue };
         let (Op::Const, Some(signed)) = (function[*input].op, function.as_signed(*input)) else {
             bail!("the argument `{}` of `{name}` must be a constant, {range}", operand.name);
@@ -55,6 +60,13 @@ pub(super) fn check(
         *input = function.constant(ty, number as u64);
     }
     Ok(Arguments { inputs, outputs })
+}
+
+/// Whether these are two ways to divide the same bits into lanes. A register holds either.
+pub(super) fn is_regrouped(given: Type, wanted: Type) -> bool {
+    given != wanted
+        && [given, wanted].iter().all(|ty| ty.is_vector() && !ty.element().is_ptr())
+        && given.bits() == wanted.bits()
 }
 
 /// The types of what a call of type `ty` returns.

@@ -227,9 +227,12 @@ impl Matcher {
                     return false;
                 }
                 let (mask, nodes) = (function.shuffle_mask(value), &attempt.pattern.nodes);
+                let from = function.ty(function.arg(value, 0));
                 let is_twin =
-                    is_unary(mask) && !matches!(nodes[tree_end(nodes, self.node)], PatternNode::Constant { .. });
-                let Some(variables) = solve_lanes(lanes, mask, is_twin, &mut self.immediates) else { return false };
+                    is_unary(mask, from) && !matches!(nodes[tree_end(nodes, self.node)], PatternNode::Constant { .. });
+                let Some(variables) = solve_lanes(lanes, mask, is_twin.then_some(from), &mut self.immediates) else {
+                    return false;
+                };
                 self.has_immediate |= variables;
                 let Some(fate) = self.enter(attempt, value, worth, above, is_root) else { return false };
                 let (first, second) = (function.arg(value, 0), function.arg(value, usize::from(!is_twin)));

@@ -9,13 +9,13 @@ use smallvec::SmallVec;
 use tenonc_ir::{Block, Op, Param, ParamFlags, Result, Span, Type, Value, bail};
 
 use super::Rewriter;
-use super::emit::Values;
+use super::emit::{Emitter, Values};
 use super::forms::{is_mask, part_count};
 
 impl Rewriter<'_> {
     /// The type of the parts in which a value is passed.
     fn passed_as(&self, ty: Type) -> Type {
-        let (element, lanes, registers) = (self.element(ty), ty.lanes(), &self.emit.registers);
+        let (element, lanes, registers) = (self.element(ty), ty.lanes(), self.emit.registers_to_pass(ty));
         let register = match registers.of(element).or_else(|| registers.of(element.as_int())) {
             _ if lanes == 1 && (element.bits() != 64 || !self.emit.target.passes_lone_lanes()) => None,
             Some(register) if lanes.is_power_of_two() || lanes.next_power_of_two() == register.lanes() => {
@@ -74,7 +74,9 @@ impl Rewriter<'_> {
         if self.emit.ty(parts[0]).element() == element {
             return self.define(value, parts);
         }
-        let masks = is_mask(ty).then(|| parts.iter().map(|&part| self.emit.mask_from_low_bits(part)).collect());
+        let is_wide = self.emit.is_wide(self.emit.ty(parts[0]));
+        let to_masks = |emit: &mut Emitter<'_>| parts.iter().map(|&part| emit.mask_from_low_bits(part)).collect();
+        let masks = is_mask(ty).then(|| self.emit.at_width(is_wide, to_masks));
         let parts: Values = masks.flatten().unwrap_or_else(|| {
             let ints = self.scatter(parts, ty.with_element(element.as_int()));
             ints.into_iter().map(|lane| self.emit.cast(Op::Bitcast, element, lane)).collect()

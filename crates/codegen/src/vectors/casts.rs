@@ -1,6 +1,6 @@
 //! Casts of vectors: conversions lane by lane, and reinterpretations, which may regroup the bits.
 
-use tenonc_ir::{Flags, Inst, Op, Result, Type, Value, bail, eval};
+use tenonc_ir::{Flags, Inst, Op, Operation, Result, Type, Value, bail, eval};
 
 use super::Rewriter;
 use super::emit::Values;
@@ -25,6 +25,37 @@ impl Rewriter<'_> {
         let op = if is_signed && from.element_bits() >= inst.ty.element_bits() { Op::SiToFp } else { inst.op };
         let parts = self.parts(source, from_part);
         self.emit.convert(op, &parts, from.lanes(), to_part)
+    }
+
+    /// A conversion by instructions that have a narrow register on one side and a wide one on the other.
+    pub fn across_widths(&mut self, value: Value) -> Option<Values> {
+        let Inst { op, ty, .. } = Some(self.inst(value)).filter(|inst| inst.op.is_cast())?;
+        let source = self.arg(value, 0);
+        let from = self.emit.ty(source);
+        let (narrow_from, narrow_to) = (self.register_for(from)?, self.register_for(ty)?);
+        if narrow_from.lanes() <= narrow_to.lanes() {
+            let wide = self.emit.wide_for(from).filter(|wide| wide.lanes() == narrow_to.lanes())?;
+            self.emit.target.covers(Operation::new(op, narrow_to, 0, |_| wide)).then_some(())?;
+            return self
+                .parts(source, wide)
+                .into_iter()
+                .map(|part| self.emit.covered(op, narrow_to, &[part], 0))
+                .collect();
+        }
+        let to = self.emit.wide_for(ty)?;
+        let parts = self.parts(source, narrow_from);
+        let extension = if matches!(op, Op::SExt | Op::SiToFp) { Op::SExtLow } else { Op::ZExtLow };
+        match op {
+            Op::ZExt | Op::SExt => self.emit.extend_lows(extension, &parts, ty.lanes(), to),
+            Op::SiToFp | Op::UiToFp if to.element() == Type::F32 => {
+                let ints = self.emit.extend_lows(extension, &parts, ty.lanes(), to.as_int())?;
+                ints.into_iter().map(|part| self.emit.covered(Op::SiToFp, to, &[part], 0)).collect()
+            }
+            _ if narrow_from.lanes() == to.lanes() => {
+                parts.into_iter().map(|part| self.emit.covered(op, to, &[part], 0)).collect()
+            }
+            _ => None,
+        }
     }
 
     /// Truncates to half the width a number that was clamped to the narrower range, as packing does by itself.
@@ -62,7 +93,10 @@ impl Rewriter<'_> {
         let source = self.arg(value, 0);
         let (from, to) = (self.emit.ty(source), self.emit.ty(value));
         // A scalar is the first lane of a register.
-        let registers = [from, to].map(|ty| self.emit.registers.of(self.element(ty)));
+        let registers = match [from, to].map(|ty| self.emit.wide_for(ty)) {
+            wide @ [Some(_), Some(_)] if !self.is_held_narrow(source) => wide,
+            _ => [from, to].map(|ty| self.emit.registers.of(self.element(ty))),
+        };
         let parts: Values = match registers {
             [Some(from_part), Some(to_part)] if from.lanes() > 1 || to.lanes() > 1 => {
                 let parts =
@@ -125,6 +159,7 @@ impl Rewriter<'_> {
         let pieces = match self
             .held_as(vector)
             .filter(|part| part.is_vector() && !is_mask(ty))
+            .map(|part| self.emit.narrowed(part))
             .zip(self.pieces_of(whole.bits()))
         {
             Some((part, wide)) => {
@@ -172,13 +207,20 @@ impl Rewriter<'_> {
 
     /// An integer with a bit for each lane of a mask, if it is in registers and the target can gather them.
     pub fn sign_bits(&mut self, mask: Value) -> Option<Value> {
+        let wide = self.is_held_wide(mask).then(|| self.at_width(true, |this| this.gather_signs(mask)));
+        wide.flatten().or_else(|| self.gather_signs(mask))
+    }
+
+    fn gather_signs(&mut self, mask: Value) -> Option<Value> {
         let lanes = self.emit.ty(mask).lanes();
         let held = self.held_as(mask).filter(|part| part.is_vector())?;
         let gathers = |ty: &Type| {
-            let operation = tenonc_ir::Operation::new(Op::SignBits, Type::I32, 0, |_| *ty);
+            let operation = Operation::new(Op::SignBits, Type::I32, 0, |_| *ty);
             ty.lanes() <= Type::I32.bits() && self.emit.target.covers(operation)
         };
-        let candidates = self.emit.registers.types.iter().copied().filter(gathers);
+        // Padding a wide register takes more than gathering from narrow ones.
+        let is_filled = |ty: &Type| !self.emit.is_wide(*ty) || lanes.is_multiple_of(ty.lanes());
+        let candidates = self.emit.registers.types.iter().copied().filter(gathers).filter(is_filled);
         let ty = candidates.min_by_key(|ty| (lanes.div_ceil(ty.lanes()), ty.lanes().abs_diff(held.lanes())))?;
         let mut joined = None;
         for (position, part) in (0..).zip(self.parts(mask, ty.as_int())) {

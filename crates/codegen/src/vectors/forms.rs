@@ -6,6 +6,8 @@
 //! A vector starts in the form that its instruction gave. Other forms are made when first asked for, right after the
 //! definition, so that they serve every use and stay out of inner loops.
 
+use std::cmp::Ordering;
+
 use tenonc_ir::{Flags, Op, Span, Table, Type, Value, entity};
 
 use super::Rewriter;
@@ -76,10 +78,37 @@ impl Rewriter<'_> {
         self.state.forms.of(value).all(|form| !form.part.is_vector())
     }
 
+    pub fn is_held_wide(&self, value: Value) -> bool {
+        self.held_as(value).is_some_and(|part| self.emit.is_wide(part))
+    }
+
+    /// Whether it came about in narrow registers, so that a wide one would have to be put together.
+    pub fn is_held_narrow(&self, value: Value) -> bool {
+        self.held_as(value).is_some_and(|part| part.is_vector() && !self.emit.is_wide(part))
+    }
+
+    /// Whether the vectors among `values` fill wide registers. Masks follow the others, or else the way they are held.
+    pub fn suit_wide(&self, values: &[Value]) -> bool {
+        let types = values.iter().map(|&value| self.emit.ty(value));
+        let mut others = types.filter(|&ty| ty.is_vector() && !is_mask(ty)).peekable();
+        match others.peek() {
+            Some(_) => others.all(|ty| self.emit.wide_for(ty).is_some()),
+            None => values.iter().any(|&value| self.is_held_wide(value)),
+        }
+    }
+
+    pub fn at_width<T>(&mut self, is_wide: bool, work: impl FnOnce(&mut Self) -> T) -> T {
+        let was_wide = self.emit.use_width(is_wide);
+        let result = work(self);
+        self.emit.use_width(was_wide);
+        result
+    }
+
     /// The best type of part for a vector of type `ty` that meets `others`.
     pub fn common_part(&self, ty: Type, others: &[Value]) -> Type {
         let register = if is_mask(ty) && ty.lanes() > 1 {
             let held = others.iter().filter_map(|&other| self.held_as(other)).filter(|part| part.is_vector());
+            let held = held.filter_map(|part| self.emit.registers.of(part.element()));
             held.max_by_key(|part| part.lanes()).or_else(|| self.emit.registers.mask(ty.lanes()))
         } else {
             self.register_for(ty)
@@ -147,22 +176,51 @@ impl Rewriter<'_> {
             let lanes = self.constant_lanes(value);
             return self.gather(&lanes, part);
         };
-        let (source, (first_id, position)) = (forms.parts(first), forms.definitions[value]);
-        let resumed = (self.emit.position, self.emit.origin);
+        let (first_id, position) = forms.definitions[value];
+        let resumed = (self.emit.position, self.emit.origin, self.emit.use_width(false));
         self.move_to(position);
         self.emit.origin = self.inst(value).origin;
-        let ty = self.emit.ty(value);
-        let resized = (first.part.is_vector() && part.is_vector())
-            .then(|| self.emit.resize(&source, ty.lanes(), part, Extension::Mask));
-        let parts = resized.flatten().unwrap_or_else(|| {
-            let lanes = self.scatter(&source, ty);
-            self.gather(&lanes, part)
-        });
+        let parts = self.new_form(value, first.part, part);
         let parts = self.fit(value, &parts).map_or(parts, |fitted| Values::from_elem(fitted, 1));
-        self.state.forms.forms[first_id].next = self.add_form(value, &parts, first.next);
-        (self.emit.position, self.emit.origin) = resumed;
+        self.state.forms.forms[first_id].next = self.add_form(value, &parts, self.state.forms.forms[first_id].next);
+        (self.emit.position, self.emit.origin) = (resumed.0, resumed.1);
+        self.emit.use_width(resumed.2);
         self.first_fresh = self.emit.function.values.len();
         parts
+    }
+
+    /// Makes parts of type `to` from those of type `from`, which `value` has.
+    fn new_form(&mut self, value: Value, from: Type, to: Type) -> Values {
+        let (ty, source) = (self.emit.ty(value), self.parts(value, from));
+        let (narrow_from, narrow_to) = (self.emit.narrowed(from), self.emit.narrowed(to));
+        if !from.is_vector() {
+            return self.gather(&source, to);
+        }
+        if from != narrow_from && to == narrow_from {
+            return self.emit.halves(&source, ty.lanes());
+        }
+        if to != narrow_to {
+            let direct = match from.element_bits().cmp(&to.element_bits()) {
+                Ordering::Less => {
+                    let source = self.parts(value, narrow_from);
+                    self.emit.extend_lows(Op::SExtLow, &source, ty.lanes(), to)
+                }
+                Ordering::Greater if from != narrow_from => {
+                    self.emit.at_width(true, |emit| emit.resize(&source, ty.lanes(), to, Extension::Mask))
+                }
+                _ => None,
+            };
+            return direct.unwrap_or_else(|| {
+                let halves = self.parts(value, narrow_to);
+                self.emit.joined(&halves)
+            });
+        }
+        let source = self.parts(value, narrow_from);
+        let resized = to.is_vector().then(|| self.emit.resize(&source, ty.lanes(), to, Extension::Mask));
+        resized.flatten().unwrap_or_else(|| {
+            let lanes = self.scatter(&source, ty);
+            self.gather(&lanes, to)
+        })
     }
 
     fn constant_lanes(&mut self, constant: Value) -> Values {
@@ -218,6 +276,10 @@ impl Rewriter<'_> {
         if !part.is_vector() {
             return parts.into();
         }
+        if self.emit.is_wide(part) {
+            let halves = self.emit.halves(parts, ty.lanes());
+            return self.scatter(&halves, ty);
+        }
         let mut lanes = Values::new();
         for &register in parts {
             let wide = self.emit.extract_all(register, part.lanes().min(ty.lanes() - lanes.len() as u32));
@@ -229,11 +291,12 @@ impl Rewriter<'_> {
     /// One lane, extracted here rather than at the definition.
     pub fn lane(&mut self, value: Value, lane: u32) -> Value {
         let Some(part) = self.held_as(value) else { return self.lanes(value)[lane as usize] };
+        let part = self.emit.narrowed(part);
         let holder = self.parts(value, part)[(lane / part.lanes()) as usize];
         if !part.is_vector() {
             return holder;
         }
-        let wide = self.emit.extract(holder, lane % part.lanes());
+        let wide = self.emit.at_width(false, |emit| emit.extract(holder, lane % part.lanes()));
         self.emit.cast(Op::Trunc, self.element(self.emit.ty(value)), wide)
     }
 }

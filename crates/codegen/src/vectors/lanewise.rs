@@ -1,7 +1,7 @@
 //! Operations that treat each lane by itself: register by register if possible, and otherwise lane by lane.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Flags, FloatPredicate, Inst, Op, Operation, Type, Value};
+use tenonc_ir::{Flags, FloatPredicate, Inst, Op, Operation, Type, Value, eval};
 
 use super::Rewriter;
 use super::emit::{ANY, Emitter, Values};
@@ -9,7 +9,12 @@ use super::forms::{is_mask, part_count};
 
 impl Rewriter<'_> {
     pub fn rewrite_lanewise(&mut self, value: Value) {
-        let parts = self.in_registers(value).unwrap_or_else(|| self.scalarize(value));
+        let mut involved = self.args(value);
+        involved.push(value);
+        let parts = (self.across_widths(value))
+            .or_else(|| self.suit_wide(&involved).then(|| self.at_width(true, |this| this.in_registers(value)))?)
+            .or_else(|| self.in_registers(value))
+            .unwrap_or_else(|| self.scalarize(value));
         self.define(value, &parts);
     }
 
@@ -40,6 +45,7 @@ impl Rewriter<'_> {
                 let part = self.register_for(inst.ty)?;
                 self.shift_uniformly(inst.op, part, &args)
                     .or_else(|| self.count_mask(inst.op, part, &args))
+                    .or_else(|| self.multiply_signed_halves(inst.op, part, &args))
                     .or_else(|| self.multiply_extended(inst.op, part, &args))
                     .or_else(|| self.arithmetic(inst, part, &args))
             }
@@ -113,6 +119,26 @@ impl Rewriter<'_> {
         self.partwise(part, &[args[1 - side], self.arg(args[side], 0)], |emit, args| emit.native(Op::Sub, args))
     }
 
+    /// A product of signed numbers that each fit in the lower half of a lane.
+    fn multiply_signed_halves(&mut self, op: Op, part: Type, args: &[Value]) -> Option<Values> {
+        (op == Op::Mul && self.emit.target.covers(Operation::uniform(Op::SMulLowHalves, part))).then_some(())?;
+        let half = part.element_bits() / 2;
+        let shifted = |op: Op, value: Value| {
+            (self.inst(value).op == op && self.emit.splat_number(self.arg(value, 1)) == Some(half.into()))
+                .then(|| self.arg(value, 0))
+        };
+        let is_small = |number: &u64| eval::signed((*number).into(), 2 * half) == eval::signed((*number).into(), half);
+        let factor = |value: Value| match shifted(Op::AShr, value) {
+            Some(raised) => Some(shifted(Op::Shl, raised).unwrap_or(value)),
+            None if self.inst(value).op == Op::SExt => {
+                (self.emit.ty(self.arg(value, 0)).element_bits() <= half).then_some(value)
+            }
+            None => self.emit.numbers(value)?.iter().all(is_small).then_some(value),
+        };
+        let factors = [factor(args[0])?, factor(args[1])?];
+        self.partwise(part, &factors, |emit, args| emit.native(Op::SMulLowHalves, args))
+    }
+
     /// A product of numbers that were extended from half the width needs no full multiplication.
     fn multiply_extended(&mut self, op: Op, part: Type, args: &[Value]) -> Option<Values> {
         let extension = self.inst(args[0]).op;
@@ -120,7 +146,7 @@ impl Rewriter<'_> {
         let multiplies = |bits: u32| {
             self.emit.registers.ints(bits).is_some_and(|ty| self.emit.target.covers(Operation::uniform(op, ty)))
         };
-        if op != Op::Mul || !matches!(extension, Op::SExt | Op::ZExt) || multiplies(64) {
+        if op != Op::Mul || !matches!(extension, Op::SExt | Op::ZExt) || multiplies(64) || self.emit.is_wide(part) {
             return None;
         }
         let half = self.emit.registers.ints(part.element_bits() / 2)?;

@@ -11,7 +11,7 @@ impl Rewriter<'_> {
         let (inst, address) = (self.inst(value), self.arg(value, 0));
         let parts = if self.is_one_integer(inst.ty, inst.access()) {
             let bits = self.emit.inst(Op::Load, self.whole_int(inst.ty)?, &[address], inst.imm);
-            self.split(bits, inst.ty)
+            self.at_width(false, |this| this.split(bits, inst.ty))
         } else {
             self.load_parts(inst.ty, address, inst.access())
         };
@@ -26,7 +26,8 @@ impl Rewriter<'_> {
             let bits = self.join(vector, self.whole_int(ty)?);
             self.emit.store(bits, address, 0, access);
         } else {
-            self.store_parts(vector, address, access);
+            let is_wide = self.suit_wide(&[vector]) && !self.is_held_narrow(vector);
+            self.at_width(is_wide, |this| this.store_parts(vector, address, access));
         }
         Ok(())
     }

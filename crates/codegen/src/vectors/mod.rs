@@ -3,6 +3,7 @@
 //! A vector of the function as read is held as *parts*: registers, the last of which may be padded, or else one
 //! scalar for each lane ([`forms`]). Each instruction is tried on registers first, where [`emit`] expands what the
 //! target lacks, and is otherwise done lane by lane. Scalar instructions of any type are left to the scalar legalizer.
+//! On a target with registers of two widths, the wide ones are tried before the narrow ones.
 
 mod calls;
 mod casts;
@@ -170,7 +171,7 @@ impl Rewriter<'_> {
                 return Ok(());
             }
             Op::Math if !ty.is_vector() => self.scalarize_with_results(value),
-            Op::Load => self.rewrite_load(value)?,
+            Op::Load => self.at_width(self.suit_wide(&[value]), |this| this.rewrite_load(value))?,
             Op::Store => self.rewrite_store(value)?,
             Op::Bitcast => self.rewrite_bitcast(value)?,
             Op::Vector | Op::ScalarToVector => self.rewrite_vector(value),
@@ -218,7 +219,7 @@ impl Rewriter<'_> {
                 params.push(param);
                 continue;
             }
-            let part = self.common_part(ty, &[arg]);
+            let part = self.at_width(self.suit_wide(&[arg]), |this| this.common_part(ty, &[arg]));
             let parts = self.new_params(param, self.fitted(ty, part), forms::part_count(ty, part));
             let edge_position = std::mem::replace(&mut self.emit.position, self.state.forms.continuation);
             self.define(param, &parts);

@@ -8,7 +8,7 @@ use tenonc_ir::{Access, IntPredicate, Op, Type, Value};
 
 use super::Rewriter;
 use super::emit::{ANY, Mask, Values};
-use super::forms::{is_mask, part_count};
+use super::forms::is_mask;
 
 impl Rewriter<'_> {
     pub fn rewrite_vector(&mut self, value: Value) {
@@ -95,13 +95,26 @@ impl Rewriter<'_> {
         let is_splat = defined().min() == defined().max();
         let are_scalars =
             defined().all(|lane| self.held_as(sources[(lane / count) as usize]).is_none_or(|part| !part.is_vector()));
-        let part =
-            if are_scalars && (is_splat || is_mask(ty)) { self.element(ty) } else { self.common_part(ty, &sources) };
-        let parts = (0..part_count(ty, part)).map(|position| {
-            let lanes = mask.chunks(part.lanes() as usize).nth(position as usize)?;
-            part.is_vector().then(|| self.shuffle_register(part, sources, lanes))?
-        });
-        let parts = parts.collect::<Option<Values>>().unwrap_or_else(|| {
+        let in_registers = |this: &mut Self| {
+            let part = this.common_part(ty, &sources);
+            part.is_vector().then_some(())?;
+            mask.chunks(part.lanes() as usize).map(|lanes| this.shuffle_register(part, sources, lanes)).collect()
+        };
+        // Narrow registers that only change places cost nothing.
+        let moves_whole = |narrow: Type| {
+            let keeps_place =
+                |(position, &lane): (u32, &u32)| lane == ANY || lane % narrow.lanes() == position % narrow.lanes();
+            let is_one = |lanes: &[u32]| lanes.iter().all(|&lane| lane / narrow.lanes() == lanes[0] / narrow.lanes());
+            (0..).zip(&mask).all(keeps_place) && mask.chunks(narrow.lanes() as usize).all(is_one)
+        };
+        let is_free =
+            sources.iter().any(|&it| self.is_held_narrow(it)) && self.register_for(ty).is_some_and(moves_whole);
+        let is_wide = !is_mask(ty) && self.suit_wide(&[value, sources[0]]) && !is_free;
+        let parts: Option<Values> = match are_scalars && (is_splat || is_mask(ty)) {
+            true => None,
+            false => is_wide.then(|| self.at_width(true, in_registers)).flatten().or_else(|| in_registers(self)),
+        };
+        let parts = parts.unwrap_or_else(|| {
             let mut lanes = [None, None];
             let undefined = self.emit.undef(self.element(ty));
             let pick = |&lane: &u32| match (lane / count) as usize {

@@ -60,6 +60,12 @@ impl Rewriter<'_> {
     /// Gives the scalars that are left to combine: one for most of the vector, and the lanes that did not pair up.
     fn reduce_by_halves(&mut self, op: Op, vector: Value) -> Option<Values> {
         let ty = self.emit.ty(vector);
+        if self.held_as(vector) == Some(ty) && self.emit.is_wide(ty) && ty.element().is_int() {
+            let parts = self.parts(vector, ty);
+            if let Some(across) = self.emit.covered(Op::Reduce, ty.element(), &parts, op as u64) {
+                return Some(Values::from_elem(across, 1));
+            }
+        }
         let part = self.register_for(ty)?;
         let mut live = part.lanes().min(1 << ty.lanes().ilog2());
         let covered = ty.lanes() / live * live;

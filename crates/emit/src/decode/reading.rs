@@ -113,7 +113,8 @@ impl<'a> Reading<'a> {
         }
         for field in &word.fields {
             let Some(to) = field.to else { continue };
-            let [mask, value] = [known.mask, known.value].map(|bits| (bits >> to & ones(field.width)) << field.from);
+            let [mask, value] =
+                [known.mask, known.value ^ word.constant].map(|bits| (bits >> to & ones(field.width)) << field.from);
             self.learn(field.source, within, Bits { mask, value })?;
         }
         Some(())
@@ -140,7 +141,10 @@ impl<'a> Reading<'a> {
         }
     }
 
-    fn finish(self) -> Option<Decoded> {
+    fn finish(mut self) -> Option<Decoded> {
+        for &(operand, part) in &self.encoding.clear_parts {
+            self.learn(Source::Part { operand, part }, None, Bits { mask: 1, value: 0 })?;
+        }
         let mut bits: SmallVec<[Bits; 4]> = self.slots.iter().map(|slot| slot.bits).collect();
         for (bits, declared) in bits.iter_mut().zip(&self.instruction.operands) {
             if let OperandKind::Register { fixed: Some(register), .. } = declared.kind {

@@ -165,9 +165,12 @@ fn is_structural(module: &Module, function: &Function, value: Value, args: &[Typ
         (Op::FpExtLow, &[from]) => has_floats(from) && has_floats(ty) && is_halved(ty, from),
         (Op::FpToSiLow, &[from]) => has_floats(from) && has_ints(ty) && is_halved(from, ty),
         (Op::FpTruncLow, &[from]) => has_floats(from) && has_floats(ty) && is_halved(from, ty),
+        (Op::ZExtLow | Op::SExtLow, &[from]) => {
+            has_ints(from) && has_ints(ty) && from.lanes() >= ty.lanes() && from.element_bits() < ty.element_bits()
+        }
         (Op::PackSigned | Op::PackUnsigned, &[a, b]) => a == b && has_ints(a) && has_ints(ty) && is_halved(a, ty),
         (Op::SignBits, &[vector]) => vector.is_vector() && ty == Type::I32,
-        (Op::MulLowHalves, _) => has_ints(ty) && args == [ty, ty],
+        (Op::MulLowHalves | Op::SMulLowHalves, _) => has_ints(ty) && args == [ty, ty],
         (Op::FLesser | Op::FGreater, _) => has_floats(ty) && args == [ty, ty],
         (Op::Aggregate, _) => {
             ty.is_aggregate()

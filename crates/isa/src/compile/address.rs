@@ -143,7 +143,7 @@ impl Compiler {
         }
         for bit in parts.iter_mut().flat_map(|part| &mut part.1) {
             let sources: Vec<&mut Source> = match bit {
-                Bit::Field { source, .. } => vec![source],
+                Bit::Field { source, .. } | Bit::Inverted { source, .. } => vec![source],
                 Bit::Chunk(Chunk::Word(word)) => word.fields.iter_mut().map(|field| &mut field.source).collect(),
                 _ => Vec::new(),
             };

@@ -19,6 +19,14 @@ pub enum Bit {
         from: u8,
         width: u8,
     },
+    /// A field with every bit flipped.
+    Inverted {
+        source: Source,
+        from: u8,
+        width: u8,
+    },
+    /// No bits, but a condition: that these are all zero.
+    Clear(Vec<Bit>),
     /// Whole bytes that are laid out already.
     Chunk(Chunk),
 }
@@ -29,7 +37,7 @@ impl Compiler {
         self.as_bits(&value, expr.place)
     }
 
-    fn as_bits(&self, value: &Value, place: Place) -> Checked<Vec<Bit>> {
+    pub(super) fn as_bits(&self, value: &Value, place: Place) -> Checked<Vec<Bit>> {
         let field = |operand: u8, from: u8, width: u8| Bit::Field { source: Source::Operand(operand), from, width };
         Ok(vec![match *value {
             Value::Bits(ref bits) => return Ok(bits.clone()),
@@ -160,12 +168,22 @@ impl Compiler {
                 match bit {
                     Bit::Field { source, from, width } => word.fields.push(Field { source, from, width, to: None }),
                     Bit::Constant { value, .. } => word.is_optional &= value == 0,
-                    Bit::Chunk(_) => return Err(place.fault("only plain bits can keep a prefix")),
+                    _ => return Err(place.fault("only plain bits can keep a prefix")),
                 }
             }
         }
         let is_absent = word.is_optional && word.fields.is_empty();
         Ok(Value::Bits(if is_absent { Vec::new() } else { vec![Bit::Chunk(Chunk::Word(word))] }))
+    }
+
+    /// `inverted(bits)`.
+    pub(super) fn inverted(&self, bits: &Value, place: Place) -> Checked<Value> {
+        let invert = |bit: Bit| match bit {
+            Bit::Constant { value, width } => Ok(Bit::Constant { value: value ^ ones(width), width }),
+            Bit::Field { source, from, width } => Ok(Bit::Inverted { source, from, width }),
+            _ => Err(place.fault("only plain bits can be inverted")),
+        };
+        self.as_bits(bits, place)?.into_iter().map(invert).collect::<Checked<_>>().map(Value::Bits)
     }
 
     /// The conditions of `... when a == rax && n[1:0] != 0`. Returns false if one can never hold.
@@ -268,16 +286,48 @@ pub fn word(bits: &[Bit]) -> Option<Word> {
         match *bit {
             Bit::Constant { value, .. } => word.constant |= value.unbounded_shl(to.into()),
             Bit::Field { source, from, width } => word.fields.push(Field { source, from, width, to: Some(to) }),
-            Bit::Chunk(_) => return None,
+            Bit::Inverted { source, from, width } => {
+                word.constant |= ones(width) << to;
+                word.fields.push(Field { source, from, width, to: Some(to) });
+            }
+            Bit::Clear(_) | Bit::Chunk(_) => return None,
         }
     }
     Some(word)
 }
 
+fn ones(width: u8) -> u64 {
+    eval::mask(width.into()) as u64
+}
+
+/// Takes each `clear` out of a bit string and makes it guards, or for an address a list of its parts. Gives `None` if
+/// one can never hold.
+pub fn take_conditions(bits: &mut Vec<Bit>, guards: &mut Vec<Guard>, place: Place) -> Checked<Option<Vec<(u8, u8)>>> {
+    let mut parts = Vec::new();
+    for condition in bits.extract_if(.., |bit| matches!(bit, Bit::Clear(_))) {
+        let Bit::Clear(tested) = condition else { continue };
+        for bit in tested {
+            match bit {
+                Bit::Constant { value: 0, .. } => {}
+                Bit::Constant { .. } => return Ok(None),
+                Bit::Field { source: Source::Part { operand, part }, .. } => parts.push((operand, part)),
+                Bit::Field { source: Source::Operand(operand), from, width }
+                | Bit::Inverted { source: Source::Operand(operand), from, width } => {
+                    let mask = ones(width) << from;
+                    let value = if matches!(bit, Bit::Field { .. }) { 0 } else { mask };
+                    guards.push(Guard::Bits { operand, mask, value, equal: true });
+                }
+                _ => return Err(place.fault("`clear` takes bits of operands, and whole parts of addresses")),
+            }
+        }
+    }
+    Ok(Some(parts))
+}
+
 fn width(bit: &Bit) -> Option<u8> {
     match *bit {
-        Bit::Constant { width, .. } | Bit::Field { width, .. } => Some(width),
-        Bit::Chunk(_) => None,
+        Bit::Constant { width, .. } | Bit::Field { width, .. } | Bit::Inverted { width, .. } => Some(width),
+        Bit::Clear(_) | Bit::Chunk(_) => None,
     }
 }
 

@@ -242,8 +242,11 @@ impl Side<'_> {
             let inside = position.checked_sub(field.to?).filter(|&inside| inside < field.width)?;
             Some((field.source, field.from + inside))
         });
+        let constant = word.constant.unbounded_shr(position.into()) & 1 != 0;
         match covering {
-            None => Bit::Fixed(word.constant.unbounded_shr(position.into()) & 1 != 0),
+            None => Bit::Fixed(constant),
+            // What is known of an operand's bit is not followed through an inversion.
+            Some((_, bit)) if constant => Bit::Of { within: Some(u8::MAX), operand: u8::MAX, bit },
             Some((Source::Operand(operand), bit)) => Bit::Of { within, operand, bit },
             Some((Source::Part { operand, part }, bit)) => {
                 let word = self.form(cursor, operand).and_then(|form| form.parts[usize::from(part)].first());

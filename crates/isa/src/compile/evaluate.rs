@@ -3,6 +3,7 @@
 
 use tenonc_ir::{Reach, TlsModel, Type};
 
+use super::bits::Bit;
 use super::value::{Kind, Value};
 use super::{Compiler, Operand};
 use crate::syntax::{Checked, Def, Expr, ExprKind, Fault, Place, Word};
@@ -211,6 +212,11 @@ impl Compiler {
         {
             return Ok(value);
         }
+        if self.is_function
+            && let Some(value) = self.call_instruction(&super::family_name(name, generics), &arguments, place)?
+        {
+            return Ok(value);
+        }
         match self.known_function(name, &arguments, place)? {
             Some(value) => Ok(value),
             None => self.function_meaning(name, generics, arguments, place),
@@ -267,6 +273,8 @@ impl Compiler {
             ),
             ("field", [value, Value::Int(bits @ 1..=64, _)]) => self.field(value, *bits as u8, place)?,
             ("le" | "be" | "optional", [bits, triggers @ ..]) => self.group(name, bits, triggers, place)?,
+            ("inverted", [bits]) => self.inverted(bits, place)?,
+            ("clear", [bits]) if self.reads_bits => Value::Bits(vec![Bit::Clear(self.as_bits(bits, place)?)]),
             _ => return Ok(None),
         }))
     }

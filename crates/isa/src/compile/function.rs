@@ -5,7 +5,7 @@ use tenonc_ir::{Access, Op, Operation, Type};
 
 use super::value::{Kind, Value};
 use super::{Compiler, Operand, graph};
-use crate::syntax::{Checked, Declaration, Expr};
+use crate::syntax::{Checked, Declaration, Expr, Place};
 use crate::{DefinedFunction, Helper, NodeId, NodeKind, Semantics, Statement};
 
 impl Compiler {
@@ -59,6 +59,22 @@ impl Compiler {
         Ok(())
     }
 
+    /// In a `function`, a call of an instruction that has an intrinsic and only computes a value.
+    pub(super) fn call_instruction(&mut self, name: &str, arguments: &[Value], place: Place) -> Checked<Option<Value>> {
+        let Some(&opcode) = self.opcodes.get(name) else { return Ok(None) };
+        let Some(number) = self.isa.intrinsics.iter().position(|it| it.opcode == opcode) else { return Ok(None) };
+        let (params, instruction) = (self.isa.intrinsics[number].params.clone(), &self.isa[opcode]);
+        let is_pure = instruction.effects.is_empty() && instruction.accesses.is_empty();
+        let (&[result], true) = (&self.isa.intrinsics[number].results[..], is_pure) else {
+            return Err(place.fault(format!("a function cannot use `{name}`, which does more than give one value")));
+        };
+        if arguments.len() != params.len() {
+            return Err(place.fault(format!("`{name}` takes {} arguments, not {}", params.len(), arguments.len())));
+        }
+        let args: Checked<Vec<_>> = arguments.iter().zip(params).map(|(arg, ty)| self.coerce(arg, ty, place)).collect();
+        Ok(Some(Value::Node(self.node(NodeKind::Op(Op::Call, number as u64), result, &args?)?)))
+    }
+
     pub(super) fn function(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
         let place = self.place;
         let functions = self.isa.function_names.iter().map(AsRef::as_ref);
@@ -67,7 +83,10 @@ impl Compiler {
             return Err(place.fault("a function needs a name of its own that starts with `llvm.`"));
         }
         let (params, body) = self.declare_parameters(declaration)?;
-        let values = match self.evaluate(body)? {
+        self.is_function = true;
+        let value = self.evaluate(body);
+        self.is_function = false;
+        let values = match value? {
             Value::Tuple(values) => values,
             value => vec![value],
         };

@@ -26,6 +26,7 @@ const CLAUSES: &[&str] = &[
     "manual",
     "shorthand",
     "alias",
+    "replaces",
 ];
 
 #[derive(Default)]
@@ -37,6 +38,7 @@ struct Draft {
     distinct: Vec<(Vec<u8>, Place)>,
     intrinsics: Vec<(String, Place)>,
     encoding_places: Vec<Place>,
+    replaced: Vec<(String, Place)>,
 }
 
 impl Compiler {
@@ -120,10 +122,13 @@ impl Compiler {
             if !name.starts_with("llvm.") || self.isa.intrinsics.iter().any(|other| other.name == name) {
                 return Err(place.fault("an intrinsic needs a name of its own that starts with `llvm.`"));
             }
-            let intrinsic = job::intrinsic(&self.isa, name, opcode, &instruction, rule);
+            let intrinsic = job::intrinsic(&self.isa, name, opcode, &instruction, &semantics, rule);
             let unfit =
                 || place.fault("an intrinsic's operands are registers, immediates and addresses, and it cannot branch");
             self.isa.intrinsics.push(intrinsic.ok_or_else(unfit)?);
+        }
+        for (old, place) in draft.replaced.iter().filter(|_| is_selected) {
+            self.replace(old, opcode, &instruction, *place)?;
         }
         instruction.transfer = super::transfer::transfer(&self.isa, &semantics, &instruction);
         instruction.groups = super::model::groups(&self.isa, &semantics, &instruction);
@@ -141,6 +146,31 @@ impl Compiler {
         self.isa.instruction_names.push(name.clone().into());
         self.opcodes.insert(name.into(), opcode);
         self.claim_encodings(opcode, &draft.encoding_places)
+    }
+
+    fn replace(&mut self, name: &str, opcode: Opcode, new: &Instruction, place: Place) -> Checked<()> {
+        let unknown = || place.fault(format!("there is no instruction named `{name}`"));
+        let old = &mut *self.isa.instructions[*self.opcodes.get(name).ok_or_else(unknown)?];
+        let outline = |it: &Instruction| {
+            let kind = |index: usize| match it.operands[index].kind {
+                OperandKind::Register { class, ty, .. } => OperandKind::Register { class, ty, fixed: None },
+                kind => kind,
+            };
+            let operands: [Vec<_>; 2] = [it.inputs().map(kind).collect(), it.results().map(kind).collect()];
+            (operands, it.accesses.len(), it.effects, it.reads, it.writes)
+        };
+        let is_free = |operand: &OperandInfo| {
+            let is_fixed = matches!(operand.kind, OperandKind::Register { fixed: Some(_), .. });
+            let is_bound = is_fixed || operand.is_early || operand.is_read && operand.is_written;
+            !is_bound || old.operands.contains(operand)
+        };
+        if outline(old) != outline(new) || !new.operands.iter().all(is_free) {
+            let help = "it needs the same inputs, results and effects, and no more constraints on their registers";
+            return Err(place.fault(format!("this instruction cannot take the place of `{name}`")).help(help));
+        }
+        old.successor = Some(opcode);
+        self.isa.successor_features = Some(self.isa.successor_features.unwrap_or(!0) & new.features);
+        Ok(())
     }
 
     fn instruction_clause(&mut self, clause: &Clause, draft: &mut Draft) -> Checked<()> {
@@ -203,6 +233,7 @@ impl Compiler {
                 instruction.overrules_models = self.definitions.files > 0;
             }
             "delay_slot" => instruction.delay = self.delay(clause)?,
+            "replaces" => draft.replaced.push((self.string(clause.only()?)?, clause.only()?.place)),
             "manual" => instruction.is_manual = true,
             "shorthand" => instruction.reading = crate::Reading::Shorthand,
             "alias" => instruction.reading = crate::Reading::Alias,
@@ -303,7 +334,7 @@ impl Compiler {
         Ok(())
     }
 
-    fn encoding(&mut self, expr: &Expr) -> Checked<Option<Encoding>> {
+    fn encoding(&mut self, expr: &Expr) -> Checked<Vec<Encoding>> {
         self.reads_bits = true;
         let encoding = self.guarded_bits(expr);
         self.reads_bits = false;
@@ -312,15 +343,22 @@ impl Compiler {
         encoding
     }
 
-    fn guarded_bits(&mut self, expr: &Expr) -> Checked<Option<Encoding>> {
+    fn guarded_bits(&mut self, expr: &Expr) -> Checked<Vec<Encoding>> {
         let (string, condition) = expr.guarded();
         let mut guards = Vec::new();
         if let Some(condition) = condition
             && !self.guards(condition, &mut guards)?
         {
-            return Ok(None);
+            return Ok(Vec::new());
         }
-        let chunks = bits::chunks(&self.bits(string)?, string.place)?;
+        let alternatives = self.list(std::slice::from_ref(string))?;
+        alternatives.iter().filter_map(|bits| self.one_encoding(bits, guards.clone(), string).transpose()).collect()
+    }
+
+    fn one_encoding(&self, bits: &Value, mut guards: Vec<Guard>, string: &Expr) -> Checked<Option<Encoding>> {
+        let mut bits = self.as_bits(bits, string.place)?;
+        let Some(clear_parts) = bits::take_conditions(&mut bits, &mut guards, string.place)? else { return Ok(None) };
+        let chunks = bits::chunks(&bits, string.place)?;
         if chunks.is_empty() {
             return Err(string.place.fault("an encoding needs at least one byte"));
         }
@@ -333,6 +371,7 @@ impl Compiler {
                 let mut fields = words.iter().flat_map(|word| &word.fields);
                 fields.any(|field| field.source == Source::Part { operand, part } && field.to.is_some())
                     || chunks.contains(&Chunk::Part { operand, part })
+                    || clear_parts.contains(&(operand, part))
             };
             let mut parts = (0..).zip(&self.definitions.address_parts[kind.index()]);
             // A part that only some forms have stands for the whole address.
@@ -346,7 +385,14 @@ impl Compiler {
                 return Err(fault.help("every part of an address needs its bits; the target's formats place them all"));
             }
         }
-        Ok(Some(Encoding { guards, chunks, sums: self.sums.clone(), features: self.guarded_features, short_part }))
+        Ok(Some(Encoding {
+            guards,
+            chunks,
+            sums: self.sums.clone(),
+            features: self.guarded_features,
+            short_part,
+            clear_parts,
+        }))
     }
 
     fn check_operands(&self, instruction: &Instruction) -> Checked<()> {

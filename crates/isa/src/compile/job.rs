@@ -178,6 +178,7 @@ pub fn intrinsic(
     name: String,
     opcode: Opcode,
     instruction: &Instruction,
+    semantics: &Semantics,
     rule: RuleId,
 ) -> Option<Intrinsic> {
     if instruction.effects.intersects(Effects::BRANCH | Effects::CALL | Effects::RETURN) {
@@ -204,8 +205,13 @@ pub fn intrinsic(
             pattern.nodes.push(node);
             params.push(ty);
         }
-        if operand.is_written {
-            pattern.outcomes.push(Outcome::Value(Argument::Result { step: 0, result: results.len() as u8 }));
+        let is_clobber = semantics.statements.iter().any(|statement| {
+            matches!(*statement, Statement::SetOperand(index, value)
+                if index == variable && semantics.node(value).kind == NodeKind::Undefined)
+        });
+        if operand.is_written && !is_clobber {
+            let result = instruction.results().take_while(|&other| other != variable.into()).count() as u8;
+            pattern.outcomes.push(Outcome::Value(Argument::Result { step: 0, result }));
             results.push(ty);
         }
     }

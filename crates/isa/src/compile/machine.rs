@@ -280,7 +280,9 @@ impl Compiler {
                         let malformed = || expr.place.fault("expected a type and a name, as in `i8 = al`");
                         let (ty, name) = expr.split("=").ok_or_else(malformed)?;
                         let ty = this.evaluate(ty)?;
-                        register.narrow_names.push((this.as_type(&ty, expr.place)?.bits(), this.string(name)?));
+                        let ty = this.as_type(&ty, expr.place)?;
+                        register.narrow_names.push((ty.bits(), this.string(name)?));
+                        register.vector_name_bits = if ty.is_vector() { ty.bits() } else { register.vector_name_bits };
                     }
                     register.narrow_names.sort();
                 }

@@ -331,6 +331,7 @@ impl Compiler {
         let is_valid = match op {
             Op::Bitcast => from.bits() == to.bits(),
             Op::ScalarToVector => to.is_vector() && to.element() == from,
+            Op::ZExtLow | Op::SExtLow => kinds == (Int, Int) && grows && (2..=from.lanes()).contains(&to.lanes()),
             _ if !op.is_cast() => from.is_vector() && to.is_vector(),
             _ if from.lanes() != to.lanes() => false,
             Op::Trunc | Op::ZExt | Op::SExt => kinds == (Int, Int) && grows == (op != Op::Trunc),
@@ -385,7 +386,7 @@ impl Compiler {
             _ if op.is_cast() || op == Op::ScalarToVector || (Op::SiToFpLow..=Op::PackUnsigned).contains(&op) => {
                 self.conversion(op, given.ok_or_else(needs_type)?, &arguments, place)
             }
-            Op::SignBits | Op::ExtractLane | Op::InsertLane | Op::MulLowHalves => {
+            Op::SignBits | Op::ExtractLane | Op::InsertLane | Op::MulLowHalves | Op::SMulLowHalves => {
                 let vector = self.natural(&arguments[0], place)?;
                 let ty = self.nodes[vector.index()].ty;
                 let (result, others): (Type, &[Type]) = match op {
@@ -480,17 +481,19 @@ impl Compiler {
         let spliced =
             lanes.iter().flat_map(|lane| if let Value::List(list) = lane { list } else { std::slice::from_ref(lane) });
         let lanes: Option<Vec<Lane>> = spliced.map(lane).collect();
-        let fits = |lane: &Lane| u32::from(lane.first) + (1 << lane.width) <= 2 * ty.lanes();
-        // Only a `function`, whose parameters are no operands, works on vectors that are not whole registers.
-        let is_function = self.operands.iter().all(|operand| matches!(operand.kind, Kind::Constant(_)));
-        let has_length = |lanes: &[Lane]| lanes.len() == ty.lanes() as usize || is_function && lanes.len() > 1;
+        let fits = |lane: &Lane| u32::from(lane.first) + (((1 << lane.width) - 1) << lane.shift) < 2 * ty.lanes();
+        // Only a `function` works on vectors that are not whole registers.
+        let is_register = |count: usize| count <= 256 && self.isa.class_of(ty.element().by(count as u32)).is_some();
+        let has_length = |lanes: &[Lane]| {
+            lanes.len() == ty.lanes() as usize || !lanes.is_empty() && (self.is_function || is_register(lanes.len()))
+        };
         match lanes {
             Some(lanes) if ty.is_vector() && has_length(&lanes) && lanes.iter().all(fits) => {
                 let ty = ty.element().by(lanes.len() as u32);
                 self.node(NodeKind::Shuffle(lanes), ty, &args).map(Value::Node)
             }
             _ => Err(place.fault("a shuffle takes two vectors, then the source of each lane").help(
-                "a source is a number, bits of an immediate such as `n[1:0]`, or their sum; it counts through both vectors",
+                "a source is a number, bits of an immediate such as `n[1:0]` or `4 * n[0]`, or their sum; it counts through both vectors",
             )),
         }
     }
@@ -498,8 +501,17 @@ impl Compiler {
 
 fn lane(value: &Value) -> Option<Lane> {
     match value {
-        Value::Int(first, _) => Some(Lane { first: u16::try_from(*first).ok()?, variable: 0, from: 0, width: 0 }),
-        &Value::Slice { operand, from, width: width @ ..12 } => Some(Lane { first: 0, variable: operand, from, width }),
+        Value::Int(first, _) => {
+            Some(Lane { first: u16::try_from(*first).ok()?, variable: 0, from: 0, width: 0, shift: 0 })
+        }
+        &Value::Slice { operand, from, width: width @ ..12 } => {
+            Some(Lane { first: 0, variable: operand, from, width, shift: 0 })
+        }
+        Value::Untyped(Op::Mul, terms) => {
+            let (factor, bits) = (lane(&terms[0])?, lane(&terms[1])?);
+            let is_scaled = factor.width == 0 && factor.first.is_power_of_two() && bits.first == 0 && bits.shift == 0;
+            is_scaled.then(|| Lane { shift: factor.first.ilog2() as u8, ..bits })
+        }
         Value::Untyped(Op::Add, terms) => {
             let (a, b) = (lane(&terms[0])?, lane(&terms[1])?);
             let first = a.first.checked_add(b.first)?;
@@ -517,8 +529,8 @@ fn argument_count(op: Op) -> Option<usize> {
         | FMulAdd => None,
         FunnelLeft | FunnelRight | Select | Fma | InsertLane => Some(3),
         Abs | Ctpop | Ctlz | Cttz | Bswap | BitReverse | FNeg | FAbs | Sqrt | ScalarToVector | SignBits => Some(1),
-        _ if op.is_cast() || (Floor..=RoundEven).contains(&op) || (SiToFpLow..=FpTruncLow).contains(&op) => Some(1),
-        ExtractLane | PackSigned | PackUnsigned | MulLowHalves | FLesser | FGreater => Some(2),
+        _ if op.is_cast() || (Floor..=RoundEven).contains(&op) || (SiToFpLow..=SExtLow).contains(&op) => Some(1),
+        ExtractLane | PackSigned | PackUnsigned | MulLowHalves | SMulLowHalves | FLesser | FGreater => Some(2),
         _ => (Add..=FMaximum).contains(&op).then_some(2),
     }
 }

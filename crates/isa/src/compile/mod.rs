@@ -105,6 +105,7 @@ pub struct Compiler {
     reads_bits: bool,
     /// Inside an instruction that has a `runs` clause.
     is_exact: bool,
+    is_function: bool,
     /// The arithmetic on operands that the encoding has done so far.
     sums: Vec<crate::OperandSum>,
     /// The features that its guard has asked for.
@@ -152,6 +153,7 @@ impl Compiler {
             tuples: Vec::new(),
             reads_bits: false,
             is_exact: false,
+            is_function: false,
             sums: Vec::new(),
             guarded_features: 0,
             steps: None,

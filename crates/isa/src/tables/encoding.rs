@@ -56,6 +56,8 @@ pub struct Encoding {
     pub features: super::Features,
     /// An address operand, and a part that only some of its forms have.
     pub short_part: Option<(u8, u8)>,
+    /// Likewise for the parts that it has no room for, and that must be zero.
+    pub clear_parts: Vec<(u8, u8)>,
 }
 
 /// A number that an encoding holds in the place of an operand, such as the last bit of a field for its width.
@@ -98,7 +100,7 @@ pub enum Chunk {
     },
 }
 
-/// Up to 64 bits: a constant with fields laid over it. In an [`Encoding`], always whole bytes.
+/// Up to 64 bits: a constant, whose bits the set bits of the fields flip. In an [`Encoding`], always whole bytes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Word {
     pub bits: u8,

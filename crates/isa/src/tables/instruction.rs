@@ -95,6 +95,8 @@ pub struct Instruction {
     /// Selection does not look for it.
     pub is_manual: bool,
     pub reading: Reading,
+    /// The instruction that takes its place in functions with the features for that.
+    pub successor: Option<Opcode>,
 }
 
 /// How decoding ranks an instruction among others that have the same bytes.
@@ -181,7 +183,7 @@ pub struct Intrinsic {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DefinedFunction {
     pub params: Vec<Type>,
-    /// Its parameters are the operands.
+    /// Its parameters are the operands. A `Call` has the position of an intrinsic.
     pub nodes: Vec<super::Node>,
     pub results: Vec<super::NodeId>,
 }

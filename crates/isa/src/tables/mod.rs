@@ -111,6 +111,8 @@ pub struct Isa {
     pub far_jump: Opcode,
     /// The instructions that do the work of two: see [`Transfer::is_compound`].
     pub compound_transfers: Vec<Opcode>,
+    /// What every [`Instruction::successor`] needs, if there is any.
+    pub successor_features: Option<Features>,
     pub intrinsics: Vec<Intrinsic>,
     pub helpers: Vec<Helper>,
     pub functions: Vec<Lazy<DefinedFunction>>,

@@ -97,7 +97,7 @@ pub enum PatternNode {
     Condition { variable: u8, required: Option<Condition> },
 }
 
-/// A lane of a shuffle's result: lane `first + field` of the arguments laid end to end, where `field` is `width`
+/// A lane of a shuffle's result: lane `first + (field << shift)` of the arguments laid end to end, where `field` is `width`
 /// bits of the immediate `variable`, from bit `from` up. The matcher solves for the variable, with other bits 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Lane {
@@ -106,6 +106,7 @@ pub struct Lane {
     pub from: u8,
     /// 0 for a fixed lane.
     pub width: u8,
+    pub shift: u8,
 }
 
 /// One instruction to emit.

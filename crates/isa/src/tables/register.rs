@@ -106,6 +106,8 @@ pub struct Register {
     pub name: String,
     /// Its names when it holds fewer bits than it can, narrowest first.
     pub narrow_names: Vec<(u32, String)>,
+    /// The one of those that is this wide is for vectors of that width alone.
+    pub vector_name_bits: u32,
     /// Other names for the whole of it, which the assembler accepts.
     pub aliases: Vec<String>,
     /// Its name in inline assembly under each modifier that is not a matter of width.
@@ -122,9 +124,12 @@ pub struct Register {
 }
 
 impl Register {
-    /// A vector takes the register's own name.
+    /// A vector takes the register's own name, unless there is one for its width.
     pub fn name_for(&self, ty: Type) -> &str {
-        let narrow = self.narrow_names.iter().find(|name| ty.bits() <= name.0 && !ty.is_vector());
+        let narrow = self.narrow_names.iter().find(|name| match name.0 == self.vector_name_bits {
+            true => ty.bits() == name.0,
+            false => ty.bits() <= name.0 && !ty.is_vector(),
+        });
         narrow.map_or(&self.name, |name| &name.1)
     }
 }

@@ -148,6 +148,9 @@ fn scalar(op: Op, imm: u64, to: Type, from: Type, [a, b, c]: [u128; 3], open: u1
         Op::SDiv | Op::UDiv | Op::SRem | Op::URem => Some(eval::binary(op, width, a, b).ok_or(NoResult::Division)?),
         Op::FunnelLeft | Op::FunnelRight => Some(eval::funnel(op, width, a, b, c)),
         Op::MulLowHalves => Some((a & eval::mask(width / 2)) * (b & eval::mask(width / 2))),
+        Op::SMulLowHalves => {
+            Some((eval::signed(a, width / 2) * eval::signed(b, width / 2)) as u128 & eval::mask(width))
+        }
         Op::SShlSat | Op::UShlSat => {
             let (back, limit) = match op {
                 Op::UShlSat => (Op::LShr, ones),

@@ -19,6 +19,7 @@ static bool tenon_learn(struct tenon_decoding *d, int slot, uint64_t mask, uint6
 
 static bool tenon_take_fields(struct tenon_decoding *d, int base, const struct tenon_word *word, uint64_t bits,
                               uint64_t known) {
+    bits ^= word->constant;
     TENON_EACH(field, it, word->fields) {
         uint64_t mask = known >> it->to & (uint64_t)tenon_mask((unsigned)it->width);
         if (!tenon_learn(d, base + it->slot, mask << it->from, bits >> it->to << it->from)) return false;

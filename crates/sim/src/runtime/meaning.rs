@@ -250,12 +250,13 @@ impl Writer<'_> {
         self.load(id, &format!("(char *)&result{}", id.0), function.result)
     }
 
-    fn shuffle(&self, node: &Node, Lane { first, variable, from, width }: Lane) -> String {
-        let lanes = node.ty.lanes();
+    fn shuffle(&self, node: &Node, Lane { first, variable, from, width, shift }: Lane) -> String {
+        let lanes = self.ty(node.args[0]).lanes();
         if width == 0 {
             return self.lane(node.args[usize::from(u32::from(first) >= lanes)], u32::from(first) % lanes);
         }
-        let source = format!("({first} + (step->operands[{variable}] >> {from} & {}))", eval::mask(width.into()));
+        let source =
+            format!("({first} + ((step->operands[{variable}] >> {from} & {}) << {shift}))", eval::mask(width.into()));
         format!("({source} < {lanes} ? v{} : v{})[{source} % {lanes}]", node.args[0].0, node.args[1].0)
     }
 
@@ -295,7 +296,7 @@ impl Writer<'_> {
             }
             Op::PackSigned | Op::PackUnsigned => bail!("`{op}` cannot turn {first} into {}", node.ty),
             Op::SiToFpLow | Op::FpExtLow | Op::FpToSiLow | Op::FpTruncLow if lane >= first.lanes() => constant(0),
-            _ if op.is_cast() || (Op::SiToFpLow..=Op::FpTruncLow).contains(&op) => conversion(op, from, to, &arg(0)),
+            _ if op.is_cast() || (Op::SiToFpLow..=Op::SExtLow).contains(&op) => conversion(op, from, to, &arg(0)),
             _ => arithmetic(op, from, &all())?,
         })
     }
@@ -370,7 +371,7 @@ fn c_float(ty: Type) -> String {
 fn conversion(op: Op, from: Type, to: Type, value: &str) -> String {
     let float = |number: String| format!("tenon_of_{to}(({}){number})", c_float(to));
     match op {
-        Op::SExt => format!("(tenon_bits)tenon_signed({}, {value})", from.bits()),
+        Op::SExt | Op::SExtLow => format!("(tenon_bits)tenon_signed({}, {value})", from.bits()),
         Op::SiToFp | Op::SiToFpLow => float(format!("tenon_signed({}, {value})", from.bits())),
         Op::UiToFp => float(value.into()),
         Op::FpExt | Op::FpExtLow | Op::FpTrunc | Op::FpTruncLow => float(format!("tenon_as_{from}({value})")),

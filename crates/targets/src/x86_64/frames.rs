@@ -20,7 +20,7 @@ use tenonc_ir::{Error, FunctionFlags, Result};
 use tenonc_isa::{Opcode, PhysReg};
 use tenonc_mir::{Address, Frame, Input, UnwindOp};
 
-use super::system_v::{STACK_ALIGN, SystemV, WORD};
+use super::system_v::{STACK_ALIGN, SystemV, VECTOR_BYTES, WORD};
 
 const RED_ZONE: u32 = 128;
 const GNU_PROPERTY_X86_FEATURE_1_AND: u32 = 0xc000_0002;
@@ -77,12 +77,15 @@ impl Frames for SystemV {
         }
         let pushed = pushed_bytes(saved.len()) as u32;
         let is_leaf = !frame.has_calls && !frame.has_dynamic_allocas;
-        let align = needs.align.max(frame.outgoing_align).max(if is_leaf { WORD } else { STACK_ALIGN });
+        // Only spills of wide vectors ask for more than selection foresaw, and their moves can do without.
+        let can_realign = frame.keeps_frame_pointer && (!frame.has_dynamic_allocas || self.uses_base_pointer(frame));
+        let local_align = if needs.align == 2 * VECTOR_BYTES && !can_realign { STACK_ALIGN } else { needs.align };
+        let align = local_align.max(frame.outgoing_align).max(if is_leaf { WORD } else { STACK_ALIGN });
         // The caller's stack pointer lies above the return address and the saved frame pointer.
         let from_frame_pointer = |cfa_offset: i32| (rbp, cfa_offset + pushed_bytes(1));
 
         if align > STACK_ALIGN || needs.flags.contains(FunctionFlags::REALIGN_STACK) {
-            if !frame.keeps_frame_pointer || (frame.has_dynamic_allocas && !self.uses_base_pointer(frame)) {
+            if !can_realign {
                 return Err(Error::new(format!("a temporary that is aligned to {align} bytes is not supported")));
             }
             let outgoing = frame.outgoing_bytes.next_multiple_of(align);
@@ -94,7 +97,7 @@ impl Frames for SystemV {
         }
 
         // Distances below the canonical frame address.
-        let locals = (pushed + needs.local_bytes).next_multiple_of(needs.align);
+        let locals = (pushed + needs.local_bytes).next_multiple_of(local_align);
         let end = (locals + frame.outgoing_bytes.next_multiple_of(align)).next_multiple_of(align);
         let has_red_zone = is_leaf && !needs.flags.contains(FunctionFlags::NO_RED_ZONE);
         let stack_bytes = if has_red_zone && end - pushed <= RED_ZONE { 0 } else { end - pushed };
@@ -196,6 +199,10 @@ impl Frames for SystemV {
             property: GNU_PROPERTY_X86_FEATURE_1_AND,
             signs: false,
         })
+    }
+
+    fn upper_halves(&self) -> Option<(Opcode, u32)> {
+        Some((self.opcodes.clear_upper_halves, 8 * VECTOR_BYTES))
     }
 
     fn trap(&self) -> Opcode {

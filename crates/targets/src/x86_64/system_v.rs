@@ -39,6 +39,7 @@ opcodes! {
     trap "ud2",
     push_memory "as.push",
     pop_memory "as.pop",
+    clear_upper_halves "vzeroupper",
     branch_target "endbr64",
     probe_stack "probe_stack",
     rounding_mode "builtin.rounding_mode",

@@ -1,6 +1,6 @@
 //! Conversions. They may change the lanes' width, and so the number of registers, and work on a whole vector's parts.
 
-use tenonc_ir::{FloatPredicate, Op, Type, Value};
+use tenonc_ir::{FloatPredicate, Op, Operation, Type, Value};
 
 use super::{Emitter, Values, sign_bit};
 
@@ -26,6 +26,15 @@ impl Emitter<'_> {
             return self.resize(&narrow, lanes, to, extension);
         }
         let added = to.element_bits() - from.element_bits();
+        // Zeros go between the lanes of an upper half in one step, where moving it down and extending it takes two.
+        let is_interleaved = extension == Extension::Zero && added == from.element_bits() && lanes > to.lanes();
+        if matches!(extension, Extension::Zero | Extension::Sign) && !is_interleaved && !self.is_wide(from) {
+            let op = if extension == Extension::Zero { Op::ZExtLow } else { Op::SExtLow };
+            let is_covered = self.target.covers(Operation::new(op, to, 0, |_| from));
+            if let Some(extended) = is_covered.then(|| self.extend_lows(op, parts, lanes, to)).flatten() {
+                return Some(extended);
+            }
+        }
         if extension == Extension::Sign {
             // Doubling each lane puts a copy at the top of the wider one, from where it is shifted down.
             let doubled = self.resize(parts, lanes, to, Extension::Mask)?;

@@ -7,6 +7,13 @@ use super::{ANY, Emitter, Mask, Values};
 impl Emitter<'_> {
     /// A register with these scalars in its first lanes, and nothing defined in the others.
     pub fn build(&mut self, ty: Type, lanes: &[Value]) -> Value {
+        if self.is_wide(ty) {
+            return self.build_wide(ty, lanes);
+        }
+        self.at_width(false, |emit| emit.build_narrow(ty, lanes))
+    }
+
+    fn build_narrow(&mut self, ty: Type, lanes: &[Value]) -> Value {
         self.build_in_registers(ty, lanes).unwrap_or_else(|| {
             let (slot, access) = self.stack_slot(1);
             for (position, &lane) in (0..).zip(lanes) {
@@ -40,7 +47,7 @@ impl Emitter<'_> {
     }
 
     /// The constants among `lanes`. The first of them stands in for the rest, so that a splat stays one.
-    fn constant_lanes(&mut self, ty: Type, lanes: &[Value]) -> Value {
+    pub(super) fn constant_lanes(&mut self, ty: Type, lanes: &[Value]) -> Value {
         let number = |lane: &Value| self.function.as_unsigned(*lane);
         let Some(filler) = lanes.iter().find_map(number) else { return self.undef(ty) };
         let numbers: super::Numbers =

@@ -11,6 +11,7 @@ mod shifts;
 mod short;
 mod shuffle;
 mod shuffle_plan;
+mod widths;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -31,7 +32,11 @@ type Numbers = SmallVec<[u64; 16]>;
 /// What an emitter keeps from one function to the next.
 #[derive(Default)]
 pub(super) struct Caches {
+    /// The address of the target that the plans and the registers are for.
+    target: usize,
     planner: Planner,
+    /// The narrow ones, and the wide ones.
+    widths: [Registers; 2],
     constants: FxHashMap<(Type, Numbers), Value>,
 }
 
@@ -39,6 +44,7 @@ pub(super) struct Emitter<'a> {
     pub function: &'a mut Function,
     pub target: &'a dyn Legality,
     pub layout: &'a DataLayout,
+    /// Those of the width that is being worked on.
     pub registers: Registers,
     /// New instructions go before this one.
     pub position: Value,
@@ -54,8 +60,11 @@ impl<'a> Emitter<'a> {
         caches: &'a mut Caches,
     ) -> Self {
         caches.constants.clear();
-        caches.planner.use_target(target);
-        let registers = Registers::new(target, layout);
+        let address = std::ptr::from_ref(target).addr();
+        if address != caches.target {
+            *caches = Caches { target: address, widths: Registers::find(target, layout), ..Caches::default() };
+        }
+        let registers = caches.widths[0].clone();
         Self { function, target, layout, registers, position: Value::NONE, origin: Value::NONE, caches }
     }
 

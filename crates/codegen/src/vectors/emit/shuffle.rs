@@ -2,7 +2,7 @@
 
 use tenonc_ir::{Op, Type, TypeKind, Value};
 
-use super::shuffle_plan::{Plan, PlanId, Step};
+use super::shuffle_plan::{MAX_LENGTH, MAX_WIDE_LENGTH, Plan, PlanId, Step};
 use super::{ANY, Emitter, Mask};
 
 impl Emitter<'_> {
@@ -31,7 +31,8 @@ impl Emitter<'_> {
         let bytes =
             mask.iter().flat_map(|&lane| (0..size).map(move |byte| if lane == ANY { ANY } else { lane * size + byte }));
         let is_float = ty.kind() == TypeKind::Float;
-        let plan = self.caches.planner.plan(self.target, &self.registers, is_float, &bytes.collect())?;
+        let budget = if self.is_wide(ty) { MAX_WIDE_LENGTH } else { MAX_LENGTH };
+        let plan = self.caches.planner.plan(self.target, &self.registers, is_float, &bytes.collect(), budget)?;
         let result = self.carry_out(plan, first, second)?;
         Some(self.bitcast(result, ty))
     }

@@ -13,7 +13,9 @@ use super::{ANY, Mask};
 use crate::vectors::registers::Registers;
 
 /// Beyond this many instructions, moving lanes one by one is about as good.
-const MAX_LENGTH: u32 = 8;
+pub(super) const MAX_LENGTH: u32 = 8;
+/// Beyond this many on wide registers, shuffling their halves is.
+pub(super) const MAX_WIDE_LENGTH: u32 = 4;
 
 entity!(PlanId(u32), "plan");
 
@@ -73,21 +75,12 @@ struct Progress {
 
 #[derive(Default)]
 pub(super) struct Planner {
-    /// The address of the target that the plans are for.
-    target: usize,
     plans: Table<PlanId, Plan>,
     /// By mask: for integers, and for floating-point lanes.
     progress: [FxHashMap<Mask, Progress>; 2],
 }
 
 impl Planner {
-    pub fn use_target(&mut self, target: &dyn Legality) {
-        let target = std::ptr::from_ref(target).addr();
-        if target != self.target {
-            *self = Self { target, ..Self::default() };
-        }
-    }
-
     pub fn get(&self, plan: PlanId) -> &Plan {
         &self.plans[plan]
     }
@@ -98,10 +91,11 @@ impl Planner {
         registers: &Registers,
         is_float: bool,
         mask: &Mask,
+        budget: u32,
     ) -> Option<PlanId> {
         let progress = &mut self.progress[usize::from(is_float)];
         let mut search = Search { target, registers, is_float, plans: &mut self.plans, progress };
-        search.shortest(mask, MAX_LENGTH).map(|found| found.0)
+        search.shortest(mask, budget).map(|found| found.0)
     }
 }
 
@@ -223,7 +217,8 @@ impl Search<'_> {
         }
         self.ints().filter(|&ty| self.target.covers(Operation::uniform(Op::And, ty))).find_map(|ty| {
             let from_first = in_lanes(mask, ty.element().bytes())?.iter().map(|&lane| lane < ty.lanes()).collect();
-            Some((Step::Blend { ty, from_first }, 3))
+            let chooses = self.target.covers(Operation::uniform(Op::Select, ty));
+            Some((Step::Blend { ty, from_first }, if chooses { 2 } else { 3 }))
         })
     }
 }
