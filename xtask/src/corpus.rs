@@ -49,6 +49,10 @@ impl Variant {
     pub fn at_level(level: u8) -> Self {
         Self { level, debug: false, scalar: false }
     }
+
+    pub fn with_debug(self, debug: bool) -> Self {
+        Self { debug, ..self }
+    }
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -155,7 +159,8 @@ impl Builder<'_> {
         let (debug, scalar) = (if debug { "-debug" } else { "" }, if scalar { "-scalar" } else { "" });
         let (triple, name) = (self.toolchain.target.triple, &self.program.name);
         let system = if self.toolchain.target.freestanding { "-freestanding" } else { "" };
-        Ok(cache::root()?.join(format!("{triple}{system}-O{level}{debug}{scalar}/{name}.{extension}")))
+        let cpu = self.toolchain.target.cpu.map(|cpu| format!("-{cpu}")).unwrap_or_default();
+        Ok(cache::root()?.join(format!("{triple}{cpu}{system}-O{level}{debug}{scalar}/{name}.{extension}")))
     }
 
     fn freestanding(&self) -> Option<&Freestanding> {
@@ -279,6 +284,7 @@ impl Builder<'_> {
         vendor(scratch)?;
 
         let mut flags = vec![format!("--remap-path-prefix={}=.", scratch.display())];
+        flags.extend(self.toolchain.target.cpu.map(|cpu| format!("-Ctarget-cpu={cpu}")));
         if self.variant.scalar {
             flags.extend(["-Cno-vectorize-loops", "-Cno-vectorize-slp"].map(str::to_owned));
         }

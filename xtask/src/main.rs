@@ -1,6 +1,7 @@
 //! Tenon's development tasks. `docs/testing.md` describes them.
 
 mod bench;
+mod bootstrap;
 mod cache;
 mod conformance;
 mod corpus;
@@ -29,6 +30,8 @@ enum Task {
     Bench(bench::Options),
     /// Build real programs into one LLVM module each
     Corpus(corpus::Options),
+    /// Build tenonc through itself, and compare what the two builds write
+    Bootstrap(bootstrap::Options),
     /// Install tenonc from its packaged crates and from git, and use it outside the checkout
     Package,
     /// Print a module of a shape that tends to make code generators quadratic
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
         Task::Conformance(options) => conformance::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Corpus(options) => corpus::run(&options),
+        Task::Bootstrap(options) => bootstrap::run(&options),
         Task::Package => package::run(),
         Task::Shape(options) => shapes::run(&options),
     };

@@ -11,6 +11,8 @@ pub struct Target {
     pub triple: &'static str,
     pub rust_triple: &'static str,
     pub big_endian: bool,
+    /// The processor that `--cpu` names.
+    pub cpu: Option<&'static str>,
     /// Whether programs are static, and have `tests/runtime/` in place of a C library.
     pub freestanding: bool,
     /// Debian's packages for it, beyond those that every task needs.
@@ -39,19 +41,23 @@ pub struct Choice {
     /// Use tests/runtime/ in place of the C library, as targets without one always do
     #[arg(long)]
     freestanding: bool,
+    /// Compile for this processor, such as x86-64-v3
+    #[arg(long, value_parser = |name: &str| anyhow::Ok(&*name.to_owned().leak()))]
+    cpu: Option<&'static str>,
 }
 
 impl Choice {
-    pub const AARCH64: Self = Self { target: &AARCH64, freestanding: false };
-    pub const RISCV_AND_SPARC: [Self; 4] = [
-        Self { target: &RISCV64, freestanding: false },
-        Self { target: &RISCV32, freestanding: true },
-        Self { target: &SPARC64, freestanding: false },
-        Self { target: &SPARC, freestanding: true },
-    ];
+    pub const AARCH64: Self = Self::of(&AARCH64);
+    pub const RISCV_AND_SPARC: [Self; 4] =
+        [Self::of(&RISCV64), Self::of(&RISCV32), Self::of(&SPARC64), Self::of(&SPARC)];
+    pub const X86_64_V3: Self = Self { cpu: Some("x86-64-v3"), ..Self::of(&X86_64) };
+
+    const fn of(target: &'static Target) -> Self {
+        Self { target, freestanding: false, cpu: None }
+    }
 
     pub fn target(self) -> Target {
-        Target { freestanding: self.freestanding || self.target.freestanding, ..*self.target }
+        Target { freestanding: self.freestanding || self.target.freestanding, cpu: self.cpu, ..*self.target }
     }
 }
 
@@ -67,6 +73,7 @@ const X86_64: Target = Target {
     triple: "x86_64-linux-gnu",
     rust_triple: "x86_64-unknown-linux-gnu",
     big_endian: false,
+    cpu: None,
     freestanding: false,
     packages: &[],
     clang_flags: &[],

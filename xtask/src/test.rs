@@ -40,6 +40,14 @@ pub fn run() -> Result<()> {
         })?;
     }
     conformance::run(&conformance::Options {
+        target: crate::target::Choice::X86_64_V3,
+        suites: vec![Suite::Intrinsics, Suite::Corpus, Suite::Sweeps],
+        programs: vec!["zlib".to_owned()],
+        seeds: 1,
+        ir_levels: vec![2],
+        ..conformance::Options::default()
+    })?;
+    conformance::run(&conformance::Options {
         suites: vec![Suite::Programs, Suite::Shapes, Suite::Corpus, Suite::Csmith, Suite::Sweeps],
         programs: vec!["zlib".to_owned(), "bzip2".to_owned()],
         count: 10,

@@ -141,6 +141,7 @@ impl Toolchain {
         packages::install(&[packages::TOOLS, target.packages].concat())?;
         let version = process::output(Command::new(Language::C.clang()).arg("-dumpversion"))?;
         let mut identity = format!("{version} {} {:?} {:?}", target.triple, target.clang_flags, target.codegen_flags);
+        identity.extend(target.cpu);
         if target.freestanding {
             let files = workspace::find(&workspace::root().join(RUNTIME), "**/*")?;
             identity += &cache::fingerprint(files.iter().map(fs::read).collect::<Result<Vec<_>, _>>()?);
@@ -151,6 +152,8 @@ impl Toolchain {
     pub fn clang(&self, language: Language) -> Command {
         let mut command = Command::new(language.clang());
         command.arg(format!("--target={}", self.target.triple)).args(self.target.clang_flags);
+        let choice = if self.target.architecture == "x86_64" { "-march" } else { "-mcpu" };
+        command.args(self.target.cpu.map(|cpu| format!("{choice}={cpu}")));
         if self.target.freestanding {
             command.args(["-nostdlibinc", "-isystem"]).arg(workspace::root().join(RUNTIME).join("include"));
         }
@@ -172,7 +175,7 @@ impl Toolchain {
         let build = Build { relocation: self.relocation(build.relocation), ..build };
         let mut command = Command::new(generator);
         command.arg(format!("-mtriple={}", self.target.triple)).args(self.target.codegen_flags).args(build.flags());
-        command.arg(module).arg("-o").arg(output);
+        command.args(self.target.cpu.map(|cpu| format!("-mcpu={cpu}"))).arg(module).arg("-o").arg(output);
         command
     }
 

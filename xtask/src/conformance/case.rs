@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::extension::Extension;
 use crate::cache;
-use crate::process::{Finished, observe};
+use crate::process::{self, Finished, observe};
 use crate::toolchain::{Assembler, Build, LLC, Launch, Toolchain};
 
 const TOOL_SECONDS: u64 = 300;
@@ -23,6 +23,8 @@ pub struct Case {
     pub expect: Expect,
     /// `None` runs the program on the machine or under QEMU.
     pub simulated: Option<Simulated>,
+    /// Whether the module has debug information, to be checked too.
+    pub checks_debug: bool,
 }
 
 /// Whose code `tenonc sim` runs.
@@ -100,7 +102,7 @@ impl Case {
     /// A self-checking C program with no arguments.
     pub fn new(module: &Path, build: Build) -> Self {
         let (launch, expect) = (Launch::default(), Expect::Success);
-        Self { module: module.to_owned(), build, launch, seconds: 20, expect, simulated: None }
+        Self { module: module.to_owned(), build, launch, seconds: 20, expect, simulated: None, checks_debug: false }
     }
 
     /// Tries `tenonc`. An `Err` is a fault of the harness or the machine, not of the compiler.
@@ -171,6 +173,22 @@ impl Case {
             }
             if let Some(difference) = super::objects::difference([&object, &direct])? {
                 return Ok(Err(Failure::wrong_code(format!("the assembled object has {difference}"))));
+            }
+        }
+        if self.checks_debug {
+            let verified = observe(
+                Command::new("llvm-dwarfdump-22").args(["--verify", "--quiet"]).arg(&executable),
+                TOOL_SECONDS,
+            )?;
+            if !verified.succeeded() {
+                return Ok(Err(Failure::of_step("verifying DWARF", &verified)));
+            }
+            let [stripped, plain] = ["plain.bc", "plain.o"].map(|name| scratch.path().join(name));
+            process::output(Command::new("opt-22").arg("-strip-debug").arg(&self.module).arg("-o").arg(&stripped))?;
+            let build = Build { assembler: None, ..self.build };
+            process::output(toolchain.generate(generator, build, &stripped, &plain).args(&described))?;
+            if super::objects::code(&object)? != super::objects::code(&plain)? {
+                return Ok(Err(Failure::wrong_code("debug information changes the code".to_owned())));
             }
         }
         let ran = match self.simulated {

@@ -21,7 +21,8 @@ pub fn tests(options: &Options, assembler: Option<Assembler>) -> Result<Vec<Test
 fn cases(harness: &Harness, program: &Program, assembler: Option<Assembler>) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
     for &ir_level in &harness.options.ir_levels {
-        let module = program.module(&harness.toolchain, Variant::at_level(ir_level))?;
+        let debug = harness.options.debug;
+        let module = program.module(&harness.toolchain, Variant::at_level(ir_level).with_debug(debug))?;
         let case = |level| Case { launch: program.quick_run(), ..Case::new(&module, Build::at_level(level)) };
         let output = case(ir_level).through_llc(&harness.toolchain)?.map_err(|why| anyhow!("through llc: {why}"))?;
         let expect = Expect::Output(output);
@@ -29,6 +30,7 @@ fn cases(harness: &Harness, program: &Program, assembler: Option<Assembler>) -> 
         cases.extend(harness.options.levels.iter().map(|&level| Case {
             expect: expect.clone(),
             build: build(level),
+            checks_debug: debug,
             ..case(level)
         }));
     }

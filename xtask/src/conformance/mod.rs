@@ -7,6 +7,7 @@ mod case;
 mod corpus;
 mod csmith;
 mod extension;
+mod intrinsics;
 mod objects;
 mod programs;
 mod report;
@@ -56,6 +57,9 @@ pub struct Options {
     /// The programs of the corpus suite
     #[arg(long, value_delimiter = ',', default_values = DEFAULT_PROGRAMS)]
     pub programs: Vec<String>,
+    /// Build the corpus with debug information, which must verify and leave the code as it is
+    #[arg(long)]
+    pub debug: bool,
     /// How many csmith programs
     #[arg(long, value_name = "N", default_value_t = 300)]
     pub count: u64,
@@ -92,6 +96,8 @@ pub enum Suite {
     Csmith,
     /// Random operations at every type, on edge values
     Sweeps,
+    /// Every function of clang's vector headers
+    Intrinsics,
     /// Freestanding csmith programs in `tenonc sim`, from our code and from llc's
     Sim,
 }
@@ -109,6 +115,7 @@ impl Suite {
             Self::Assembler => corpus::tests(options, Some(Assembler::Own)),
             Self::Torture => torture::tests(),
             Self::Sweeps => Ok(sweeps::tests(options)),
+            Self::Intrinsics => intrinsics::tests(options),
             Self::Sim => Ok(simulator::tests(options)),
             Self::Csmith => Ok(csmith::tests(options)),
         }

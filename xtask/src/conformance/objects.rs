@@ -50,3 +50,11 @@ fn facts(path: &Path) -> Result<Vec<String>> {
     facts.sort_unstable();
     Ok(facts)
 }
+
+/// The bytes of all executable sections.
+pub fn code(path: &Path) -> Result<Vec<u8>> {
+    let bytes = fs::read(path)?;
+    let file = object::File::parse(&*bytes)?;
+    let sections = file.sections().filter(|section| section.kind() == object::SectionKind::Text);
+    Ok(sections.map(|section| section.data()).collect::<Result<Vec<_>, _>>()?.concat())
+}

@@ -103,7 +103,7 @@ impl Report {
         let faults = Fault::ALL.map(|fault| (tally.count(fault), fault.name()));
         let others = [(tally.skipped, "tests without an oracle"), (tally.broken, "tests that could not run")];
         parts.extend(faults.iter().chain(&others).filter(|(n, _)| *n > 0).map(|(n, what)| format!("{what}: {n}")));
-        println!("{:10}{verdict:7}{}", self.suite, parts.join(", "));
+        println!("{:12}{verdict:7}{}", self.suite, parts.join(", "));
     }
 }
 
