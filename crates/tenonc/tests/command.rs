@@ -186,7 +186,7 @@ fn an_extension_is_assembled_and_listed() {
 
 #[test]
 fn the_command_describes_itself() {
-    let print = |arguments| String::from_utf8(Folder::with("").succeed(TENONC, arguments)).unwrap();
+    let print = |arguments: &str| String::from_utf8(Folder::with("").succeed(TENONC, arguments)).unwrap();
     for shell in ["bash", "zsh", "fish"] {
         assert!(print(&format!("completions {shell}")).contains("why-not"), "{shell}");
     }
