@@ -5,6 +5,7 @@ mod bootstrap;
 mod cache;
 mod conformance;
 mod corpus;
+mod fuzz;
 mod package;
 mod packages;
 mod process;
@@ -26,6 +27,8 @@ enum Task {
     Test,
     /// Run programs compiled by tenonc and check what they do
     Conformance(conformance::Options),
+    /// Look for wrong code, panics and hangs with random inputs
+    Fuzz(fuzz::Options),
     /// Measure tenonc and its code against llc
     Bench(bench::Options),
     /// Build real programs into one LLVM module each
@@ -42,6 +45,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Test => test::run(),
         Task::Conformance(options) => conformance::run(&options),
+        Task::Fuzz(options) => fuzz::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Corpus(options) => corpus::run(&options),
         Task::Bootstrap(options) => bootstrap::run(&options),

@@ -17,6 +17,8 @@ const TOOL_SECONDS: u64 = 300;
 pub struct Case {
     pub module: PathBuf,
     pub build: Build,
+    /// For `tenonc` alone.
+    pub flags: &'static [&'static str],
     pub launch: Launch,
     /// The CPU time that the program may take.
     pub seconds: u64,
@@ -76,7 +78,7 @@ impl Failure {
         Self { fault: Fault::WrongCode, message }
     }
 
-    fn of_compiler(finished: &Finished, left_output: bool) -> Self {
+    pub fn of_compiler(finished: &Finished, left_output: bool) -> Self {
         let message = finished.complaint();
         // A verifier's finding is a fault of the compiler, however politely it is put.
         let blames_input = message.contains("error:")
@@ -102,7 +104,7 @@ impl Case {
     /// A self-checking C program with no arguments.
     pub fn new(module: &Path, build: Build) -> Self {
         let (launch, expect) = (Launch::default(), Expect::Success);
-        Self { module: module.to_owned(), build, launch, seconds: 20, expect, simulated: None, checks_debug: false }
+        Self { module: module.to_owned(), build, flags: &[], launch, seconds: 20, expect, simulated: None, checks_debug: false }
     }
 
     /// Tries `tenonc`. An `Err` is a fault of the harness or the machine, not of the compiler.
@@ -112,11 +114,18 @@ impl Case {
         tenonc: &Path,
         extension: Option<&Extension>,
     ) -> Result<Option<Failure>> {
-        Ok(match (self.execute(toolchain, tenonc, &["-verify-machineinstrs"], extension)?, &self.expect) {
-            (Err(failure), _) => Some(failure),
-            (Ok(_), Expect::Success) => None,
-            (Ok(printed), Expect::Output(expected)) => first_difference(&printed, expected).map(Failure::wrong_code),
-        })
+        Ok(
+            match (
+                self.execute(toolchain, tenonc, &[&["-verify-machineinstrs"], self.flags].concat(), extension)?,
+                &self.expect,
+            ) {
+                (Err(failure), _) => Some(failure),
+                (Ok(_), Expect::Success) => None,
+                (Ok(printed), Expect::Output(expected)) => {
+                    first_difference(&printed, expected).map(Failure::wrong_code)
+                }
+            },
+        )
     }
 
     /// What the program prints through `llc`, or why it fails. The answer is cached.

@@ -3,10 +3,10 @@
 //! A suite lists *tests*, one per source program. Preparing a test does all that needs no `tenonc`, through the cache,
 //! and gives its *cases*: one module, built one way, with what should come of it.
 
-mod case;
+pub mod case;
 mod corpus;
 mod csmith;
-mod extension;
+pub mod extension;
 mod intrinsics;
 mod objects;
 mod programs;

@@ -4,7 +4,7 @@
 //! prints a hash of the results, so the first line that differs from the oracle's names the function at fault.
 
 mod operations;
-mod types;
+pub mod types;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
