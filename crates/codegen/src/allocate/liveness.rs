@@ -94,10 +94,10 @@ impl Liveness {
                 continue;
             }
             let mut around = loops.innermost(block);
-            let mut is_loop = false;
+            let mut taken_whole = None;
             while let Some(id) = around.filter(|&id| !loops.contains(id, home)) {
                 *budget = budget.checked_sub(1)?;
-                (block, end, is_loop) = (loops.header(id), survey.loop_range(id).end, true);
+                (block, end, taken_whole) = (loops.header(id), survey.loop_range(id).end, Some(id));
                 around = loops.parent(id);
             }
             let rank = loops.position(block);
@@ -111,7 +111,8 @@ impl Liveness {
             if std::mem::replace(&mut self.visited[rank as usize], value) != value {
                 for from in survey.cfg.predecessors(block) {
                     *budget = budget.checked_sub(1)?;
-                    if !is_loop || loops.position(from.block) < rank {
+                    // In a cycle with several entries, a way into the loop may come later in the order.
+                    if taken_whole.is_none_or(|id| !loops.contains(id, from.block)) {
                         self.stack.push((from.block, survey.block_range(from.block).end));
                     }
                 }
