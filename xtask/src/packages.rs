@@ -23,6 +23,7 @@ pub const TOOLS: &[&str] = &[
     "cmake",
     "ccache",
     "gdb",
+    "z3",
 ];
 
 /// Only the torture suite needs these, and they are large.

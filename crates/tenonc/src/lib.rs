@@ -64,7 +64,20 @@ pub fn compile(name: &str, input: Vec<u8>, options: &Options, log: &mut dyn io::
 /// # Ok::<(), tenonc::Error>(())
 /// ```
 pub fn check(options: &Options, log: &mut dyn io::Write) -> Result<(), Error> {
-    blame::catch_panic(|| check::check(options, log)).map_err(Error)
+    blame::catch_panic(|| check::check(options, log).map(drop)).map_err(Error)
+}
+
+/// Like [`check`], and then proves with the solver `z3` that the extensions' rules and patterns do what they replace.
+/// Without extensions, it proves the target's own, and the generic expansions. An error shows a counterexample.
+///
+/// ```
+/// # let mut options = tenonc::Options::default();
+/// # options.triple = Some("x86_64-linux-gnu".to_owned());
+/// options.extensions.push(tenonc::Extension::new("six.isa", "rule six(x: i32): x * 6 => lea.times<i32, 5>(x)"));
+/// assert!(tenonc::prove(&options, &mut std::io::sink()).unwrap_err().to_string().contains("for x = "));
+/// ```
+pub fn prove(options: &Options, log: &mut dyn io::Write) -> Result<(), Error> {
+    blame::catch_panic(|| check::prove(options, log)).map_err(Error)
 }
 
 /// Lists the target's processors and features, which [`Options::cpu`] and [`Options::features`] may name.

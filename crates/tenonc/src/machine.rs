@@ -12,8 +12,8 @@ use crate::Options;
 /// The text of a `.isa` file, which extends the target or defines one.
 #[derive(Clone, Debug)]
 pub struct Extension {
-    name: String,
-    text: String,
+    pub(crate) name: String,
+    pub(crate) text: String,
     subject: OnceLock<Result<Subject>>,
 }
 

@@ -103,3 +103,55 @@ fn no_damage_to_a_description_makes_it_panic() {
         }
     }
 }
+
+fn prove(text: &str) -> Result<String, String> {
+    let mut log = Vec::new();
+    tenonc::prove(&options(text), &mut log).map_err(|error| error.to_string())?;
+    Ok(String::from_utf8(log).unwrap())
+}
+
+#[test]
+fn a_wrong_rule_gets_a_counterexample() {
+    for (rule, words) in [
+        ("(x: i32): if x == 77 then 0 else x => x", "for x = 0x4d, the result should be 0x0, but is 0x4d"),
+        ("(x: i8): lshr(x, 1) => shr.r.i<i32>(x, 1)", "the bits above x = "),
+        ("(x: i32, n: 1..32): x << n - 1 => shl.r.i<i32>(add.rr<i32>(x, x), n - 2)", "n = 1"),
+        ("(x: i32, y: i32): slt(x, y) => { cmp.rr<i32>(x, y); flags.s }", "the result should be"),
+        ("(x: i32): trunc<i1>(x) => x", "neither 0 nor 1"),
+        ("(c: condition, x: i32): (if c then -x else x) => cmov.rr<i32>(c, x, neg.r<i32>(x))", "flags have changed"),
+        ("(x: i32): x * 1000 => div.r<i32>(x, 0, x)[0]", "`div.r<i32>` traps"),
+        ("(x: f64, y: f64): x - y => sub.f.rr<f64>(y, x)", "the result should be"),
+        (
+            "(d: mem, s: mem): store(d, load<i64>(s)) =>
+               { mov.mr<i32>(d, mov.rm<i32>(s)); mov.mr<i32>(d + 4, mov.rm<i32>(s + 4)) }",
+            "what is stored should be",
+        ),
+    ] {
+        let message = prove(&format!("extends x86_64\nrule mine{rule}\n")).unwrap_err();
+        assert!(message.contains("mine.isa:2:") && message.contains(words), "{rule}\n{message}");
+    }
+    let boastful = binary("d = d * a, flags.compare(d, a), flags.s means slt(d, a)");
+    assert!(prove(&boastful).unwrap_err().contains("the condition `s`"));
+}
+
+#[test]
+fn what_is_not_proved_is_not_called_proved() {
+    let log = prove(
+        "rule ten(x: i32): x * 10 => shl.r.i<i32>(lea.times<i32, 5>(x), 1)
+         rule twice(x: f64): x + x + x => add.f.rr<f64>(x, add.f.rr<f64>(x, x))
+         rule wide(x: i64, y: i64): sdiv(x, y) => idiv.r<i64>(x, sign_fill<i64>(x), y)[0]
+         rule secret(x: i64): x + 12345 => add.rr<i64>(x, thread_pointer())",
+    );
+    let log = log.unwrap();
+    assert!(log.contains("tested: `wide` (mine.isa:3)") && log.contains("not checked: `secret`"), "{log}");
+    assert!(
+        log.contains("integer rules: 1 proved, 1 tested, 1 not checked\nfloat and vector rules: 1 proved"),
+        "{log}"
+    );
+}
+
+#[test]
+fn the_spellings_derived_from_idioms_are_proved() {
+    let log = prove(include_str!("extensions/idioms.isa")).unwrap();
+    assert!(log.contains(" proved") && !log.contains("not checked"), "{log}");
+}

@@ -39,7 +39,7 @@ use tenonc_ir::{
 pub use libcalls::Libcalls;
 pub use passing::Passing;
 pub use routines::{Adapter, Routine};
-pub use semantics::legalize_semantics;
+pub use semantics::{legalize_for, legalize_semantics};
 
 use build::Coverage;
 use numbering::Numbering;

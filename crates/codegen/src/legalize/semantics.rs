@@ -2,13 +2,18 @@
 
 use rustc_hash::FxHashMap;
 use tenonc_ir::{DataLayout, Function, Module, Table, Types};
-use tenonc_isa::Isa;
+use tenonc_isa::{Features, Isa};
 
 use super::{Context, Legalizer, Libcalls};
 use crate::coverage::Coverage;
 
 /// A [`tenonc_isa::Legalize`], for the features that every processor has.
 pub fn legalize_semantics(isa: &Isa, functions: &[Function]) -> Vec<Option<Function>> {
+    legalize_for(isa, 0, functions)
+}
+
+/// The legal form of each of some functions that name no symbols, if it has one.
+pub fn legalize_for(isa: &Isa, features: Features, functions: &[Function]) -> Vec<Option<Function>> {
     if functions.is_empty() {
         return Vec::new();
     }
@@ -17,7 +22,7 @@ pub fn legalize_semantics(isa: &Isa, functions: &[Function]) -> Vec<Option<Funct
     let libcalls = Libcalls::declare(&mut module);
     let context = Context {
         module: &module,
-        target: &Coverage::new(isa, 0),
+        target: &Coverage::new(isa, features),
         libcalls: &libcalls,
         reach: &Table::default(),
         optimize: true,

@@ -382,7 +382,7 @@ impl Compiler {
             let file = Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned();
             (file, text.as_bytes()[..self.place.start as usize].iter().filter(|&&byte| byte == b'\n').count() + 1)
         });
-        Ok(self.isa.rules.push(RuleSource { name: name.to_owned(), file, line: line as u32 }))
+        Ok(self.isa.rules.push(RuleSource { name: name.to_owned(), file, line: line as u32, variables: None }))
     }
 }
 

@@ -29,6 +29,7 @@ impl Compiler {
             }
         }
         let mut rest = Pattern { rule: self.new_rule(&name)?, ..Pattern::default() };
+        self.isa.rules[rest.rule].variables = Some(self.operands.iter().map(|it| it.name.text.clone()).collect());
         if let Some(condition) = condition {
             let root = self.typed(condition, Type::I1)?;
             rest.guard = self.over_immediates(root, condition.place)?;

@@ -240,6 +240,14 @@ impl Isa {
         self.classes.iter().find(|(_, class)| class.types.contains(&ty)).map(|(id, _)| id)
     }
 
+    /// How many bits of its register an `i1` fills with 0 or 1: as many as it is extended to at no cost.
+    pub fn truth_bits(&self) -> u32 {
+        let extensions =
+            self.patterns.iter().filter(|list| (list.0.op, list.0.from) == (tenonc_ir::Op::ZExt, Type::I1));
+        let is_free = |pattern: &Pattern| pattern.steps.is_empty();
+        extensions.filter(|list| list.1.iter().any(is_free)).map(|list| list.0.ty.bits()).max().unwrap_or(1)
+    }
+
     /// The tables as bytes, for a build script to embed.
     pub fn to_bytes(&self) -> Vec<u8> {
         lazy::encode(self)

@@ -16,6 +16,8 @@ pub struct RuleSource {
     pub name: String,
     pub file: String,
     pub line: u32,
+    /// The names of a rule's variables. An instruction has its operands instead.
+    pub variables: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -15,6 +15,9 @@ pub enum Command {
         /// The .isa files, after any given with --ext
         #[arg(value_name = "FILE")]
         files: Vec<PathBuf>,
+        /// Also prove their rules with z3; with no file, the target's own and the generic expansions
+        #[arg(long)]
+        prove: bool,
     },
     /// Write the C and C++ declarations of the extensions' intrinsics
     Header(Generated),
@@ -98,11 +101,11 @@ impl Command {
             Self::Cc | Self::Cxx => Err(Box::new(tenonc_ir::Error::new("`cc` and `c++` must come before any option"))),
             Self::Completions { shell } => print(&crate::manual::completions(*shell)),
             Self::Man => print(&crate::manual::page()?),
-            Self::Check { files } => {
+            Self::Check { files, prove } => {
                 for file in files {
                     options.extensions.push(Extension::read(file)?);
                 }
-                Ok(tenonc::check(&options, &mut stderr())?)
+                Ok(if *prove { tenonc::prove } else { tenonc::check }(&options, &mut stderr())?)
             }
         }
     }

@@ -1,0 +1,104 @@
+//! Talks to `z3`.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use rustc_hash::FxHashMap;
+use tenonc_ir::{Error, Result};
+use tenonc_isa::Isa;
+use tenonc_sim::Value;
+
+use crate::smt::Query;
+use crate::term::{Term, Terms};
+
+/// The solver's own count of its work on one question, about a second's. Unlike time, it gives the same verdicts on
+/// every machine.
+const EFFORT: u32 = 1_500_000;
+
+/// To whether a term can be true.
+#[derive(Clone, PartialEq)]
+pub enum Answer {
+    Never,
+    /// The value of each unknown.
+    When(Vec<Value>),
+    GaveUp,
+}
+
+pub struct Solver {
+    process: Child,
+    answers: BufReader<ChildStdout>,
+    /// The members of a family often ask the same.
+    remembered: FxHashMap<String, Answer>,
+}
+
+impl Solver {
+    pub fn start() -> Result<Self> {
+        let started = Command::new("z3").args(["-in", "-smt2"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut process = started.map_err(|error| {
+            Error::new(format!("proofs need the solver `z3`, which cannot be run: {error}"))
+                .with_help("install it, on Debian or Ubuntu with `sudo apt-get install z3`")
+        })?;
+        let answers = BufReader::new(process.stdout.take().expect("it is piped"));
+        Ok(Self { process, answers, remembered: FxHashMap::default() })
+    }
+
+    /// Without `lists`, any immediate may be taken for a listed one.
+    pub fn ask(&mut self, terms: &Terms, truth: Term, lists: Option<&Isa>) -> Result<Answer> {
+        let query = Query::new(terms, truth, lists);
+        if let Some(answer) = self.remembered.get(&query.text) {
+            return Ok(answer.clone());
+        }
+        let answer = self.converse(&query, terms.unknowns.len());
+        let answer = answer.map_err(|error| Error::new(format!("the solver `z3` failed: {error}")))?;
+        if !matches!(answer, Answer::When(_)) {
+            self.remembered.insert(query.text, answer.clone());
+        }
+        Ok(answer)
+    }
+
+    fn converse(&mut self, query: &Query, unknowns: usize) -> io::Result<Answer> {
+        let (limit, text) = (format!("(set-option :rlimit {EFFORT})"), &query.text);
+        let answer =
+            match &*self.exchange(&format!("(push){text}{limit}(check-sat-using qfbv)(set-option :rlimit 0)"))? {
+                "unsat" => Answer::Never,
+                "unknown" => Answer::GaveUp,
+                "sat" => {
+                    let mut values = vec![Value::default(); unknowns];
+                    for (number, name) in &query.unknowns {
+                        let literal = self.exchange(&format!("(eval {name} :completion true)"))?;
+                        values[*number] = parse(&literal).ok_or_else(|| io::Error::other(literal))?;
+                    }
+                    Answer::When(values)
+                }
+                other => return Err(io::Error::other(other)),
+            };
+        self.send("(pop)")?;
+        Ok(answer)
+    }
+
+    fn send(&mut self, commands: &str) -> io::Result<()> {
+        self.process.stdin.as_mut().expect("it is piped").write_all(format!("{commands}\n").as_bytes())
+    }
+
+    fn exchange(&mut self, commands: &str) -> io::Result<String> {
+        self.send(commands)?;
+        let line = (&mut self.answers).lines().next();
+        line.unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into()))
+    }
+}
+
+impl Drop for Solver {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).ok();
+    }
+}
+
+/// `#x1f` or `#b101`.
+fn parse(literal: &str) -> Option<Value> {
+    let (digits, bits) = literal.strip_prefix("#x").zip(Some(4)).or(literal.strip_prefix("#b").zip(Some(1)))?;
+    let mut value = Value::default();
+    for (position, digit) in digits.chars().rev().enumerate() {
+        *value.0.get_mut(position * bits / 64)? |= u64::from(digit.to_digit(16)?) << (position * bits % 64);
+    }
+    Some(value)
+}
