@@ -104,7 +104,16 @@ impl Case {
     /// A self-checking C program with no arguments.
     pub fn new(module: &Path, build: Build) -> Self {
         let (launch, expect) = (Launch::default(), Expect::Success);
-        Self { module: module.to_owned(), build, flags: &[], launch, seconds: 20, expect, simulated: None, checks_debug: false }
+        Self {
+            module: module.to_owned(),
+            build,
+            flags: &[],
+            launch,
+            seconds: 20,
+            expect,
+            simulated: None,
+            checks_debug: false,
+        }
     }
 
     /// Tries `tenonc`. An `Err` is a fault of the harness or the machine, not of the compiler.
