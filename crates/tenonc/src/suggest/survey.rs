@@ -145,7 +145,8 @@ fn each<T: Send>(
         catch_panic(|| work(pipeline, functions[number]))
             .map_err(|error| job.source.blame(error, job.passes.module, job.passes.bodies, functions[number].0))
     };
-    workers::run(job.threads(), functions.len(), Pipeline::default, one, Result::is_err).0.into_iter().collect()
+    let sizes = functions.iter().map(|function| job.passes.bodies.size(function.0));
+    workers::run(job.threads(), sizes, (Pipeline::default, drop), one, Result::is_err).0.into_iter().collect()
 }
 
 fn name(job: &Job<'_>, symbol: SymbolId) -> String {
