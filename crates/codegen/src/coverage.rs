@@ -354,6 +354,11 @@ impl Legality for Coverage<'_> {
         })
     }
 
+    fn loop_counter(&self, level: usize) -> Option<Type> {
+        let counted = self.isa.counted_loops.get(level)?;
+        (self.isa[counted.end].features & !self.features() == 0).then_some(counted.counter)
+    }
+
     fn passes_lone_lanes(&self) -> bool {
         self.isa.passes_lone_lanes
     }

@@ -18,13 +18,18 @@ pub struct Finisher {
     pub(crate) frame: FrameBuilder,
     null_checks: NullChecks,
     pub(crate) pairing: Pairing,
+    spare: Vec<tenonc_mir::Inst>,
+    live: crate::live::Live,
+    predication: crate::predicate::Predication,
     layout: Layout,
     delay_slots: DelaySlots,
+    bundler: crate::bundle::Bundler,
 }
 
 impl Finisher {
     /// The names that [`Self::run`] reports, in order.
-    pub const PASSES: [&str; 6] = ["peephole", "merge-tails", "frame", "pair-frame", "layout", "delay-slots"];
+    pub const PASSES: [&str; 9] =
+        ["peephole", "merge-tails", "frame", "pair-frame", "expand", "predicate", "layout", "delay-slots", "bundle"];
 
     /// Takes an allocated function to its final form, and calls `after` with the name of each pass that has run.
     pub fn run(
@@ -58,7 +63,16 @@ impl Finisher {
         if let Some(cleaner) = target.upper_halves() {
             crate::upper_halves::run(isa, cleaner, function)?;
         }
-        if flags.contains(FunctionFlags::IMPLICIT_NULL_CHECKS) {
+        if isa.has_expansions {
+            crate::expand::run(isa, function, &mut self.spare)?;
+            after("expand", function)?;
+        }
+        if optimize && (isa.packet.is_some() || isa.has_predicates) {
+            self.live.compute(isa, function);
+            crate::bundle::copies::forward(isa, &self.live, function);
+            self.predication.run(context, &self.live, function);
+            after("predicate", function)?;
+        } else if flags.contains(FunctionFlags::IMPLICIT_NULL_CHECKS) && isa.packet.is_none() {
             self.null_checks.run(isa, function);
         }
         self.layout.run(isa, target.trap(), goal, function)?;
@@ -68,6 +82,10 @@ impl Finisher {
         if !isa.idle.is_none() {
             self.delay_slots.run(isa, target, goal, function)?;
             after("delay-slots", function)?;
+        }
+        if isa.packet.is_some() {
+            self.bundler.run(context, optimize.then_some(&self.live), function)?;
+            after("bundle", function)?;
         }
         Ok(())
     }

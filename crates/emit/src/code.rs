@@ -58,6 +58,7 @@ impl Code {
 #[derive(Default)]
 pub struct Emitter {
     relaxer: Relaxer,
+    seals: crate::packets::Seals,
     unwind: Vec<(Position, UnwindOp)>,
     keeps_offsets: bool,
     /// Where each instruction starts, if that is asked for or the module has debug information.
@@ -132,10 +133,12 @@ impl Emitter {
             handler,
             handler_offset: relaxer.block_offset(handler),
         });
+        let mut encoded = relaxer.finish(context.isa, function)?;
+        self.seals.apply(context.isa, function, relaxer, &mut encoded);
         Ok(Code {
             symbol: function.symbol,
             align,
-            encoded: relaxer.finish(context.isa, function)?,
+            encoded,
             text: match context.format {
                 Format::Assembly => listing::write(context, function, unwinds)?,
                 Format::Object => Vec::new(),
@@ -167,8 +170,17 @@ impl Emitter {
         self.regions = exceptions::regions(isa, function);
         self.bounds.clear();
         self.faults.clear();
+        self.seals.clear();
+        let mut packet = 0;
         for &block in &function.layout {
             self.relaxer.add_block(block, function.blocks[block].align_log2);
+            if isa.packet.is_some() {
+                while function.packets.get(packet).is_some_and(|packet| packet.block == block) {
+                    self.packet(context, function, packet)?;
+                    packet += 1;
+                }
+                continue;
+            }
             for (position, inst) in function.blocks[block].insts.iter().enumerate() {
                 self.starts.iter_mut().for_each(|starts| starts.push(self.relaxer.position()));
                 if self.regions.get(self.bounds.len()).is_some_and(|region| region.start == (block, position)) {
@@ -190,6 +202,18 @@ impl Emitter {
             bail!("the code is larger than 2 GiB");
         }
         Ok(())
+    }
+
+    /// All of its instructions count as starting where it does.
+    fn packet(&mut self, context: &Context<'_>, function: &Function, number: usize) -> Result<()> {
+        let (packet, start) = (&function.packets[number], self.relaxer.position());
+        self.starts.iter_mut().for_each(|starts| starts.extend(std::iter::repeat_n(start, packet.len.into())));
+        match &function.blocks[packet.block].insts[packet.start as usize] {
+            inst if inst.opcode.is_pseudo() => {
+                self.pseudo(context, function, inst).map_err(|error| error.at(inst.origin))
+            }
+            _ => self.seals.encode(context.isa, function, number, &mut self.relaxer),
+        }
     }
 
     fn pseudo(&mut self, context: &Context<'_>, function: &Function, inst: &Inst) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Turns one instruction into bytes, by running the encodings of its description.
 //!
-//! Operands are the machine IR's, with physical registers. A label is given as an immediate: its distance.
+//! Operands are the machine IR's, with physical registers. A label is given as an immediate: its distance. So is a
+//! register whose bits count back to its producer.
 
 use smallvec::SmallVec;
 use tenonc_ir::{Error, Result};
@@ -81,6 +82,11 @@ pub(crate) fn encode_from(
                 None => value as u64,
             },
             (OperandKind::Label, &Operand::Immediate(distance)) => distance as u64,
+            (OperandKind::Register { .. }, &Operand::Immediate(back))
+                if description.packing.counted == Some(index as u8) =>
+            {
+                back as u64
+            }
             (OperandKind::Condition, &Operand::Condition(condition)) => isa.conditions[condition].code.into(),
             (OperandKind::Symbol(_), Operand::Symbol { .. }) => {
                 symbols |= 1 << index;
@@ -156,6 +162,9 @@ pub(crate) fn encode_from(
         if relocation.is_relative {
             fixup.addend += relocation.addend.unwrap_or(i64::from(fixup.offset) - origin as i64);
         }
+    }
+    if let [first, _] = &mut output.fixups[first_fixup..] {
+        first.relocation = isa.relocations[first.relocation].extender.unwrap_or(first.relocation);
     }
     Some(chosen)
 }

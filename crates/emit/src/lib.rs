@@ -18,6 +18,7 @@ mod listing;
 mod marking;
 mod memo;
 mod names;
+mod packets;
 mod print;
 mod relax;
 mod sections;
@@ -32,6 +33,7 @@ pub use eh_frame::UnwindFacts;
 pub use encode::{Encoded, Fixup, encode};
 pub use listing::{block_text, instruction_text};
 pub use marking::{Marking, Marks, Scopes};
+pub use packets::packet_suffix;
 pub use print::{Names, Printer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

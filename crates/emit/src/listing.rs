@@ -18,6 +18,7 @@ pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -
     let regions = crate::exceptions::regions(isa, function);
     let mut region = 0;
     let mut faults = 0;
+    let mut packets = function.packets.iter().peekable();
     context.platform.announce(isa, Some(context.platform.features), function.features, text);
     for &block in &function.layout {
         let data = &function.blocks[block];
@@ -33,6 +34,7 @@ pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -
                 region += 1;
                 put!(text, Local::Region(symbol, region), ":\n");
             }
+            let packet = packets.next_if(|packet| (packet.block, packet.start as usize) == (block, position));
             match (inst.opcode, function.operands(inst)) {
                 (Opcode::UNWIND, &[Operand::Immediate(index), ..]) if unwinds => {
                     write_unwind(isa, function.unwind_ops[index as usize], text)?;
@@ -41,6 +43,9 @@ pub(crate) fn write(context: &Context<'_>, function: &Function, unwinds: bool) -
                     Inline::new(context, function, inst).map_or(Ok(()), |inline| inline.write(text))?;
                 }
                 (opcode, _) if opcode.is_pseudo() => {}
+                _ if isa.packet.is_some() => {
+                    packet.map_or(Ok(()), |packet| crate::packets::print(printer, function, packet, text))?;
+                }
                 (opcode, operands) => {
                     if function.fault_target(isa, inst).is_some() {
                         put!(text, Local::Fault(symbol, faults), ":\n");

@@ -56,6 +56,10 @@ struct Branch {
     reach: Range,
     /// No encoding reaches the target.
     is_far: bool,
+    /// The start of its packet, from which the distance counts.
+    packet: Option<Position>,
+    /// An operand that counts back to its producer, and how far.
+    counted: Option<(u8, u8)>,
 }
 
 #[derive(Default)]
@@ -113,25 +117,45 @@ impl Relaxer {
         if self.memo.get_mut().encode(isa, inst.opcode, operands, 0, &mut self.fixed).is_some() {
             return Ok(());
         }
-        let label = operands.iter().enumerate().find_map(|(index, operand)| match *operand {
-            Operand::Block(target) => Some((index, target)),
-            _ => None,
-        });
-        self.add_branch(isa, function, place, label.ok_or_else(|| no_encoding(isa, inst.opcode, operands))?)
+        self.add_branch(isa, function, place, None, None)
     }
 
-    /// The instruction's operand number `label` is `target`.
+    /// Likewise, in the packet that starts at `packet`. An operand may be `counted` back to its producer.
+    pub fn add_to_packet(
+        &mut self,
+        isa: &Isa,
+        function: &Function,
+        place: (Block, usize),
+        packet: Position,
+        counted: Option<(u8, u8)>,
+    ) -> Result<()> {
+        let inst = &function.blocks[place.0].insts[place.1];
+        let memo = self.memo.get_mut();
+        let encoding = match counted {
+            None => memo.encode(isa, inst.opcode, function.operands(inst), 0, &mut self.fixed),
+            Some(_) => memo.encode(isa, inst.opcode, &with_count(function.operands(inst), counted), 0, &mut self.fixed),
+        };
+        encoding.map_or_else(|| self.add_branch(isa, function, place, Some(packet), counted), |_| Ok(()))
+    }
+
     fn add_branch(
         &mut self,
         isa: &Isa,
         function: &Function,
-        (block, inst): (Block, usize),
-        (label, target): (usize, Block),
+        (block, position): (Block, usize),
+        packet: Option<Position>,
+        counted: Option<(u8, u8)>,
     ) -> Result<()> {
-        let (inst, label) = (inst as u32, label as u8);
-        let mut branch = Branch { block, inst, label, target, encoding: 0, reach: Range::ANY, is_far: false };
+        let inst = &function.blocks[block].insts[position];
+        let found = function.operands(inst).iter().zip(0..).find_map(|(operand, index)| match *operand {
+            Operand::Block(target) => Some((index, target)),
+            _ => None,
+        });
+        let (label, target) = found.ok_or_else(|| no_encoding(isa, inst.opcode, function.operands(inst)))?;
+        let (encoding, reach, is_far) = (0, Range::ANY, false);
+        let mut branch =
+            Branch { block, inst: position as u32, label, target, encoding, reach, is_far, packet, counted };
         let Some(size) = branch.choose(isa, function, 0, 0, self.memo.get_mut(), &mut self.scratch) else {
-            let inst = branch.inst(function);
             return Err(no_encoding(isa, inst.opcode, function.operands(inst)));
         };
         self.add_gap(size, Filler::Branch(branch));
@@ -177,6 +201,9 @@ impl Relaxer {
     }
 
     fn distance(&self, isa: &Isa, gap: &Gap, target: Block) -> i64 {
+        if let Filler::Branch(Branch { packet: Some(packet), .. }) = gap.filler {
+            return i64::from(self.block_offset(target)) - i64::from(self.offset(packet));
+        }
         let end = gap.at + gap.shift;
         i64::from(self.block_offset(target)) - i64::from(if isa.relative_to_end { end } else { end - gap.size })
     }
@@ -255,6 +282,14 @@ impl Relaxer {
     }
 }
 
+fn with_count(operands: &[Operand], counted: Option<(u8, u8)>) -> SmallVec<[Operand; 4]> {
+    let mut operands = SmallVec::from_slice(operands);
+    if let Some((index, back)) = counted {
+        operands[usize::from(index)] = Operand::Immediate(back.into());
+    }
+    operands
+}
+
 impl Branch {
     fn inst<'a>(&self, function: &'a Function) -> &'a Inst {
         &function.blocks[self.block].insts[self.inst as usize]
@@ -270,7 +305,7 @@ impl Branch {
         to: &mut Encoded,
     ) -> Option<usize> {
         let inst = self.inst(function);
-        let mut operands = SmallVec::<[Operand; 4]>::from_slice(function.operands(inst));
+        let mut operands = with_count(function.operands(inst), self.counted);
         operands[usize::from(self.label)] = Operand::Immediate(distance);
         memo.encode(isa, inst.opcode, &operands, first, to)
     }
@@ -303,11 +338,14 @@ fn go_through_jumps(isa: &Isa, function: &mut Function, mut far: &[Branch]) -> R
         while let Some((branch, earlier)) = far.split_last().filter(|(last, _)| last.block == block) {
             far = earlier;
             let mut inst = *branch.inst(function);
-            if inst.opcode == isa.jump && isa.far_jump != isa.jump {
+            if inst.opcode == isa.jump && isa.far_jump != isa.jump && branch.packet.is_none() {
                 function.blocks[block].insts[branch.inst as usize].opcode = isa.far_jump;
                 continue;
             }
-            if [isa.jump, isa.far_jump].contains(&inst.opcode) || !isa[inst.opcode].effects.contains(Effects::BRANCH) {
+            if branch.packet.is_some()
+                || [isa.jump, isa.far_jump].contains(&inst.opcode)
+                || !isa[inst.opcode].effects.contains(Effects::BRANCH)
+            {
                 bail!("`{}` cannot reach its label: the function is too large", isa.instruction_name(inst.opcode));
             }
             let (frequency, delay) = (function.blocks[block].frequency, isa[inst.opcode].delay);

@@ -22,7 +22,7 @@ fn machine() -> Isa {
         let most = (1 << (8 * bytes - 1)) - 1;
         let field = Field { source: Source::Operand(0), from: 0, width: 8 * bytes, to: Some(8) };
         let constant = u64::from(opcode.0) << 4 | u64::from(bytes);
-        let word = Word { bits: 8 + 8 * bytes, little_endian: true, is_optional: false, constant, fields: vec![field] };
+        let word = Word { bits: 8 + 8 * bytes, little_endian: true, constant, fields: vec![field], ..Word::default() };
         let range = Range::new(!most, most, 0);
         Encoding {
             guards: vec![Guard::Fits { operand: 0, range }],

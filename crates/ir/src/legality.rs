@@ -134,6 +134,11 @@ pub trait Legality: Sync {
         None
     }
 
+    /// The type of the counter of a loop that the hardware runs, if it can with so many such loops inside.
+    fn loop_counter(&self, _level: usize) -> Option<Type> {
+        None
+    }
+
     /// Whether a load or store may be less aligned than its size.
     fn allows_misalignment(&self) -> bool;
 

@@ -185,6 +185,8 @@ named_enum! {
         /// Immediate: how many frames up.
         FrameAddress "frameaddress", ReturnAddress "returnaddress",
         Trap "trap", DebugTrap "debugtrap",
+        /// (trips, at least 1), legal form only. Immediate: which of the hardware's loops it starts, 0 for the innermost.
+        LoopStart "loop_start",
         /// (scalar). Gives its argument, which must be computed by now, as a value that nothing is known of.
         Pin "pin",
         /// (callee, arguments...): see [`crate::Function::call_site`]. In legal form it is `void`, and is followed
@@ -205,6 +207,9 @@ named_enum! {
         Jump "jump",
         /// (condition). Edges: if true, if false.
         Branch "branch",
+        /// Counts a trip of the loop that a `LoopStart` began in the block before its header. Immediate: twice that of
+        /// the start, plus the position of the edge for another trip, of two.
+        LoopEnd "loop_end",
         /// (value, constants...). Edges: the default, then one for each constant.
         Switch "switch",
         /// (index, pointer-wide and in range), legal form only: see [`crate::Function::jump_table`].

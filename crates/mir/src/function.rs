@@ -91,6 +91,8 @@ pub struct Function {
     /// Block 0 is the entry.
     pub blocks: Table<Block, BlockData>,
     pub layout: Vec<Block>,
+    /// On a machine that has them: all the instructions, in the order of the layout.
+    pub packets: Vec<crate::packet::Packet>,
     pub vregs: Table<VReg, VirtualReg>,
     pub frame: Frame,
     /// Right after allocation, the registers that hold a value where each block begins. Blocks for edges come later.
@@ -123,6 +125,7 @@ impl Function {
         self.spare.extend(self.blocks.values_mut().iter_mut().map(|block| std::mem::take(&mut block.insts)));
         self.blocks.clear();
         self.layout.clear();
+        self.packets.clear();
         self.vregs.clear();
         self.occupied.clear();
         let mut slots = std::mem::take(&mut self.frame.slots);

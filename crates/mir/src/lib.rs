@@ -12,6 +12,7 @@ mod frame;
 mod function;
 mod inst;
 mod operand;
+pub mod packet;
 mod print;
 mod remark;
 mod verify;

@@ -11,11 +11,12 @@ use smallvec::SmallVec;
 use tenonc_ir::cfg::Loop;
 use tenonc_ir::{Span, Table};
 use tenonc_isa::{PhysReg, UnitSet};
-use tenonc_mir::{Function, VReg};
+use tenonc_mir::{Function, Reg, VReg};
 
 use super::Facts;
 use super::liveness::Segment;
 use super::occupancy::Occupancy;
+use super::registers::Class;
 use super::survey::{Kind, Occurrence, Position};
 
 /// Costs are in loads, times the frequency of their place.
@@ -28,6 +29,8 @@ const MAX_CUTS: u8 = 4;
 const MAX_CLIMB: usize = 12;
 const MAX_GAP_STEPS: usize = 48;
 const MAX_WISH_LENGTH: u32 = 400;
+/// About how many positions a packet and the next take.
+const NEAR: Position = 12;
 
 #[derive(Clone, Copy)]
 struct Piece {
@@ -314,6 +317,10 @@ impl Plan {
         };
         add_hint(self.webs[piece.web].latest, piece.worth * 0.01);
         for at in occurrences.iter().filter(|at| !at.hint.is_none()) {
+            if let Kind::Part(part) = at.kind {
+                add_hint(self.counterpart(facts, class, at.hint, part).unwrap_or_default(), at.weight * COPY_COST);
+                continue;
+            }
             let partner = at.hint.as_virtual().map(|other| self.webs[facts.webs.of(other)].latest);
             let saving = if at.kind == Kind::Clash { -COPY_COST } else { COPY_COST };
             add_hint(partner.or(at.hint.as_physical()).unwrap_or_default(), at.weight * saving);
@@ -337,8 +344,16 @@ impl Plan {
             let wished = self.claim.first().map_or(UnitSet::EMPTY, |first| self.wishes.taken(first.start, first.end));
             let hinted = hints.iter().fold(taken, |all, hint| all | registers.units[hint.0]);
             let mut other = (f32::INFINITY, PhysReg::NONE);
+            // Two values in one register stay in order, though packets might have held them the other way round.
+            let near = match (&facts.isa.packet, &self.claim[..]) {
+                (Some(_), [first, ..]) => {
+                    self.occupancy.taken(first.start.saturating_sub(NEAR), (first.end + NEAR).min(survey.end()))
+                }
+                _ => UnitSet::EMPTY,
+            };
             for &(register, units) in class.order.iter().filter(|(_, units)| !units.overlaps(hinted)) {
                 let cost = cost(units) + if units.overlaps(wished) { (piece.worth * 0.01).min(0.1) } else { 0.0 };
+                let cost = cost + if units.overlaps(near) { (piece.worth * 0.002).min(0.02) } else { 0.0 };
                 if cost < other.0 {
                     other = (cost, register);
                     if cost == 0.0 {
@@ -352,6 +367,15 @@ impl Plan {
         let limit = if piece.cuts < MAX_CUTS { 0.6 * piece.worth } else { piece.worth };
         let is_worth_saving = !units.overlaps(unsaved) || piece.worth > SAVE_COST;
         (crossing(units) <= limit && is_worth_saving).then_some(best.1)
+    }
+
+    /// The register of `class` that is this part of where `other` is likely to be, or has that as this part.
+    fn counterpart(&self, facts: Facts, class: &Class, other: Reg, part: u8) -> Option<PhysReg> {
+        let web = facts.webs.of(other.as_virtual()?);
+        let wish = || facts.webs.occurrences(web).iter().take(4).find_map(|at| at.hint.as_physical());
+        let theirs = self.webs[web].latest.get().or_else(wish)?;
+        let part_of = |register: PhysReg| facts.isa.registers[register].parts.get(usize::from(part)).copied();
+        part_of(theirs).or_else(|| class.order.iter().map(|entry| entry.0).find(|&own| part_of(own) == Some(theirs)))
     }
 
     fn cut(&mut self, facts: Facts, piece: Piece, mut occurrences: &[Occurrence]) {
@@ -419,7 +443,7 @@ impl Plan {
 fn worth(facts: Facts, web: VReg, occurrences: &[Occurrence]) -> f32 {
     let is_stored = facts.survey.is_stored(web);
     let counts = |at: &&Occurrence| match at.kind {
-        Kind::Clash => false,
+        Kind::Clash | Kind::Part(_) => false,
         Kind::Def => is_stored,
         // Making a value where a fixed or tied operand wants it is as cheap as copying it there.
         Kind::Use => is_stored || at.hint.is_none(),

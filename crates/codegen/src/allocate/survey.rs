@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use tenonc_ir::cfg::{Cfg, Loop, Loops};
 use tenonc_ir::{Block, Error, Result, Table};
-use tenonc_isa::{Effects, Isa, Opcode, UnitSet};
+use tenonc_isa::{Effects, Given, Isa, Opcode, Summary, UnitSet};
 use tenonc_mir::{Constraint, Function, Inst, Operand, Reg, Role, VReg};
 
 use super::registers::Registers;
@@ -50,6 +50,8 @@ pub enum Kind {
     Parameter,
     /// Not an operand: sharing the hint's register would cost a copy, as in `b = a - b`.
     Clash,
+    /// Not an operand: of the value and the hint, one is copied to or from this part of the other.
+    Part(u8),
 }
 
 #[derive(Clone, Copy)]
@@ -283,6 +285,9 @@ impl Survey {
             };
             self.occurrences.extend([clash(position, other, result), clash(position + 1, result, other)]);
         }
+        if isa.has_expansions && self.is_for_plan {
+            self.note_parts(isa, function, inst, position, weight);
+        }
         if !clobbers.is_empty() {
             let clobbers = if function.frame.returns_twice { registers.allocatable } else { clobbers };
             self.note_hazard(clobbers | fixed, position, weight * CALL_CROSSING_COST);
@@ -293,6 +298,29 @@ impl Survey {
             self.note_hazard(fixed, position, weight * FIXED_CROSSING_COST);
         }
         false
+    }
+
+    /// Taking a pair apart or putting one together is free if its parts are in place.
+    fn note_parts(&mut self, isa: &Isa, function: &Function, inst: &Inst, position: Position, weight: f32) {
+        for (_, operands) in isa[inst.opcode].expansion.iter().filter(|step| isa[step.0].summary == Summary::Copy) {
+            let ([Given::Part(whole, part), Given::Operand(piece)] | [Given::Operand(piece), Given::Part(whole, part)]) =
+                operands[..]
+            else {
+                continue;
+            };
+            let operand = |index: u8| function.operands(inst)[usize::from(index)].as_reg();
+            let (Some(whole), Some(piece)) = (operand(whole), operand(piece)) else { continue };
+            for (own, other) in [(whole, piece), (piece, whole)] {
+                let (position, hint, kind) = (position + u32::from(own.role == Role::Def), other.reg, Kind::Part(part));
+                self.occurrences.extend(own.reg.as_virtual().map(|value| Occurrence {
+                    position,
+                    value,
+                    weight,
+                    hint,
+                    kind,
+                }));
+            }
+        }
     }
 
     fn note_copy(&mut self, function: &mut Function, inst: &Inst, regs: [Reg; 2], at: Position, weight: f32) -> bool {

@@ -50,7 +50,7 @@ pub(super) fn allocate(site: &mut Site<'_>, result: VReg, bytes: Reg, align: u64
 }
 
 /// The frame pointer of the function so many calls up, where each points at its caller's.
-pub(super) fn walk_frames(site: &mut Site<'_>, depth: u64) -> Result<Address> {
+pub fn walk_frames(site: &mut Site<'_>, depth: u64) -> Result<Address> {
     if depth > u16::MAX.into() {
         return Err(site.error(format!("looking {depth} frames up the stack is not supported")));
     }

@@ -65,6 +65,11 @@ pub trait Frames: Sync {
     /// It changes no register that holds an argument or a result. Its unwind operations need only track the CFA.
     fn epilogue(&self, plan: &Plan, code: &mut Code<'_>) -> Result<()>;
 
+    /// An epilogue whose last instruction takes the place of a plain return. It writes nothing if there is none.
+    fn returning_epilogue(&self, _plan: &Plan, _code: &mut Code<'_>) -> Result<()> {
+        Ok(())
+    }
+
     /// The largest frame that needs no probe, if the prologue can probe one that [`Frame::is_probed`].
     fn unprobed_bytes(&self) -> Option<u32> {
         None
@@ -168,6 +173,7 @@ pub struct FrameBuilder {
     is_framed: Table<Block, bool>,
     prologue: Vec<Inst>,
     epilogue: Vec<Inst>,
+    returning_epilogue: Vec<Inst>,
     plan: Option<Plan>,
 }
 
@@ -223,9 +229,11 @@ impl FrameBuilder {
 
         self.prologue.clear();
         self.epilogue.clear();
+        self.returning_epilogue.clear();
         if !is_naked {
             target.prologue(&plan, &mut Code { isa, function, insts: &mut self.prologue })?;
             target.epilogue(&plan, &mut Code { isa, function, insts: &mut self.epilogue })?;
+            target.returning_epilogue(&plan, &mut Code { isa, function, insts: &mut self.returning_epilogue })?;
         }
 
         let frame_units = to_save | function.frame.reserved | isa.registers[target.entry_cfa().0].units;
@@ -304,7 +312,18 @@ impl FrameBuilder {
             let last = function.blocks[block].insts.last().copied();
             if let Some(last) = last.filter(|last| is_inside && isa[last.opcode].effects.contains(Effects::RETURN)) {
                 function.blocks[block].insts.pop();
-                self.append_epilogue(function, block);
+                if let Some((leave, before)) =
+                    self.returning_epilogue.split_last().filter(|_| isa[last.opcode].operands.is_empty())
+                {
+                    append_copies(function, block, before);
+                    let mut leave = Inst { origin: last.origin, ..function.duplicate(leave) };
+                    for result in last.operands.range() {
+                        function.add_operand(&mut leave, function.operands[result]);
+                    }
+                    function.blocks[block].insts.push(leave);
+                    continue;
+                }
+                append_copies(function, block, &self.epilogue);
                 function.blocks[block].insts.push(last);
             }
         }
@@ -315,7 +334,7 @@ impl FrameBuilder {
         for exits in self.wrapper.exits().chunk_by(|a, b| a.target == b.target) {
             let block = function.add_block(exits.iter().map(|exit| exit.frequency).sum());
             self.is_framed.push(true);
-            self.append_epilogue(function, block);
+            append_copies(function, block, &self.epilogue);
             for &register in &plan.saved {
                 let restored = unwind::create(function, UnwindOp::Restored(register));
                 function.blocks[block].insts.push(restored);
@@ -327,18 +346,18 @@ impl FrameBuilder {
         }
     }
 
-    fn append_epilogue(&self, function: &mut Function, block: Block) {
-        for inst in &self.epilogue {
-            let copy = function.duplicate(inst);
-            function.blocks[block].insts.push(copy);
-        }
-    }
-
     /// Makes the unwind table right at the start of each block, whatever comes before it in the layout.
     pub fn complete_unwinding(&self, target: &dyn Frames, function: &mut Function) {
         if !self.prologue.is_empty() && function.layout.len() > 1 {
             unwind::complete(function, target.entry_cfa(), &self.prologue, &self.is_framed);
         }
+    }
+}
+
+fn append_copies(function: &mut Function, block: Block, insts: &[Inst]) {
+    for inst in insts {
+        let copy = function.duplicate(inst);
+        function.blocks[block].insts.push(copy);
     }
 }
 

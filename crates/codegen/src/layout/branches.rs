@@ -7,7 +7,7 @@ use tenonc_mir::{Function, Input, Inst, Operand};
 /// Whether control can run off the end of the block's instructions.
 pub(crate) fn falls_off(isa: &Isa, function: &Function, block: Block) -> bool {
     let last = function.blocks[block].insts.last();
-    last.is_none_or(|last| !isa[last.opcode].effects.intersects(Effects::NO_FALL_THROUGH | Effects::RETURN))
+    last.is_none_or(|last| !isa[last.opcode].effects.contains(Effects::NO_FALL_THROUGH))
 }
 
 pub(super) fn resolve_jump_tables(function: &mut Function) {

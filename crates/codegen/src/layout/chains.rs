@@ -58,7 +58,9 @@ fn level(id: Option<Loop>) -> u32 {
 fn weighed_edges<'a>(isa: &Isa, function: &'a Function, block: Block) -> impl Iterator<Item = (Block, f32)> + 'a {
     let edges: &[Edge] = if falls_off(isa, function, block) { function.edges(block) } else { &[] };
     let weight = function.blocks[block].frequency * if edges.len() == 1 { JUMP_WEIGHT } else { 1.0 };
-    edges.iter().map(move |edge| (edge.target, weight * edge.probability))
+    // The end of a hardware loop cannot be turned around.
+    let ends_loop = function.blocks[block].insts.last().is_some_and(|last| crate::hardware_loops::is_end(isa, last));
+    edges.iter().skip(ends_loop.into()).map(move |edge| (edge.target, weight * edge.probability))
 }
 
 impl Chains {

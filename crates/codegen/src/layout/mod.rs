@@ -51,6 +51,9 @@ impl Layout {
             tails::copy_small_tails(isa, function);
         }
         branches::resolve(isa, trap, function)?;
+        if goal != Goal::None && !isa.counted_loops.is_empty() {
+            crate::hardware_loops::connect(isa, function);
+        }
         function.stage = Stage::LaidOut;
         Ok(())
     }

@@ -60,7 +60,7 @@ fn limit(isa: &Isa, function: &Function, block: Block, tail: Block, next: Option
     let Some(last) = function.blocks[tail].insts.last() else { return 0 };
     let frequency = function.blocks[block].frequency;
     let edges = function.edges(tail);
-    if isa[last.opcode].effects.contains(Effects::RETURN) {
+    if isa[last.opcode].effects.contains(Effects::RETURN) && edges.is_empty() {
         if frequency >= HOT { HOT_RETURN_LIMIT } else { RETURN_LIMIT }
     } else if !falls_off(isa, function, tail) {
         if dispatches(isa, function, tail) { INDIRECT_JUMP_LIMIT } else { 0 }

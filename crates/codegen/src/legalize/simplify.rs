@@ -86,6 +86,14 @@ impl Rebuilder<'_> {
             And if number == ones => a,
             Or if number == ones => b,
             Shl | LShr | AShr if number >= width.into() => self.int(ty, 0),
+            // All that the extension added is shifted out.
+            Shl if self.output[a].op == SExt => {
+                let narrow = self.output.arg(a, 0);
+                (self.output.ty(narrow).bits() > 1 && number >= (width - self.output.ty(narrow).bits()).into())
+                    .then_some(())?;
+                let wide = self.cast(ZExt, ty, narrow);
+                self.shift(Shl, wide, number as u32)
+            }
             RotateLeft | RotateRight if number.is_multiple_of(width.into()) => a,
             RotateLeft | RotateRight if number > width.into() => self.shift(op, a, (number % u64::from(width)) as u32),
             Sub => self.binary_int(Add, a, number.wrapping_neg() as i64),

@@ -5,6 +5,7 @@
 //! lacked a preheader.
 
 mod conditions;
+mod counted;
 mod dead_code;
 mod editor;
 mod hoist;
@@ -37,6 +38,7 @@ pub struct Prepare {
     weights: weights::Weights,
     preheaders: preheaders::Preheaders,
     hoist: hoist::Hoist,
+    counted: counted::Counted,
     strength: strength::Strength,
     sink: sink::Sink,
 }
@@ -87,6 +89,9 @@ impl Prepare {
             self.dead_code.uses.resize(function.values.len(), 1);
             if !self.loops.is_empty() {
                 self.hoist.run(context, flow, function);
+                if legality.loop_counter(0).is_some() && self.counted.run(context, flow, function) {
+                    self.dead_code.remove(function);
+                }
                 self.strength.reduce(context, flow, function, &self.dead_code.uses);
             }
             self.sink.run(flow, function, &self.dead_code.uses);

@@ -70,7 +70,7 @@ impl Sink {
                         place = self.colder_block(flow, function, value, reads).unwrap_or(block);
                     }
                 } else {
-                    is_clobbered |= !matches!(inst.op, Op::Jump | Op::Branch | Op::JumpTable);
+                    is_clobbered |= !matches!(inst.op, Op::Jump | Op::Branch | Op::JumpTable | Op::LoopEnd);
                 }
                 if place != block {
                     move_to_start(function, value, place);

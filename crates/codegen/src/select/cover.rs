@@ -439,6 +439,7 @@ fn needs_pattern(input: &Input, value: Value) -> bool {
     let inst = &input.function[value];
     match inst.op {
         Op::Jump | Op::Unreachable | Op::Result | Op::LifetimeStart | Op::LifetimeEnd => false,
+        Op::LoopStart | Op::LoopEnd => false,
         Op::Fence => !inst.access().is_single_thread(),
         op => !is_conventional(op) && !input.is_alias(value),
     }

@@ -139,6 +139,8 @@ impl Site<'_> {
                     self.push(inst);
                 }
             }
+            Op::LoopStart => crate::hardware_loops::start(self, value)?,
+            Op::LoopEnd => crate::hardware_loops::end(self, value)?,
             Op::Fence => self.emit_compiler_barrier(None),
             Op::Freeze | Op::Pin | Op::Bitcast | Op::Shuffle => {
                 let source = self.ir.arg(value, 0);
@@ -175,7 +177,10 @@ impl Site<'_> {
         let total: f32 = edges.iter().map(|edge| edge.weight as f32).sum();
         let branch = ir.last(self.block).and_then(|last| self.cover.chosen(last));
         let is_swapped = branch.is_some_and(|id| self.swaps_edges(id))
-            || ir.last(self.block).is_some_and(|last| ir[last].op == Op::Invoke);
+            || ir.last(self.block).is_some_and(|last| match ir[last].op {
+                Op::LoopEnd => ir[last].imm & 1 != 0,
+                op => op == Op::Invoke,
+            });
         let own_results = branch.map_or(&[][..], |id| self.cover.other_roots(self.cover.choice(id)));
         for edge in (0..edges.len()).map(|index| &edges[index ^ usize::from(is_swapped)]) {
             self.state.edge_args.clear();

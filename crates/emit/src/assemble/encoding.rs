@@ -19,6 +19,8 @@ pub(super) struct Pending {
     pub encoded: Encoded,
     /// Its bytes depend on where things are.
     pub is_movable: bool,
+    /// It has only numbers, and no label.
+    pub is_constant: bool,
 }
 
 /// Where an instruction is in the present layout.
@@ -44,7 +46,17 @@ struct Evaluated {
 
 impl Pending {
     pub fn new(readings: Vec<Reading>) -> Self {
-        Self { readings, choice: (0, 0), encoded: Encoded::default(), is_movable: false }
+        Self { readings, choice: (0, 0), encoded: Encoded::default(), is_movable: false, is_constant: false }
+    }
+
+    /// The opcode and the registers of its first reading.
+    pub fn sketch(&self) -> (tenonc_isa::Opcode, Operands) {
+        (self.readings[0].opcode, self.readings[0].arguments.iter().map(|argument| argument.operand).collect())
+    }
+
+    pub fn set_operand(&mut self, index: usize, operand: Operand) {
+        let arguments = self.readings.iter_mut().filter_map(|reading| reading.arguments.get_mut(index));
+        arguments.for_each(|argument| argument.operand = operand);
     }
 }
 
@@ -278,6 +290,9 @@ fn width(description: &Instruction) -> u32 {
 /// An immediate that is as wide as the whole operation may be written as signed or not: the bits are the same.
 fn fit(isa: &Isa, description: &Instruction, range: Range, number: i64) -> Option<i64> {
     let wrapped = || {
+        if range.most.abs_diff(range.least) == u32::MAX.into() && (-1 << 31..1 << 32).contains(&number) {
+            return Some(if range.is_signed() { (number as i32).into() } else { (number as u32).into() });
+        }
         let bits = Some(width(description)).filter(|bits| (8..64).contains(bits))?;
         match number >> (bits - 1) {
             1 if range.least == -1 << (bits - 1) || range.list.is_some() => Some(number - (1 << bits)),

@@ -77,6 +77,7 @@ impl Assembler<'_> {
         let has_distance = !section.fields.is_empty()
             || section.gaps.iter().any(|gap| match &gap.filler {
                 Filler::Instruction(pending) => pending.is_movable,
+                Filler::Packet(packet) => packet.members.iter().any(|member| member.is_movable),
                 filler => !matches!(filler, Filler::Padding { .. }),
             });
         let (mut runs, mut start, mut align_log2) = (Vec::new(), 0, 0);

@@ -97,7 +97,12 @@ impl<'a> Assembler<'a> {
         let has_label = readings.iter().any(|reading| self.has_label(reading));
         let mut pending = Pending::new(readings.into_vec());
         pending.encoded.lacking = !self.features.current;
-        if has_only_numbers && !has_label {
+        pending.is_constant = has_only_numbers && !has_label;
+        if let Some(members) = &mut self.open_packet {
+            members.push(pending);
+        } else if let Some(format) = &self.isa.packet {
+            self.add_packet(format, vec![pending], &[], false)?;
+        } else if pending.is_constant {
             self.encode(&mut pending, None)?;
             self.bytes().extend_from_slice(&pending.encoded.bytes);
         } else {

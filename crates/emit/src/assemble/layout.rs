@@ -54,6 +54,7 @@ pub(super) enum Filler {
         is_signed: bool,
     },
     Instruction(Box<Pending>),
+    Packet(Box<super::packet::Packet>),
     #[default]
     Nothing,
 }
@@ -175,6 +176,12 @@ impl Assembler<'_> {
                 }
                 pending.encoded.bytes.len() as u64
             }
+            Filler::Packet(packet) => {
+                if spot.margin.is_none() || packet.members.iter().any(|member| member.is_movable) {
+                    self.encode_packet(packet, Some(spot))?;
+                }
+                packet.encoded.bytes.len() as u64
+            }
         })
     }
 
@@ -221,15 +228,19 @@ impl Assembler<'_> {
             Filler::Leb { value, is_signed } => {
                 write_leb(self.constant(value)?, *is_signed, gap.size, &mut output.bytes)
             }
-            Filler::Instruction(pending) => {
-                output.bytes.extend_from_slice(&pending.encoded.bytes);
-                for fixup in &pending.encoded.fixups {
-                    self.add_fixup(Fixup { offset: start as u32 + fixup.offset, ..*fixup }, output)?;
-                }
-            }
+            Filler::Instruction(pending) => self.append(&pending.encoded, output)?,
+            Filler::Packet(packet) => self.append(&packet.encoded, output)?,
             Filler::Nothing => {}
         }
         Ok(())
+    }
+
+    fn append(&self, code: &Encoded, output: &mut Encoded) -> Result<()> {
+        let start = output.bytes.len() as u32;
+        output.bytes.extend_from_slice(&code.bytes);
+        code.fixups
+            .iter()
+            .try_for_each(|fixup| self.add_fixup(Fixup { offset: start + fixup.offset, ..*fixup }, output))
     }
 
     fn fill_field(&self, field: &Field, output: &mut Encoded) -> Result<()> {

@@ -15,6 +15,7 @@ mod layout;
 mod macros;
 mod matching;
 mod object_file;
+mod packet;
 mod symbols;
 mod vocabulary;
 
@@ -93,6 +94,8 @@ struct Assembler<'a> {
     group_numbers: FxHashMap<SymbolId, u32>,
     file_name: Vec<u8>,
     versions: Vec<(SymbolId, Vec<u8>)>,
+    /// The instructions since an opening brace.
+    open_packet: Option<Vec<encoding::Pending>>,
     macros: macros::Macros,
     frames: frames::Frames,
 }
@@ -122,6 +125,7 @@ impl<'a> Assembler<'a> {
             group_numbers: FxHashMap::default(),
             file_name: Vec::new(),
             versions: Vec::new(),
+            open_packet: None,
             macros: macros::Macros::default(),
             frames: frames::Frames::default(),
         };
@@ -156,7 +160,7 @@ impl<'a> Assembler<'a> {
     }
 
     fn statement(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
-        if self.sequence(cursor)? {
+        if self.packet(cursor)? || self.isa.packet.is_none() && self.sequence(cursor)? {
             return Ok(());
         }
         let start = *cursor;

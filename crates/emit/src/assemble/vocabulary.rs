@@ -77,7 +77,7 @@ fn split(isa: &Isa, opcode: Opcode, dialect: usize) -> Option<Split> {
 impl Vocabulary {
     pub(super) fn new(isa: &Isa, dialect: usize) -> Self {
         let mut vocabulary = Self::default();
-        for opcode in isa.instructions.keys().filter(|opcode| !opcode.is_pseudo()) {
+        for opcode in isa.instructions.keys().filter(|&opcode| isa[opcode].stands_alone()) {
             vocabulary.add_instruction(isa, dialect, opcode);
         }
         let suffixes = &isa.dialects[dialect].size_suffixes;

@@ -135,21 +135,51 @@ impl Lister<'_> {
             // No instruction runs into a symbol, so one mistake does not spoil the functions after it.
             let room = symbols.peek().map_or(u64::MAX, |next| next.address - address);
             let bytes = &code[offset..][..room.min((code.len() - offset) as u64) as usize];
+            if let Some(length) = self.packet(bytes, offset as u64, text) {
+                offset += length;
+                continue;
+            }
             let (mut line, mut shown) = (Vec::new(), Vec::new());
             let length = self.line(bytes, offset as u64, &mut line, &mut shown);
-            let hex: String = bytes[..length].iter().map(|byte| format!("{byte:02x} ")).collect();
-            write!(text, "{address:8x}:  {hex:BYTES_COLUMN$} ").ok();
-            text.extend(line);
-            for relocation in self.relocations_in(offset as u64, length) {
-                if !shown.contains(&relocation.offset) {
-                    let comment = self.isa.dialects[self.dialect].comment.as_str();
-                    put!(text, "  ", comment, " relocation ", relocation.elf_type, ": ", Bare(relocation.symbol));
-                    put!(text, Offset(relocation.addend));
-                }
-            }
-            text.push(b'\n');
+            self.row(&bytes[..length], offset as u64, &line, &shown, text);
             offset += length;
         }
+    }
+
+    /// `shown` has the offsets of the relocations that `line` includes.
+    fn row(&self, bytes: &[u8], offset: u64, line: &[u8], shown: &[u64], text: &mut Vec<u8>) {
+        let address = self.address.wrapping_add(offset);
+        let hex: String = bytes.iter().map(|byte| format!("{byte:02x} ")).collect();
+        write!(text, "{address:8x}:  {hex:BYTES_COLUMN$} ").ok();
+        text.extend_from_slice(line);
+        for relocation in self.relocations_in(offset, bytes.len()) {
+            if !shown.contains(&relocation.offset) {
+                let comment = self.isa.dialects[self.dialect].comment.as_str();
+                put!(text, "  ", comment, " relocation ", relocation.elf_type, ": ", Bare(relocation.symbol));
+                put!(text, Offset(relocation.addend));
+            }
+        }
+        text.push(b'\n');
+    }
+
+    /// Lists the packet that `bytes` start with, if they do, and returns its length.
+    fn packet(&self, bytes: &[u8], origin: u64, text: &mut Vec<u8>) -> Option<usize> {
+        let is_linked = |word: usize| !self.relocations_in(origin + word as u64, 1).is_empty();
+        let (insts, length) = self.decoder.decode_linked_packet(bytes, &is_linked)?;
+        let suffix = crate::packet_suffix(self.isa, self.dialect, insts.iter().map(|inst| inst.opcode));
+        let mut done = 0;
+        for inst in insts.iter().filter(|inst| inst.length > 0) {
+            let start = origin + done as u64;
+            let linked = self.text(inst, (start, origin), self.relocations_in(start, inst.length));
+            let (own, mut shown) = linked.or_else(|| self.text(inst, (start, origin), &[]))?;
+            // An extender's relocation is the other half of the one that the text has.
+            shown.extend((!shown.is_empty()).then_some(start));
+            let closing = if done + inst.length == length { format!(" }}{suffix}") } else { String::new() };
+            let line = [if done == 0 { b"{ " } else { b"  " }, &own[..], closing.as_bytes()].concat();
+            self.row(&bytes[done..][..inst.length], start, &line, &shown, text);
+            done += inst.length;
+        }
+        Some(length)
     }
 
     fn relocations_in(&self, offset: u64, length: usize) -> &[Relocation<'_>] {
@@ -161,12 +191,19 @@ impl Lister<'_> {
     fn line(&self, bytes: &[u8], offset: u64, line: &mut Vec<u8>, shown: &mut Vec<u64>) -> usize {
         let prefixes = self.isa.prefixes.iter().filter(|(_, prefix)| bytes.starts_with(prefix));
         let prefixes = prefixes.map(|(name, prefix)| (format!("{name} "), prefix.len()));
+        if let Some(format) = &self.isa.packet
+            && let Some(word) = bytes.get(..format.word_bytes.into())
+        {
+            write!(line, ".{}byte {:#x}", word.len(), format.word(word)).ok();
+            return word.len();
+        }
         for (prefix, skipped) in [(String::new(), 0)].into_iter().chain(prefixes) {
             let Some(decoded) = self.decoder.decode(&bytes[skipped..]) else { continue };
             let start = offset + skipped as u64;
             let relocations = self.relocations_in(start, decoded.length);
-            let plain = || self.text(&decoded, start, &[]);
-            if let Some((text, included)) = self.text(&decoded, start, relocations).or_else(plain) {
+            let origin = start + if self.isa.relative_to_end { decoded.length as u64 } else { 0 };
+            let plain = || self.text(&decoded, (start, origin), &[]);
+            if let Some((text, included)) = self.text(&decoded, (start, origin), relocations).or_else(plain) {
                 line.extend(prefix.bytes().chain(text));
                 *shown = included;
                 return skipped + decoded.length;
@@ -180,10 +217,15 @@ impl Lister<'_> {
         1
     }
 
-    /// An instruction's text, and the offsets of those of `relocations` that it includes.
-    fn text(&self, decoded: &Decoded, start: u64, relocations: &[Relocation<'_>]) -> Option<(Vec<u8>, Vec<u64>)> {
+    /// An instruction's text, and the offsets of those of `relocations` that it includes. Distances count from
+    /// `origin`.
+    fn text(
+        &self,
+        decoded: &Decoded,
+        (start, origin): (u64, u64),
+        relocations: &[Relocation<'_>],
+    ) -> Option<(Vec<u8>, Vec<u64>)> {
         let isa = self.isa;
-        let origin = start + if isa.relative_to_end { decoded.length as u64 } else { 0 };
         let (mut operands, mut included) = (decoded.operands.clone(), Vec::new());
         let mut names = OperandNames(vec![Vec::new(); operands.len()]);
         for (index, (operand, name)) in operands.iter_mut().zip(&mut names.0).enumerate() {

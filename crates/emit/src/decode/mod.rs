@@ -1,6 +1,7 @@
 //! Turns bytes back into an instruction, by running the encodings of its description backwards.
 
 mod listing;
+mod packet;
 mod reading;
 
 use std::cmp::Reverse;
@@ -47,9 +48,18 @@ impl<'a> Decoder<'a> {
 
     /// Of several, it is the one of the least rank, and then the most general.
     pub fn decode_by<Rank: Ord>(&self, bytes: &[u8], rank: impl Fn(&Decoded) -> Rank) -> Option<Decoded> {
+        self.decode_among(bytes, |_| true, rank)
+    }
+
+    fn decode_among<Rank: Ord>(
+        &self,
+        bytes: &[u8],
+        is_wanted: impl Fn(&Lead) -> bool,
+        rank: impl Fn(&Decoded) -> Rank,
+    ) -> Option<Decoded> {
         let start = bytes.iter().take(8).rev().fold(0, |start, &byte| start << 8 | u64::from(byte));
         let leads = self.by_first_byte[usize::from(*bytes.first()?)].iter();
-        let found = leads.filter(|lead| lead.agrees_with(u64::MAX, start));
+        let found = leads.filter(|lead| lead.agrees_with(u64::MAX, start) && is_wanted(lead));
         let found = found.filter_map(|lead| Some((reading::read(self.isa, lead, bytes)?, lead)));
         let mut found: SmallVec<[_; 2]> = found.collect();
         found.sort_by_key(|(decoded, lead)| (rank(decoded), self.narrowness(lead)));

@@ -174,6 +174,7 @@ impl<'a> Reading<'a> {
             };
             values.push(number as u64);
             operands.push(match declared.kind {
+                _ if self.instruction.packing.counted == Some(operands.len() as u8) => Operand::Immediate(number),
                 OperandKind::Register { class, ty, fixed } => {
                     let reg = fixed.map(Reg::from).or_else(|| self.register(class, number))?;
                     let role = if declared.is_written { Role::Def } else { Role::Use };

@@ -77,7 +77,7 @@ impl Verifier<'_> {
         let (op, edges) = (function[terminator].op, function.edges(block));
         let fits = match op {
             Op::Jump => edges.len() == 1,
-            Op::Branch | Op::Invoke => edges.len() == 2,
+            Op::Branch | Op::LoopEnd | Op::Invoke => edges.len() == 2,
             Op::Switch => edges.len() == function.args(terminator).len(),
             Op::JumpTable => function.jump_table(terminator).iter().all(|&edge| (edge as usize) < edges.len()),
             Op::CallBranch => !edges.is_empty(),

@@ -203,7 +203,7 @@ fn is_effect(function: &Function, value: Value, args: &[Type]) -> bool {
             is_address(address) && operand == ty && operand_fits
         }
         (CmpXchg, &[address, expected, new]) => is_address(address) && is_address(ty) && expected == ty && new == ty,
-        (Fence | Trap | DebugTrap | Jump | Unreachable | Invoke | CallBranch, []) => void,
+        (Fence | Trap | DebugTrap | Jump | LoopEnd | Unreachable | Invoke | CallBranch, []) => void,
         (MemCopy | MemMove, &[to, from, size]) => is_address(to) && is_address(from) && size.is_int() && void,
         (MemSet, &[to, byte, size]) => is_address(to) && byte.is_int() && size.is_int() && void,
         (Prefetch | LifetimeStart | LifetimeEnd | StackRestore | VaStart | IndirectBranch, &[address]) => {
@@ -221,7 +221,7 @@ fn is_effect(function: &Function, value: Value, args: &[Type]) -> bool {
             let is_number = |&case: &Value| matches!(function[case].op, Const | WideConst);
             key.is_int() && cases.iter().all(|&case| case == key) && function.args(value)[1..].iter().all(is_number)
         }
-        (JumpTable, &[index]) => index.is_int(),
+        (JumpTable | LoopStart, &[index]) => index.is_int(),
         (Return, _) => has_types(&function.signature.results, args),
         (Resume, [_, ..]) => void,
         _ => false,

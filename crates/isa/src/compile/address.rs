@@ -40,7 +40,8 @@ impl Compiler {
             }
             _ => Err(place.fault("an address holds only forms")),
         })?;
-        let class = class.ok_or_else(|| place.fault("an address needs a form that has a register"))?;
+        let class = class.or(self.isa.class_of(self.isa.pointer)).filter(|_| !drafts.is_empty());
+        let class = class.ok_or_else(|| place.fault("an address needs a form, and a class that holds pointers"))?;
 
         let mut parts = Vec::new();
         let general = drafts[drafts.len() - 1].parts.clone();

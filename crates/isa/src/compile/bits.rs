@@ -27,6 +27,8 @@ pub enum Bit {
     },
     /// No bits, but a condition: that these are all zero.
     Clear(Vec<Bit>),
+    /// So many zeros, which a processor does not look at.
+    Ignored(u8),
     /// Whole bytes that are laid out already.
     Chunk(Chunk),
 }
@@ -70,6 +72,9 @@ impl Compiler {
         let Kind::Operand(kind) = declared.kind else { return None };
         Some(match kind {
             OperandKind::Immediate(Range { list: Some(list), .. }) => (0, self.isa.code_lists[list].code_bits),
+            OperandKind::Register { .. } if self.counted_operand == Some(operand) => {
+                (0, width(self.isa.packet.as_ref()?.slots.len() as u64 - 1))
+            }
             OperandKind::Register { class, .. } => {
                 let numbers = self.isa.classes[class].registers.iter().map(|&id| self.isa.registers[id].number);
                 (0, width(numbers.max()?.into()))
@@ -88,15 +93,12 @@ impl Compiler {
         Ok(match value {
             Value::Int(value, _) => Value::Int(value >> from & eval::mask(width.into()) as i128, Some(width.into())),
             Value::Operand(operand) => Value::Slice { operand, from, width },
-            Value::Slice { operand, from: start, width: whole } if self.reads_bits && from + width <= whole => {
+            Value::Slice { operand, from: start, width: whole } if from + width <= whole => {
                 Value::Slice { operand, from: start + from, width }
             }
-            Value::Bits(bits) => match bits[..] {
-                [Bit::Field { source, from: start, width: whole }] if from + width <= whole => {
-                    Value::Bits(vec![Bit::Field { source, from: start + from, width }])
-                }
-                _ => return Err(place.fault("only bits within one field can be picked out")),
-            },
+            Value::Bits(bits) => {
+                Value::Bits(slice(&bits, from, width).ok_or_else(|| place.fault("these are not all plain bits here"))?)
+            }
             Value::Untyped(..) if self.reads_bits => {
                 Value::Slice { operand: self.sum_operand(&value, place)?, from, width }
             }
@@ -290,6 +292,7 @@ pub fn word(bits: &[Bit]) -> Option<Word> {
                 word.constant |= ones(width) << to;
                 word.fields.push(Field { source, from, width, to: Some(to) });
             }
+            Bit::Ignored(width) => word.ignored |= ones(width) << to,
             Bit::Clear(_) | Bit::Chunk(_) => return None,
         }
     }
@@ -324,9 +327,33 @@ pub fn take_conditions(bits: &mut Vec<Bit>, guards: &mut Vec<Guard>, place: Plac
     Ok(Some(parts))
 }
 
+/// `count` of the `bits`, from bit `low` up.
+fn slice(bits: &[Bit], low: u8, count: u8) -> Option<Vec<Bit>> {
+    let (mut taken, mut start, end) = (Vec::new(), 0u8, low + count);
+    for bit in bits.iter().rev() {
+        let next = start.checked_add(width(bit)?)?;
+        let (skipped, width) = (low.saturating_sub(start), next.min(end).saturating_sub(start.max(low)));
+        start = next;
+        match *bit {
+            _ if width == 0 => {}
+            Bit::Constant { value, .. } => {
+                taken.insert(0, Bit::Constant { value: value >> skipped & eval::mask(width.into()) as u64, width });
+            }
+            Bit::Field { source, from, .. } => taken.insert(0, Bit::Field { source, from: from + skipped, width }),
+            Bit::Ignored(_) => taken.insert(0, Bit::Ignored(width)),
+            Bit::Inverted { source, from, .. } => {
+                taken.insert(0, Bit::Inverted { source, from: from + skipped, width })
+            }
+            Bit::Clear(_) | Bit::Chunk(_) => return None,
+        }
+    }
+    (start >= end).then_some(taken)
+}
+
 fn width(bit: &Bit) -> Option<u8> {
     match *bit {
         Bit::Constant { width, .. } | Bit::Field { width, .. } | Bit::Inverted { width, .. } => Some(width),
+        Bit::Ignored(width) => Some(width),
         Bit::Clear(_) | Bit::Chunk(_) => None,
     }
 }

@@ -14,7 +14,7 @@ use crate::{AddressForm, Chunk, Encoding, Guard, Instruction, Isa, Lead, Opcode,
 impl Compiler {
     /// Files the leads of the newest instruction, whose encodings are written at `places`.
     pub(super) fn claim_encodings(&mut self, opcode: Opcode, places: &[Place]) -> Checked<()> {
-        if self.isa[opcode].reading == crate::Reading::Alias {
+        if self.isa[opcode].reading == crate::Reading::Alias || self.isa[opcode].packing.is_half {
             return Ok(());
         }
         // A target's own description may give the same bytes several readings, as its manual does.

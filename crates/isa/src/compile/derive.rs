@@ -131,7 +131,7 @@ fn add_terms(semantics: &Semantics, id: NodeId, factor: i64, info: &mut AccessIn
     Some(())
 }
 
-fn constant(semantics: &Semantics, id: NodeId) -> Option<i64> {
+pub fn constant(semantics: &Semantics, id: NodeId) -> Option<i64> {
     let node = semantics.node(id);
     let NodeKind::Constant(bits) = node.kind else { return None };
     i64::try_from(eval::signed(bits, node.ty.element_bits().clamp(1, 128))).ok()

@@ -272,6 +272,7 @@ impl Compiler {
                 matches!(value, Value::Operand(index) if matches!(kind(*index), Kind::Operand(OperandKind::Register { .. }))),
             ),
             ("field", [value, Value::Int(bits @ 1..=64, _)]) => self.field(value, *bits as u8, place)?,
+            ("ignored", [Value::Int(bits @ 1..=64, _)]) => Value::Bits(vec![super::bits::Bit::Ignored(*bits as u8)]),
             ("le" | "be" | "optional", [bits, triggers @ ..]) => self.group(name, bits, triggers, place)?,
             ("inverted", [bits]) => self.inverted(bits, place)?,
             ("clear", [bits]) if self.reads_bits => Value::Bits(vec![Bit::Clear(self.as_bits(bits, place)?)]),
@@ -418,6 +419,7 @@ impl Compiler {
     /// Starts on an instruction, a rule or an address form, with these operands in scope.
     pub(super) fn declare_operands(&mut self, params: &[(Word, Expr)]) -> Checked<()> {
         self.operands.clear();
+        self.counted_operand = None;
         self.nodes.clear();
         let mut bindings: Vec<(String, Value)> = Vec::new();
         for (name, kind) in params {

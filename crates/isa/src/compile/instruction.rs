@@ -16,6 +16,9 @@ const CLAUSES: &[&str] = &[
     "delay_slot",
     "effects",
     "distinct",
+    "only_if",
+    "likely",
+    "becomes",
     "intrinsic",
     "syntax",
     "shows",
@@ -85,14 +88,20 @@ impl Compiler {
             self.add_statements(work, &mut draft.semantics, place)?;
             draft.has_semantics = true;
         }
+        let is_replaced = !draft.instruction.expansion.is_empty();
+        let has_no_bits = is_replaced || draft.instruction.packing.mark.is_some();
         for (is_present, clause, help) in [
             (
                 draft.has_semantics,
                 "does",
                 "say what it does, or write `does d = opaque<i32>(a, b)` or `effects ordered`",
             ),
-            (!draft.instruction.syntax.is_empty(), "syntax", "add a line such as `syntax \"name {a}, {b}\"`"),
-            (!draft.instruction.encodings.is_empty(), "encoding", "add a line with its bits"),
+            (
+                is_replaced || !draft.instruction.syntax.is_empty(),
+                "syntax",
+                "add a line such as `syntax \"name {a}, {b}\"`",
+            ),
+            (has_no_bits || !draft.instruction.encodings.is_empty(), "encoding", "add a line with its bits"),
         ] {
             if !is_present {
                 return Err(place.fault(format!("`{name}` has no `{clause}`")).help(help));
@@ -103,6 +112,19 @@ impl Compiler {
         graph::drop_unused(&mut semantics);
         self.check_abstract(&semantics, place)?;
         derive::derive(&self.isa, &semantics, &mut instruction);
+        if let Some(predicate) = instruction.predicate {
+            if let Some((_, place)) = draft.intrinsics.first() {
+                return Err(place.fault("a predicated instruction has no intrinsic").help("give it to the plain one"));
+            }
+            instruction.operands[usize::from(predicate.operand)].is_read = true;
+            instruction.effects -= Effects::NO_FALL_THROUGH;
+            instruction.is_manual = true;
+        } else {
+            super::variants::derive_test(&semantics, &mut instruction);
+        }
+        self.complete_packing(&mut instruction)?;
+        self.check_expansion(&instruction, place)?;
+        self.isa.has_expansions |= is_replaced;
         self.check_operands(&instruction)?;
         for (operands, place) in &draft.distinct {
             mark_distinct(&mut instruction, operands, *place)?;
@@ -132,6 +154,10 @@ impl Compiler {
         }
         instruction.transfer = super::transfer::transfer(&self.isa, &semantics, &instruction);
         instruction.groups = super::model::groups(&self.isa, &semantics, &instruction);
+        // No pass may take one of these for the plain instruction.
+        if instruction.predicate.is_some() || instruction.packing.new != 0 || instruction.packing.is_joined {
+            (instruction.summary, instruction.transfer) = Default::default();
+        }
         if instruction.transfer.as_ref().is_some_and(crate::Transfer::is_compound) {
             self.isa.compound_transfers.push(opcode);
         }
@@ -234,10 +260,18 @@ impl Compiler {
             }
             "delay_slot" => instruction.delay = self.delay(clause)?,
             "replaces" => draft.replaced.push((self.string(clause.only()?)?, clause.only()?.place)),
+            "only_if" => instruction.predicate = Some(self.predicate(clause.only()?)?),
+            "likely" => (instruction.is_likely, instruction.is_manual) = (true, true),
+            "becomes" => {
+                for expr in &clause.values {
+                    instruction.expansion.push(self.expansion_step(expr)?);
+                }
+            }
+            word if super::packet::CLAUSES.contains(&word) => self.packing_clause(clause, instruction)?,
             "manual" => instruction.is_manual = true,
             "shorthand" => instruction.reading = crate::Reading::Shorthand,
             "alias" => instruction.reading = crate::Reading::Alias,
-            _ => return Err(clause.unknown(CLAUSES)),
+            _ => return Err(clause.unknown(&[CLAUSES, &super::packet::CLAUSES].concat())),
         }
         Ok(())
     }

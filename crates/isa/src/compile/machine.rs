@@ -391,6 +391,7 @@ impl Compiler {
             completes: None,
             loader: crate::Opcode::NONE,
             second: None,
+            extender: None,
             align: 1,
         };
         self.clauses(&declaration.body, |this, clause| {
@@ -414,10 +415,11 @@ impl Compiler {
                     let elf_type = this.number(elf_type, 0..=u32::MAX.into())? as u32;
                     relocation.second = Some((elf_type, this.number(offset, 1..=64)? as u8));
                 }
-                "completes" => {
+                word @ ("completes" | "extended") => {
                     let high = this.only_string(clause)?;
                     let unknown = || clause.keyword.place.fault(format!("there is no symbol named `{high}`"));
-                    relocation.completes = Some(this.isa.find_relocation(&high).ok_or_else(unknown)?);
+                    let part = if word == "completes" { &mut relocation.completes } else { &mut relocation.extender };
+                    *part = Some(this.isa.find_relocation(&high).ok_or_else(unknown)?);
                 }
                 "stands_for" => {
                     for value in this.list(&clause.values)? {
@@ -439,6 +441,7 @@ impl Compiler {
                         "data_size",
                         "stands_for",
                         "completes",
+                        "extended",
                         "second",
                         "align",
                     ];

@@ -121,6 +121,13 @@ impl Compiler {
                 return Err(place.fault("bits of a sum can only be placed, or compared with a number"));
             }
             Value::Operand(index) if self.float_immediate(index) == Some(ty.element()) => NodeKind::Operand(index),
+            // An immediate that is as wide as a float gives its bits.
+            Value::Operand(index)
+                if matches!(self.operands[usize::from(index)].kind, Kind::Operand(OperandKind::Immediate(range))
+                    if ty.is_float() && u128::from(range.most.abs_diff(range.least)) == eval::mask(width)) =>
+            {
+                NodeKind::Operand(index)
+            }
             Value::Operand(_) if ty.kind() != TypeKind::Int && self.type_of(value).is_none() => {
                 return Err(place.fault(format!("an immediate is an integer, not {ty}")));
             }

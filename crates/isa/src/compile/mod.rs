@@ -5,6 +5,7 @@ mod bits;
 mod collisions;
 mod derive;
 mod evaluate;
+mod expansion;
 mod filing;
 mod function;
 mod graph;
@@ -15,6 +16,7 @@ mod legal;
 mod machine;
 mod meaning;
 mod model;
+mod packet;
 mod pairs;
 mod relate;
 mod respell;
@@ -25,6 +27,7 @@ mod transfer;
 mod tree;
 mod unreachable;
 mod value;
+mod variants;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -110,6 +113,8 @@ pub struct Compiler {
     sums: Vec<crate::OperandSum>,
     /// The features that its guard has asked for.
     guarded_features: crate::Features,
+    /// The operand whose bits hold the distance to its producer.
+    counted_operand: Option<u8>,
     /// Set on the right side of a rule.
     steps: Option<Vec<Step>>,
 }
@@ -156,6 +161,7 @@ impl Compiler {
             is_function: false,
             sums: Vec::new(),
             guarded_features: 0,
+            counted_operand: None,
             steps: None,
             isa,
         }
@@ -319,6 +325,7 @@ impl Compiler {
                 "model" => this.model(name, declaration),
                 "function" => this.function(name, declaration),
                 "helper" => this.helper(name, declaration),
+                "packet" => this.packet_format(declaration),
                 "immediate" => this.code_list(name, declaration),
                 "address" => this.address_kind(name, declaration),
                 _ => this.machine_part(name, declaration),

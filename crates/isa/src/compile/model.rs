@@ -82,7 +82,7 @@ impl Compiler {
     }
 
     /// `name`, or `name OPERATOR count`.
-    fn counted(&mut self, expr: &Expr, operator: &str) -> Checked<(String, u8)> {
+    pub(super) fn counted(&mut self, expr: &Expr, operator: &str) -> Checked<(String, u8)> {
         match expr.split(operator) {
             Some((name, count)) => Ok((self.string(name)?, self.number(count, 1..=255)? as u8)),
             None => Ok((self.string(expr)?, 1)),

@@ -85,6 +85,7 @@ impl Fingerprint {
 pub fn relate(isa: &mut Isa, first: usize) {
     let opcodes: Vec<Opcode> = isa.instructions.keys().skip(first).collect();
     relate_twins(isa, &opcodes);
+    super::variants::relate(isa, &opcodes);
     negate_conditions(isa);
     for class in isa.classes.keys() {
         if isa.classes[class].moves.is_empty() {
@@ -255,10 +256,19 @@ fn find_transfers(isa: &mut Isa, opcodes: &[Opcode]) {
 
 /// Whether all it does is move a register to or from its address operand, perhaps extending.
 fn is_plain_transfer(semantics: &Semantics) -> bool {
-    let is_operand = |id: &NodeId| matches!(semantics.node(*id).kind, NodeKind::Operand(_));
+    // In memory, an `i1` is a byte.
+    let is_operand = |id: &NodeId| match (&semantics.node(*id).kind, &semantics.node(*id).args[..]) {
+        (NodeKind::Op(Op::ZExt | Op::SExt, _), &[bit]) if semantics.node(bit).ty == Type::I1 => {
+            semantics.node(bit).args.is_empty()
+        }
+        (kind, _) => matches!(kind, NodeKind::Operand(_)),
+    };
     let [Statement::SetOperand(_, value) | Statement::Perform(value)] = semantics.statements[..] else { return false };
     let mut node = semantics.node(value);
-    if matches!(node.kind, NodeKind::Op(Op::ZExt | Op::SExt, _)) {
+    if matches!(
+        (&node.kind, node.ty),
+        (NodeKind::Op(Op::ZExt | Op::SExt, _), _) | (NodeKind::Op(Op::Trunc, _), Type::I1)
+    ) {
         node = semantics.node(node.args[0]);
     }
     matches!(node.kind, NodeKind::Op(Op::Load | Op::Store, _)) && node.args.iter().all(is_operand)

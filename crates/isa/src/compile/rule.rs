@@ -101,8 +101,12 @@ impl Compiler {
         if let Some(condition) = value.spelling().and_then(|name| self.condition(&name)).filter(|_| ty == Type::I1) {
             return Ok(Outcome::Condition(condition));
         }
-        let class = self.isa.class_of(ty).ok_or_else(|| place.fault(format!("no register holds the rule's {ty}")))?;
-        self.register_argument(value, class, steps, place).map(Outcome::Value)
+        let mut classes = self.isa.classes.iter().filter(|(_, class)| class.types.contains(&ty)).map(|(id, _)| id);
+        let class = classes.next().ok_or_else(|| place.fault(format!("no register holds the rule's {ty}")))?;
+        // An instruction may leave its result in any file that holds the type.
+        let others = classes.filter(|_| matches!(value, Value::Argument(_)));
+        let argument = |class| self.register_argument(value, class, steps, place);
+        others.map(argument).fold(argument(class), Result::or).map(Outcome::Value)
     }
 
     fn register_argument(
@@ -298,7 +302,9 @@ impl Compiler {
     fn assign_accesses(&self, pattern: &Semantics, steps: &mut [Step], place: Place) -> Checked<()> {
         let matched: Vec<AccessInfo> =
             derive::memory_nodes(pattern).map(|node| derive::access(pattern, node)).collect();
-        let mut bytes_done = vec![0; matched.len()];
+        // For each of them, one bit for each byte that has been touched.
+        let mut touched = vec![0u128; matched.len()];
+        let bytes = |count: u32| tenonc_ir::eval::mask(count.clamp(1, 128));
         for step in steps {
             let instruction = &self.isa[step.opcode];
             let name = self.isa.instruction_name(step.opcode);
@@ -337,17 +343,21 @@ impl Compiler {
                         && offset >= other.offset
                         && offset + i64::from(access.ty.bytes()) <= other.offset + i64::from(other.ty.bytes())
                 };
-                let invented = || place.fault(format!("`{name}` makes an access that the pattern does not have"));
-                let index = matched.iter().position(performs).ok_or_else(invented)?;
-                bytes_done[index] += access.ty.bytes();
+                let own =
+                    |index: usize| bytes(access.ty.bytes()).unbounded_shl((offset - matched[index].offset) as u32);
+                let mut candidates = (0..matched.len()).filter(|&index| performs(&matched[index])).peekable();
+                let Some(&first) = candidates.peek() else {
+                    return Err(place.fault(format!("`{name}` makes an access that the pattern does not have")));
+                };
+                let repeated =
+                    || place.fault(format!("this rule repeats the pattern's access of {}", matched[first].ty));
+                let index = candidates.find(|&index| touched[index] & own(index) == 0).ok_or_else(repeated)?;
+                touched[index] |= own(index);
                 step.accesses.push(Some(index as u8));
             }
         }
-        match matched.iter().zip(bytes_done).find(|(access, done)| *done != access.ty.bytes()) {
-            Some((access, done)) => {
-                let verb = if done < access.ty.bytes() { "drops" } else { "repeats" };
-                Err(place.fault(format!("this rule {verb} the pattern's access of {}", access.ty)))
-            }
+        match matched.iter().zip(touched).find(|(access, touched)| *touched != bytes(access.ty.bytes())) {
+            Some((access, _)) => Err(place.fault(format!("this rule drops the pattern's access of {}", access.ty))),
             None => Ok(()),
         }
     }

@@ -3,13 +3,14 @@
 use super::lexer::{Kind, Token, tokenize};
 use super::{Binder, Checked, Clause, Declaration, Def, Expr, ExprKind, Fault, Item, Place, Word};
 
-const DECLARATIONS: [&str; 20] = [
+const DECLARATIONS: &[&str] = &[
     "target",
     "dialect",
     "feature",
     "cpu",
     "model",
     "timing",
+    "packet",
     "register",
     "class",
     "convention",
@@ -202,7 +203,7 @@ impl Parser<'_> {
                     let fault = keyword.place.fault(format!("`{}` is not a kind of declaration", keyword.text));
                     return Err(fault
                         .help("an instruction is declared with `inst`")
-                        .suggest(&keyword.text, DECLARATIONS));
+                        .suggest(&keyword.text, DECLARATIONS.iter().copied()));
                 }
                 Item::Clause(Clause { keyword, values })
             }

@@ -108,6 +108,8 @@ pub struct Word {
     /// Left out if all its fields are zero, as a prefix that says nothing is.
     pub is_optional: bool,
     pub constant: u64,
+    /// The bits that may hold anything.
+    pub ignored: u64,
     pub fields: Vec<Field>,
 }
 

@@ -79,6 +79,18 @@ pub struct Instruction {
     pub delay: Delay,
     /// For a conditional branch, the same but with [`Delay::IfTaken`].
     pub annulling: Option<Opcode>,
+    pub predicate: Option<super::Predicate>,
+    /// The instructions that do the same under a predicate, which is their one further operand. They may have less
+    /// room for immediates and addresses.
+    pub predicated_forms: Vec<Opcode>,
+    pub comparison: Option<super::Comparison>,
+    /// It is a branch that the processor expects to be taken.
+    pub is_likely: bool,
+    pub likely_form: Option<Opcode>,
+    pub packing: super::Packing,
+    /// What takes its place after allocation, with all of their operands. If it has bits of its own, that happens only
+    /// where one of those would copy a register to itself.
+    pub expansion: Vec<(Opcode, Vec<super::Given>)>,
 
     /// One for each dialect.
     pub syntax: Vec<Template>,
@@ -210,6 +222,11 @@ impl Instruction {
             _ => true,
         };
         self.encodings.iter().any(|encoding| encoding.guards.iter().all(allows))
+    }
+
+    /// Whether it is a statement of assembly, with bytes of its own.
+    pub fn stands_alone(&self) -> bool {
+        !self.encodings.is_empty() && !self.packing.is_joined
     }
 
     /// The indices of the operands that it writes.

@@ -54,7 +54,7 @@ impl Word {
     pub fn fixed_mask(&self) -> u64 {
         let ones = |width: u8| !u64::MAX.unbounded_shl(width.into());
         let fields = self.fields.iter().filter_map(|field| Some(ones(field.width) << field.to?));
-        fields.fold(ones(self.bits), |fixed, field| fixed & !field)
+        fields.fold(ones(self.bits) & !self.ignored, |fixed, field| fixed & !field)
     }
 
     /// For each of its bytes, in the order of memory, the position of the lowest bit.

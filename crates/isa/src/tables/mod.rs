@@ -6,6 +6,7 @@ mod lazy;
 mod lead;
 mod model;
 mod operand;
+mod packet;
 mod pattern;
 mod register;
 mod semantics;
@@ -24,6 +25,7 @@ pub use lazy::Lazy;
 pub use lead::Lead;
 pub use model::*;
 pub use operand::*;
+pub use packet::*;
 pub use pattern::*;
 pub use register::*;
 pub use semantics::*;
@@ -113,6 +115,14 @@ pub struct Isa {
     pub compound_transfers: Vec<Opcode>,
     /// What every [`Instruction::successor`] needs, if there is any.
     pub successor_features: Option<Features>,
+    /// For a machine that runs several instructions as one.
+    pub packet: Option<PacketFormat>,
+    /// Whether any instruction has [`Instruction::predicated_forms`].
+    pub has_predicates: bool,
+    /// Whether any has an [`Instruction::expansion`].
+    pub has_expansions: bool,
+    /// The innermost first.
+    pub counted_loops: Vec<CountedLoop>,
     pub intrinsics: Vec<Intrinsic>,
     pub helpers: Vec<Helper>,
     pub functions: Vec<Lazy<DefinedFunction>>,

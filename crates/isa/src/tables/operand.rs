@@ -127,6 +127,8 @@ pub struct Relocation {
     pub loader: Opcode,
     /// For a pair of instructions: the ELF type and the offset of a second relocation, whose symbol is the first's place.
     pub second: Option<(u32, u8)>,
+    /// For a symbol that an encoding holds in two words: the relocation of the first.
+    pub extender: Option<RelocationId>,
     /// The address must be a multiple of this.
     pub align: u32,
 }

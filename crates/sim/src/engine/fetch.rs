@@ -39,6 +39,11 @@ impl<'a> Fetcher<'a> {
         }
         let bytes = memory.fetch(address, MOST_BYTES).map_err(|refusal| refusal.to_string())?;
         let (isa, mut skipped) = (self.isa, 0);
+        if isa.packet.is_some() {
+            let (members, length) = self.decoder.decode_packet(&bytes).ok_or_else(|| unknown("packet", &bytes, 16))?;
+            let end = address.wrapping_add(length as u64);
+            return Ok(members.into_iter().map(|member| Fetched { address, end, decoded: Some(member) }).collect());
+        }
         let fetched =
             |length: usize, decoded| vec![Fetched { address, end: address.wrapping_add(length as u64), decoded }];
         loop {
@@ -53,8 +58,7 @@ impl<'a> Fetcher<'a> {
                 _ => {}
             }
             let Some(prefix) = isa.simulation.idle_prefixes.iter().find(|prefix| rest.starts_with(prefix)) else {
-                let shown: Vec<String> = bytes.iter().take(8).map(|byte| format!("{byte:02x}")).collect();
-                return Err(format!("no described instruction starts with the bytes {}", shown.join(" ")));
+                return Err(unknown("instruction", &bytes, 8));
             };
             skipped += prefix.len();
         }
@@ -65,6 +69,11 @@ impl<'a> Fetcher<'a> {
         let names_symbol = decoded.operands.iter().any(|operand| matches!(operand, Operand::Symbol { .. }));
         (self.isa.exact_semantics(decoded.opcode).is_opaque(), decoded.length, names_symbol)
     }
+}
+
+fn unknown(what: &str, bytes: &[u8], most: usize) -> String {
+    let shown: Vec<String> = bytes.iter().take(most).map(|byte| format!("{byte:02x}")).collect();
+    format!("no described {what} starts with the bytes {}", shown.join(" "))
 }
 
 /// What labels and symbols are called, by the index of their operand.

@@ -67,7 +67,13 @@ impl<'a> Pipeline<'a> {
     /// The cycles that a block adds, after those that were timed before it.
     pub fn time(&mut self, instructions: &[Translated], is_foreseen: bool) -> u64 {
         let (start, width, mut done) = (self.now(), u64::from(self.model.width.max(1)), 0);
-        for instruction in instructions {
+        let (packets, singles) =
+            if self.isa.packet.is_some() { (instructions, &[][..]) } else { (&[][..], instructions) };
+        for packet in packets.chunk_by(|a, b| a.fetched.address == b.fetched.address) {
+            done = self.issue_packet(packet) + 1;
+            self.front = done * width;
+        }
+        for instruction in singles {
             let timing = instruction.fetched.opcode().map_or_else(Timing::default, |opcode| {
                 self.timings.entry(opcode).or_insert_with(|| self.model.timing(self.isa, opcode)).clone()
             });
@@ -91,6 +97,19 @@ impl<'a> Pipeline<'a> {
             self.front = self.front.max((done + u64::from(self.model.mispredict_penalty)) * width);
         }
         self.now() - start
+    }
+
+    /// A packet starts as a whole, once all that it reads is ready.
+    fn issue_packet(&mut self, packet: &[Translated]) -> u64 {
+        let inputs = packet.iter().flat_map(|member| &member.reads).map(|&slot| self.ready[usize::from(slot)]);
+        let issue = inputs.fold(self.now(), u64::max);
+        for member in packet {
+            let latency = member.fetched.opcode().map_or(1, |opcode| {
+                self.timings.entry(opcode).or_insert_with(|| self.model.timing(self.isa, opcode)).latency
+            });
+            member.writes.iter().for_each(|&slot| self.ready[usize::from(slot)] = issue + u64::from(latency));
+        }
+        issue
     }
 
     /// Takes the units that an instruction needs, in the first cycle that has them free.

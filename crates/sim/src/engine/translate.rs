@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use tenonc_ir::{Access, Op, Type};
-use tenonc_isa::{Delay, IndexExtension, Isa, Node, NodeId, NodeKind, OperandKind, PhysReg, Service, Statement};
+use tenonc_isa::{
+    Delay, Effects, IndexExtension, Isa, Node, NodeId, NodeKind, OperandKind, PhysReg, Service, Statement,
+};
 use tenonc_mir::{Address, Anchor, Operand, Reg};
 
 use super::fetch::Fetched;
@@ -19,6 +21,8 @@ use crate::compute::{Value, shuffle_sources};
 
 /// Choices inside choices can multiply the work, so translation gives up on an instruction past this.
 const MOST_VISITS: usize = 20_000;
+
+const TRANSFERS: Effects = Effects::BRANCH.union(Effects::CALL).union(Effects::RETURN);
 
 /// An instruction of a block, with the slots that it depends on and changes.
 #[derive(Clone, Debug)]
@@ -85,27 +89,65 @@ impl<'a> Translator<'a> {
         let (isa, first) = (self.isa, self.instructions.len());
         let fresh = |fetched| Translated { fetched, reads: SmallVec::new(), writes: SmallVec::new() };
         self.instructions.extend(group.into_iter().map(fresh));
-        let mut order: Vec<usize> = (first..self.instructions.len()).collect();
-        order.sort_by_key(|&position| {
-            let semantics = self.instructions[position].fetched.opcode().map(|opcode| isa.exact_semantics(opcode));
-            semantics.is_some_and(|it| it.nodes.iter().any(|node| node.kind == NodeKind::Service(Service::New)))
-        });
-        let (mut branches, mut annuls) = (BTreeMap::new(), None);
-        for position in order {
+        let (mut branches, mut annuls) = (BTreeMap::<usize, Vec<(Word, Word)>>::new(), None);
+        for (position, effects) in self.order(first) {
+            let mut guard = guard;
+            if effects.intersects(TRANSFERS) {
+                for &(taken, _) in branches.values().flatten() {
+                    guard = self.graph.select(taken, Graph::FALSE, guard);
+                }
+            }
+            let sees_stores = isa.packet.as_ref().is_some_and(|format| !format.in_order_suffix.is_empty());
+            if sees_stores && effects.contains(Effects::READS_MEMORY) {
+                self.finish_stores();
+            }
             self.graph.instruction = position as u16;
             self.values.clear();
             self.instruction(guard, branches.entry(position).or_default(), &mut annuls);
         }
-        for Store { instruction, ty, address, value, guard } in std::mem::take(&mut self.stores) {
-            self.graph.instruction = instruction;
-            self.graph.store_value(self.addressing, ty, address, &value, guard);
-        }
+        self.finish_stores();
         self.written.append(&mut self.pending);
         Exit {
             branches: branches.into_values().flatten().collect(),
             annuls,
             may_stop: std::mem::take(&mut self.may_stop),
         }
+    }
+
+    /// The positions from `first` on, with readers of new values after their producers. Accesses keep their order,
+    /// and so do transfers.
+    fn order(&self, first: usize) -> Vec<(usize, Effects)> {
+        let (isa, mut order) = (self.isa, Vec::<(u8, usize, Effects)>::new());
+        for (position, instruction) in self.instructions.iter().enumerate().skip(first) {
+            let (mut rank, mut effects) = (0, Effects::empty());
+            if let Some(opcode) = instruction.fetched.opcode() {
+                let (own, nodes) = (&isa[opcode], &isa.exact_semantics(opcode).nodes);
+                let reads_new =
+                    own.packing.new != 0 || nodes.iter().any(|it| it.kind == NodeKind::Service(Service::New));
+                rank = u8::from(reads_new) + u8::from(own.packing.counted.is_some());
+                effects = if own.effects.contains(Effects::CALL) { Effects::CALL } else { own.effects };
+            }
+            for kind in [TRANSFERS, Effects::READS_MEMORY | Effects::WRITES_MEMORY] {
+                let alike = order.iter().filter(|other| effects.intersects(kind) && other.2.intersects(kind));
+                rank = alike.fold(rank, |rank, other| rank.max(other.0));
+            }
+            order.push((rank, position, effects));
+        }
+        order.sort_by_key(|entry| entry.0);
+        order.into_iter().map(|(_, position, effects)| (position, effects)).collect()
+    }
+
+    fn finish_stores(&mut self) {
+        for Store { instruction, ty, address, value, guard } in std::mem::take(&mut self.stores) {
+            self.graph.instruction = instruction;
+            self.graph.store_value(self.addressing, ty, address, &value, guard);
+        }
+    }
+
+    /// Whether the current instruction reads this operand as its packet writes it.
+    fn reads_new(&mut self, operand: u8) -> bool {
+        let isa = self.isa;
+        self.current().fetched.opcode().is_some_and(|opcode| isa[opcode].packing.new >> operand & 1 != 0)
     }
 
     fn current(&mut self) -> &mut Translated {
@@ -125,6 +167,16 @@ impl<'a> Translator<'a> {
         }
         if nodes.iter().any(|node| node.ty.bits() > Value::MAX_BITS) {
             return self.fail(&format!("it has a value of more than {} bits", Value::MAX_BITS), guard);
+        }
+        // A conditional branch tests for itself, and its delay slot may depend on the outcome.
+        let tests_itself = |statement: &Statement| matches!(statement, Statement::Branch { condition: Some(_), .. });
+        if let Some(predicate) = self.isa[opcode].predicate.filter(|_| !semantics.statements.iter().any(tests_itself))
+            && let Some(place) = self.place(&NodeKind::Operand(predicate.operand))
+        {
+            let is_new = self.reads_new(predicate.operand);
+            let value = self.read(place, 1, is_new)[0];
+            let holds = self.graph.with_number(Kind::Xor, 1, value, (!predicate.wanted).into());
+            guard = self.graph.binary(Kind::And, 1, guard, holds);
         }
         for node in nodes.iter().filter(|node| node.kind == NodeKind::Service(Service::OnlyIf)) {
             let condition = self.value(nodes, node.args[0], guard)[0];
@@ -306,7 +358,8 @@ impl<'a> Translator<'a> {
     fn compute(&mut self, nodes: &[Node], node: &Node, guard: Word) -> Words {
         let ty = node.ty;
         if let Some(place) = self.place(&node.kind) {
-            return self.read(place, ty.bits(), false);
+            let is_new = matches!(node.kind, NodeKind::Operand(index) if self.reads_new(index));
+            return self.read(place, ty.bits(), is_new);
         }
         match (&node.kind, &node.args[..]) {
             (NodeKind::Op(Op::Select, _), &[condition, yes, no]) if nodes[condition.index()].ty == Type::I1 => {

@@ -66,7 +66,7 @@ impl Strength {
                 continue;
             };
             if let Some(back_edge) = function.edge_ids(back.block).nth(back.edge as usize)
-                && matches!(function[terminator(function, back.block)].op, Op::Jump | Op::Branch)
+                && matches!(function[terminator(function, back.block)].op, Op::Jump | Op::Branch | Op::LoopEnd)
             {
                 let shape = Shape { context, flow, types, id, preheader, header, latch: back.block, back_edge };
                 self.reduce_loop(&shape, function, uses);
