@@ -14,6 +14,7 @@ const DESCRIPTIONS: &[&str] = &[
     "riscv/riscv32.isa",
     "sparc/sparc64.isa",
     "sparc/sparc.isa",
+    "hexagon/hexagon.isa",
 ];
 
 fn main() -> io::Result<ExitCode> {

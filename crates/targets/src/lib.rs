@@ -16,6 +16,7 @@ macro_rules! opcodes {
 pub mod aarch64;
 pub mod described;
 pub mod host;
+pub mod hexagon;
 pub mod riscv;
 pub mod sparc;
 pub mod x86_64;
@@ -61,8 +62,8 @@ impl Target {
     }
 }
 
-pub const TARGETS: [&Target; 6] =
-    [&x86_64::TARGET, &aarch64::TARGET, &riscv::RISCV64, &riscv::RISCV32, &sparc::V9, &sparc::V8];
+pub const TARGETS: [&Target; 7] =
+    [&x86_64::TARGET, &aarch64::TARGET, &riscv::RISCV64, &riscv::RISCV32, &sparc::V9, &sparc::V8, &hexagon::TARGET];
 
 /// Parts of triples that mean another object format than ELF.
 const OTHER_FORMATS: [&str; 12] =

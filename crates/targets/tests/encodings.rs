@@ -23,6 +23,8 @@ struct Instance {
     /// A label is an immediate: its distance.
     operands: Vec<Operand>,
     encoded: Encoded,
+    /// The other instructions of its packet, which make the values that it reads as new.
+    producers: Vec<Instance>,
 }
 
 struct Generator<'a> {
@@ -111,21 +113,59 @@ impl Generator<'_> {
 }
 
 /// Whether results have registers of their own, as allocation would see to.
-fn are_apart(description: &Instruction, operands: &[Operand]) -> bool {
+fn are_apart(isa: &Isa, description: &Instruction, operands: &[Operand]) -> bool {
+    let units = |reg: Reg| isa.registers[reg.as_physical().unwrap()].units;
     description.results().all(|result| {
         let (own, mut is_shared) = (operands[result].as_reg().unwrap().reg, false);
         for (other, operand) in operands.iter().enumerate().filter(|&(other, _)| other != result) {
-            let matters = description.operands[result].is_early || description.operands[other].is_written;
-            operand.for_each_reg(|reg, _| is_shared |= matters && reg == own);
+            let matters = description.operands[result].is_early
+                || description.operands[other].is_written
+                || description.packing.new >> other & 1 != 0;
+            operand.for_each_reg(|reg, _| is_shared |= matters && units(reg).overlaps(units(own)));
         }
         !is_shared || matches!(description.operands[result].kind, OperandKind::Register { fixed: Some(_), .. })
     })
 }
 
+/// An instruction of one word that writes the register, in a slot right before any that counts back to it.
+fn producer(generator: &mut Generator<'_>, wanted: RegOperand) -> Instance {
+    let isa = generator.isa;
+    let makes_it = |opcode: &Opcode| {
+        let (description, packing) = (&isa[*opcode], &isa[*opcode].packing);
+        let is_plain = description.predicate.is_none() && packing.late == 0 && description.results().eq([0]);
+        is_plain
+            && packing.slots.count_ones() > 1
+            && matches!(description.operands[0].kind, OperandKind::Register { class, .. } if class == wanted.class)
+    };
+    let opcode =
+        isa.instructions.keys().filter(makes_it).min_by_key(|&it| !isa[it].packing.slots.trailing_zeros()).unwrap();
+    loop {
+        let mut operands: Vec<_> =
+            (0..isa[opcode].operands.len()).map(|index| generator.operand(&isa[opcode], index, 0)).collect();
+        operands[0] = Operand::Reg(wanted);
+        let mut encoded = Encoded::default();
+        if encode(isa, opcode, &operands, &mut encoded).is_ok() && encoded.bytes.len() == 4 {
+            return Instance { opcode, operands, encoded, producers: Vec::new() };
+        }
+    }
+}
+
+/// Takes an instance's producers out of the packet that an assembler has made.
+fn without_producers(isa: &Isa, instance: &Instance, bytes: &mut Vec<u8>, fixups: &mut [(u32, u32, i64)]) {
+    for Instance { encoded, .. } in &instance.producers {
+        let format = isa.packet.as_ref().unwrap();
+        let is_it = |word: &[u8]| (format.word(word) ^ format.word(&encoded.bytes)) & !format.field == 0;
+        let Some(word) = bytes.chunks(4).position(is_it) else { return };
+        bytes.drain(4 * word..4 * word + 4);
+        fixups.iter_mut().filter(|fixup| fixup.0 as usize > 4 * word).for_each(|fixup| fixup.0 -= 4);
+        format.seal(&mut bytes[..instance.encoded.bytes.len()], std::iter::empty());
+    }
+}
+
 fn instances(isa: &Isa) -> Vec<Instance> {
     let mut generator = Generator { isa, rng: Rng::with_seed(1) };
     let mut instances = Vec::new();
-    for opcode in isa.instructions.keys().filter(|opcode| !opcode.is_pseudo()) {
+    for opcode in isa.instructions.keys().filter(|&opcode| isa[opcode].stands_alone()) {
         let description = &isa[opcode];
         let variety = description.operands.iter().map(|operand| match operand.kind {
             OperandKind::Address(kind) => 2 * isa.address_kinds[kind].forms.len(),
@@ -138,9 +178,17 @@ fn instances(isa: &Isa) -> Vec<Instance> {
                 let indices = 0..description.operands.len();
                 let operands: Vec<_> = indices.map(|index| generator.operand(description, index, round)).collect();
                 let mut encoded = Encoded::default();
+                let mut held = operands.clone();
+                description
+                    .packing
+                    .counted
+                    .into_iter()
+                    .for_each(|index| held[usize::from(index)] = Operand::Immediate(1));
                 let is_valid =
-                    are_apart(description, &operands) && encode(isa, opcode, &operands, &mut encoded).is_ok();
-                is_valid.then_some(Instance { opcode, operands, encoded })
+                    are_apart(isa, description, &operands) && encode(isa, opcode, &held, &mut encoded).is_ok();
+                let new = operands.iter().enumerate().filter(|(index, _)| description.packing.new >> index & 1 != 0);
+                let producers = new.map(|(_, operand)| producer(&mut generator, *operand.as_reg().unwrap())).collect();
+                is_valid.then_some(Instance { opcode, operands, encoded, producers })
             });
             let instance = attempts.next().unwrap_or_else(|| panic!("no {}", isa.instruction_name(opcode)));
             assert!(instance.encoded.bytes.len() < SLOT);
@@ -176,7 +224,9 @@ fn print(isa: &Isa, dialect: usize, number: usize, instance: &Instance) -> Strin
         }
     }
     Printer { isa, dialect, names: &names }.print(instance.opcode, &operands, &mut text).unwrap();
-    String::from_utf8(text).unwrap()
+    let text = String::from_utf8(text).unwrap();
+    let producers: String = instance.producers.iter().map(|it| print(isa, dialect, number, it) + "; ").collect();
+    if producers.is_empty() { text } else { format!("{{ {producers}{text} }}") }
 }
 
 fn assemble(target: &Target, assembly: &[u8]) -> Vec<u8> {
@@ -186,8 +236,10 @@ fn assemble(target: &Target, assembly: &[u8]) -> Vec<u8> {
     let isa = (target.isa)();
     let features: Vec<_> = isa.features.iter().map(|feature| format!("+{}", feature.name)).collect();
     let features = format!("-mattr={}", features.join(","));
-    let output =
-        Command::new("llvm-mc-22").args([&triple, &features, "-filetype=obj", "-o", "-"]).arg(file.path()).output();
+    let mut command = Command::new("llvm-mc-22");
+    // Otherwise it joins some instructions of a packet into one word.
+    command.args(isa.packet.iter().flat_map(|_| ["-mno-pairing", "-mno-compound"]));
+    let output = command.args([&triple, &features, "-filetype=obj", "-o", "-"]).arg(file.path()).output();
     let output = output.expect("llvm-mc-22 must be installed");
     assert!(output.status.success(), "llvm-mc refuses our text:\n{}", String::from_utf8_lossy(&output.stderr));
     output.stdout
@@ -207,6 +259,8 @@ fn differences(isa: &Isa, dialect: usize, instances: &[Instance], assemble: impl
     let texts: Vec<_> = instances.iter().enumerate().map(|(n, instance)| print(isa, dialect, n, instance)).collect();
     let mut assembly = Vec::new();
     writeln!(assembly, "{}", isa.dialects[dialect].directive).unwrap();
+    // llvm-mc pads the first packet of a section, so the first slot is not looked at.
+    writeln!(assembly, "{}\n.balign {SLOT}, {FILLER}", if isa.packet.is_some() { "nop" } else { ".4byte 0" }).unwrap();
     for (number, text) in texts.iter().enumerate() {
         writeln!(assembly, ".L{number}: {text}\n.balign {SLOT}, {FILLER}").unwrap();
     }
@@ -220,18 +274,19 @@ fn differences(isa: &Isa, dialect: usize, instances: &[Instance], assemble: impl
     let mut relocations = vec![Vec::new(); instances.len()];
     for (offset, relocation) in section.relocations() {
         let RelocationFlags::Elf { r_type } = relocation.flags() else { unreachable!() };
-        relocations[offset as usize / SLOT].push((
+        relocations[offset as usize / SLOT - 1].push((
             offset as u32 % SLOT as u32,
             without_hint(isa, r_type),
             relocation.addend(),
         ));
     }
 
-    let slots: Vec<_> = section.data().unwrap().chunks(SLOT).collect();
+    let slots: Vec<_> = section.data().unwrap().chunks(SLOT).skip(1).collect();
     assert_eq!(slots.len(), instances.len());
     let mut differences = BTreeMap::new();
-    for (((instance, text), theirs), their_fixups) in instances.iter().zip(&texts).zip(slots).zip(relocations) {
-        let ours = &instance.encoded.bytes[..];
+    for (((instance, text), theirs), mut their_fixups) in instances.iter().zip(&texts).zip(slots).zip(relocations) {
+        let (ours, mut theirs) = (&instance.encoded.bytes[..], theirs.to_vec());
+        without_producers(isa, instance, &mut theirs, &mut their_fixups);
         let length = theirs.iter().rposition(|&byte| byte != FILLER).map_or(0, |last| last + 1);
         let theirs = &theirs[..length.max(ours.len())];
         let fixups = instance.encoded.fixups.iter();
