@@ -15,8 +15,8 @@ macro_rules! opcodes {
 
 pub mod aarch64;
 pub mod described;
-pub mod host;
 pub mod hexagon;
+pub mod host;
 pub mod riscv;
 pub mod sparc;
 pub mod x86_64;
