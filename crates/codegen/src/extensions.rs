@@ -69,7 +69,7 @@ impl Extensions {
             for (register, _) in { proof }.assumed {
                 function.vregs[register].ty = isa.pointer;
             }
-            let operands = [result, RegOperand { ty: result.ty, ..input }].map(Operand::Reg);
+            let operands = [RegOperand { class: input.class, ..result }, RegOperand { ty: result.ty, ..input }].map(Operand::Reg);
             let copy = function.create_pseudo(Opcode::COPY, &operands);
             function.blocks[block].insts[position] = Inst { origin: inst.origin, ..copy };
         }
@@ -121,7 +121,8 @@ fn extension(isa: &Isa, function: &Function, inst: &Inst) -> Option<(RegOperand,
         }
         _ => return None,
     };
-    let is_plain = (result.role, result.ty, result.class) == (Role::Def, isa.pointer, input.class)
+    let class = function.vregs[result.reg.as_virtual()?].class;
+    let is_plain = (result.role, result.ty, class) == (Role::Def, isa.pointer, input.class)
         && [result.constraint, input.constraint] == [Constraint::Any; 2]
         && input.reg.as_virtual().is_some()
         && isa[inst.opcode].writes == 0;

@@ -1,7 +1,7 @@
 //! Loads and stores of any scalar type and alignment. They touch exactly the bytes of their type.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Access, Flags, FunctionFlags, IntPredicate, Op, Slot, Type, Value};
+use tenonc_ir::{Access, AddressShape, Flags, FunctionFlags, IntPredicate, Op, Slot, Type, Value, eval};
 
 use super::parts::Upper;
 use super::{Rebuilder, Values};
@@ -83,6 +83,31 @@ impl Rebuilder<'_> {
             done += piece.bytes();
         }
         pieces
+    }
+
+    /// Splits a displacement that is too large for an access of type `ty`. Neighbouring fields then share a base:
+    /// `p + 0x1730` and `p + 0x1734` are 0x730 and 0x734 from `p + 0x1000`.
+    #[inline]
+    pub(super) fn within_reach(&mut self, address: Value, ty: Type) -> Value {
+        match self.with_literal(Op::Add, address) {
+            Some((base, offset)) if offset >= 1 << 11 && self.context.optimize && self.is_register(ty) => {
+                self.split_displacement(base, offset, ty).unwrap_or(address)
+            }
+            _ => address,
+        }
+    }
+
+    #[inline(never)]
+    fn split_displacement(&mut self, base: Value, offset: u64, ty: Type) -> Option<Value> {
+        let (word, target) = (self.ty(base), self.context.target);
+        let whole = eval::signed(offset.into(), word.bits()) as i64;
+        let fits = |&displacement: &i64| target.has_address(ty, AddressShape { has_base: true, scale: 0, displacement });
+        (whole.unsigned_abs() >= 1 << 11 && !self.output[base].block.is_none() && !fits(&whole)).then_some(())?;
+        let low = [whole & 0xfff, whole << 52 >> 52].into_iter().find(fits).filter(|&low| low != 0)?;
+        Some([whole.wrapping_sub(low), low].into_iter().fold(base, |sum, term| {
+            let term = self.int(word, term);
+            self.emit_pure(Op::Add, Flags::POINTER, word, &[sum, term], 0)
+        }))
     }
 
     /// A load that is not atomic.

@@ -213,6 +213,7 @@ impl Rebuilder<'_> {
         match op {
             Op::Load if access.ordering() == Ordering::NotAtomic => {
                 let address = self.operand(args[0]);
+                let address = self.within_reach(address, ty);
                 let loaded = self.load(ty, address, access);
                 if ty.is_vector() {
                     self.output[loaded].flags = inst.flags;
@@ -221,6 +222,7 @@ impl Rebuilder<'_> {
             }
             Op::Store if access.ordering() == Ordering::NotAtomic => {
                 let (address, stored) = (self.operand(args[0]), self.operand(args[1]));
+                let address = self.within_reach(address, self.ty(stored));
                 self.store(address, stored, access);
             }
             Op::Load | Op::Store | Op::AtomicRmw | Op::CmpXchg => {
