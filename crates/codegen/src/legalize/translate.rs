@@ -1,6 +1,6 @@
 //! Reads one instruction of the input, and asks for its equivalent.
 
-use tenonc_ir::{AddressShape, Block, Flags, Inst, MathFunction, Op, Operation, Ordering, Type, Value, eval};
+use tenonc_ir::{AddressShape, Block, Flags, Inst, IntPredicate, MathFunction, Op, Operation, Ordering, Type, Value, eval};
 
 use super::build::Node;
 use super::parts::is_composite;
@@ -103,6 +103,7 @@ impl Rebuilder<'_> {
                 self.copy_vector_operation(value, ty)
             }
             Op::PtrAdd => self.translate_address(args[0], args[1], flags),
+            Op::ICmp if let Some(test) = self.test_for_one_bit(value) => test,
             Op::Math if ty == Type::VOID => {
                 let operand = self.operand(args[0]);
                 self.results = self.math_with_two_results(MathFunction::ALL[imm as usize], operand);
@@ -138,6 +139,25 @@ impl Rebuilder<'_> {
             }
             _ => self.emit_pure(op, flags, ty, &args, imm),
         }
+    }
+
+    /// Optimizers spell `x & x - 1 == 0` and its relatives with `ctpop`, which is dear where it has to be expanded.
+    #[inline]
+    fn test_for_one_bit(&mut self, comparison: Value) -> Option<Value> {
+        use IntPredicate::*;
+        let (input, count) = (self.input, self.input.arg(comparison, 0));
+        (input[count].op == Op::Ctpop && !self.covers(Operation::uniform(Op::Ctpop, input.ty(count)))).then_some(())?;
+        let (op, predicate) = match (input[comparison].int_predicate(), input.as_unsigned(input.arg(comparison, 1))?) {
+            (Ult, 2) => (Op::And, Eq),
+            (Ugt, 1) => (Op::And, Ne),
+            (Eq, 1) => (Op::Xor, Ugt),
+            (Ne, 1) => (Op::Xor, Ule),
+            _ => return None,
+        };
+        let number = self.operand(input.arg(count, 0));
+        let less = self.binary_int(Op::Add, number, -1);
+        let bits = self.binary(op, number, less);
+        Some(if op == Op::And { self.icmp_int(predicate, bits, 0) } else { self.icmp(predicate, bits, less) })
     }
 
     /// Moves constant terms to the outside of an address, where an access can take them as its displacement.
