@@ -69,7 +69,8 @@ impl Extensions {
             for (register, _) in { proof }.assumed {
                 function.vregs[register].ty = isa.pointer;
             }
-            let operands = [RegOperand { class: input.class, ..result }, RegOperand { ty: result.ty, ..input }].map(Operand::Reg);
+            let operands =
+                [RegOperand { class: input.class, ..result }, RegOperand { ty: result.ty, ..input }].map(Operand::Reg);
             let copy = function.create_pseudo(Opcode::COPY, &operands);
             function.blocks[block].insts[position] = Inst { origin: inst.origin, ..copy };
         }

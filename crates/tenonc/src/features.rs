@@ -90,7 +90,7 @@ pub(crate) fn choose_abi(isa: &mut Isa, options: &Options, default_cpu: &str, mo
             let error = Error::new(format!("the ABI `{name}` is not supported on {}", isa.name));
             if names.is_empty() { error } else { error.with_help(format!("choose one of {}", names.join(", "))) }
         })?),
-        (None, _) => module.filter(|_| !names.is_empty()).and_then(|module| {
+        (None, _) => module.filter(|_| names.len() > 1).and_then(|module| {
             let mut subtargets = Subtargets::new(isa, options, default_cpu);
             for function in module.symbols.values().iter().filter(|it| it.is_defined()).filter_map(|it| it.function()) {
                 subtargets.add(function);

@@ -101,7 +101,8 @@ impl Rebuilder<'_> {
     fn split_displacement(&mut self, base: Value, offset: u64, ty: Type) -> Option<Value> {
         let (word, target) = (self.ty(base), self.context.target);
         let whole = eval::signed(offset.into(), word.bits()) as i64;
-        let fits = |&displacement: &i64| target.has_address(ty, AddressShape { has_base: true, scale: 0, displacement });
+        let fits =
+            |&displacement: &i64| target.has_address(ty, AddressShape { has_base: true, scale: 0, displacement });
         (whole.unsigned_abs() >= 1 << 11 && !self.output[base].block.is_none() && !fits(&whole)).then_some(())?;
         let low = [whole & 0xfff, whole << 52 >> 52].into_iter().find(fits).filter(|&low| low != 0)?;
         Some([whole.wrapping_sub(low), low].into_iter().fold(base, |sum, term| {

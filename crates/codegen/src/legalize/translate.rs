@@ -1,6 +1,8 @@
 //! Reads one instruction of the input, and asks for its equivalent.
 
-use tenonc_ir::{AddressShape, Block, Flags, Inst, IntPredicate, MathFunction, Op, Operation, Ordering, Type, Value, eval};
+use tenonc_ir::{
+    AddressShape, Block, Flags, Inst, IntPredicate, MathFunction, Op, Operation, Ordering, Type, Value, eval,
+};
 
 use super::build::Node;
 use super::parts::is_composite;

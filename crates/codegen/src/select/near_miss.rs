@@ -33,7 +33,8 @@ impl<'a> Sought<'a> {
         let mut opcodes: Vec<_> = described.filter(|&opcode| is_named(isa.instruction_name(opcode))).collect();
         opcodes.extend(isa.intrinsics.iter().filter(|other| other.name == name).map(|intrinsic| intrinsic.opcode));
         // A branch may be selected as its opposite, and turned around in the layout.
-        let both_ways: Vec<_> = opcodes.iter().flat_map(|&opcode| isa[opcode].opposite.into_iter().chain([opcode])).collect();
+        let both_ways: Vec<_> =
+            opcodes.iter().flat_map(|&opcode| isa[opcode].opposite.into_iter().chain([opcode])).collect();
         let lists = isa.patterns.iter().chain(&isa.condition_patterns);
         let patterns: Vec<_> = lists
             .flat_map(|(operation, list)| list.iter().map(|pattern| (*operation, pattern)))

@@ -26,6 +26,7 @@ fn an_extension_is_selected_run_assembled_and_explained() {
          tenonc dis {TENON} text.o"
     ));
     assert!(listing.contains("mean w0, w") && listing.contains("add_to xzr, [x0]"), "{listing}");
+    folder.run("tenonc cc --target=aarch64-linux-gnu --ext $TESTS/aarch64.isa -I. -c $TESTS/aarch64.c");
     let explained = folder.run(&format!("tenonc explain {TENON} aarch64.bc --function square_plus__plain"));
     assert!(explained.contains("square_plus d0, d1") && explained.contains("aarch64.isa"), "{explained}");
 }
