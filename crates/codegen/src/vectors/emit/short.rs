@@ -25,10 +25,9 @@ impl Emitter<'_> {
 
     /// The whole register of which a short type is the start.
     pub fn whole(&self, short: Type) -> Option<Type> {
-        let is_shorter = short.is_vector() && short.bits() < self.registers.bits;
-        is_shorter
-            .then(|| self.registers.of(short.element()))?
-            .filter(|&whole| self.target.shares_registers(short, whole))
+        let [narrow, _] = &self.caches.widths;
+        let is_shorter = short.is_vector() && short.bits() < narrow.bits;
+        is_shorter.then(|| narrow.of(short.element()))?.filter(|&whole| self.target.shares_registers(short, whole))
     }
 
     /// `vector` at another length. Any new lanes are undefined.
