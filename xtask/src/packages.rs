@@ -22,7 +22,7 @@ pub const TOOLS: &[&str] = &[
     "make",
     "cmake",
     "ccache",
-    "gdb",
+    "gdb-multiarch",
     "z3",
 ];
 

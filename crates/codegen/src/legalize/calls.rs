@@ -222,6 +222,8 @@ impl Rebuilder<'_> {
         params: &[Param],
         results: &[Param],
     ) -> Values {
+        let merged = self.merge_unnamed_fields(args, params, site.fixed_params as usize);
+        let (args, params) = merged.as_ref().map_or((args, params), |(args, params)| (args, params));
         let written = params;
         let (params, returned) = match callee {
             Some(_) => (self.as_arguments(params, site.fixed_params as usize), self.as_results(results)),

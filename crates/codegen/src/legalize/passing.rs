@@ -60,6 +60,29 @@ impl Rebuilder<'_> {
         if ty.is_float() && param.ty.is_int() { self.cast(Op::Bitcast, param.ty, value) } else { value }
     }
 
+    /// Among the `...`, the fields that share a word are one integer. Gives nothing if the call has no such field.
+    #[inline]
+    pub(super) fn merge_unnamed_fields(&mut self, args: &[Value], params: &[Param], named: usize) -> Option<(Vec<Value>, Vec<Param>)> {
+        self.context.passing.filter(|it| it.packs_fields && params.iter().skip(named).any(is_field))?;
+        let (mut merged, mut is_word_open) = (Vec::new(), false);
+        for (position, (&arg, param)) in args.iter().zip(params).enumerate() {
+            let is_packed = position >= named && is_field(param);
+            if is_packed {
+                let bits = if param.ty.is_float() { self.bitcast_to_int(arg) } else { arg };
+                let bits = self.cast(Op::ZExt, Type::I64, bits);
+                let word = match merged.pop_if(|_| is_word_open) {
+                    Some((upper, _)) => self.binary(Op::Or, upper, bits),
+                    None => self.shift(Op::Shl, bits, 32),
+                };
+                merged.push((word, Param::new(Type::I64)));
+            } else {
+                merged.push((arg, *param));
+            }
+            is_word_open = is_packed && !is_word_open;
+        }
+        Some(merged.into_iter().unzip())
+    }
+
     /// What is passed for `address`, if the caller has to copy what `param` stands for.
     #[inline]
     pub(super) fn copy_if_by_value(&mut self, address: Value, param: &Param, flags: &mut CallFlags) -> Value {
@@ -125,6 +148,10 @@ impl Rebuilder<'_> {
     }
 }
 
+fn is_field(param: &Param) -> bool {
+    param.flags.contains(ParamFlags::IN_REGISTER) && matches!(param.ty, Type::I32 | Type::F32)
+}
+
 fn is_upper_field(param: &Param) -> bool {
     (param.ty, param.whole) == (Type::I64, Type::I32)
 }
@@ -133,8 +160,7 @@ fn retype(passing: Passing, params: &[Param], named: usize) -> Cow<'_, [Param]> 
     let (mut passed, mut floats) = (Cow::Borrowed(params), 0);
     let mut is_word_open = false;
     for (position, param) in params.iter().enumerate().filter(|_| passing.copies_by_value || passing.packs_fields) {
-        let is_field = param.flags.contains(ParamFlags::IN_REGISTER) && matches!(param.ty, Type::I32 | Type::F32);
-        is_word_open = passing.packs_fields && is_field && !is_word_open;
+        is_word_open = passing.packs_fields && is_field(param) && !is_word_open;
         if is_word_open && param.ty == Type::I32 {
             passed.to_mut()[position] =
                 Param { ty: Type::I64, flags: ParamFlags::IN_REGISTER, ..Param::new(Type::I32) };

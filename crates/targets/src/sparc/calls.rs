@@ -177,17 +177,25 @@ impl Abi for Sparc {
 
     fn next_variadic_argument(&self, builder: &mut Builder<'_>, list: Value, ty: Type) -> Result<Value> {
         let (word, bytes) = (self.word.bytes(), if ty.is_ptr() { self.word.bytes() } else { ty.bytes() });
-        if !(ty.is_ptr() || ty.is_int() || ty.is_float()) || bytes > 8 {
+        if !(ty.is_ptr() || ty.is_int() || ty.is_float()) || bytes > 16 {
             bail!("`va_arg` of type {ty} is not supported");
         }
-        let (size, access) = (bytes.next_multiple_of(word), Access::aligned(word.into()));
-        let place = builder.load(Type::PTR, list, access);
+        // V8 passes sixteen bytes by their address, and V9 aligns them.
+        let (is_indirect, access) = (bytes > 8 && !self.is_wide(), Access::aligned(word.into()));
+        let bytes = if is_indirect { word } else { bytes };
+        let mut place = builder.load(Type::PTR, list, access);
+        if bytes > 8 {
+            let (address, half) = (builder.cast(Op::PtrToInt, self.word, place), builder.int(self.word, 8));
+            let padding = builder.binary(Op::And, address, half);
+            place = builder.binary(Op::PtrAdd, place, padding);
+        }
+        let size = bytes.next_multiple_of(word);
         let [next, own] = [size, size - bytes].map(|offset| {
             let offset = builder.int(self.word, offset.into());
             builder.binary(Op::PtrAdd, place, offset)
         });
         builder.store(list, next, access);
-        Ok(own)
+        Ok(if is_indirect { builder.load(Type::PTR, own, access) } else { own })
     }
 
     fn frame_address(&self, site: &mut Site<'_>, result: VReg, depth: u64) -> Result<()> {

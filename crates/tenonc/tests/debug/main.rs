@@ -18,7 +18,7 @@ fn shell(script: &str) -> String {
 /// `build` makes `a.out`. The debugger's answers must have each of `expected`, in order.
 fn debug(build: &str, commands: &[&str], expected: &[&str]) {
     let commands: String = commands.iter().map(|command| format!(" -ex '{command}'")).collect();
-    let answers = shell(&format!("{build}; llvm-dwarfdump-22 --verify --quiet a.out; gdb -batch -nx{commands} a.out"));
+    let answers = shell(&format!("{build}; llvm-dwarfdump-22 --verify --quiet a.out; gdb-multiarch -batch -nx{commands} a.out"));
     expected.iter().fold(answers.as_str(), |rest, part| {
         rest.split_once(part).unwrap_or_else(|| panic!("{build}: no `{part}` in\n{answers}")).1
     });
@@ -46,6 +46,19 @@ fn gdb_shows_lines_frames_and_variables() {
     let commands = ["break leaf", "run", "next", "next", "print i", "up", "info locals"];
     let answers = ["leaf (p=0x", "points.c:9", "11\t", "= 0\n", "c = GREEN", "vla = {9, 9, 9}"];
     debug("$T cc -g points.c", &commands, &answers);
+}
+
+#[test]
+fn gdb_follows_register_windows() {
+    let mut commands = vec!["target remote ./stub"];
+    commands.extend(COMMANDS.map(|command| if command == "run" { "continue" } else { command }));
+    for level in ["-O0", "-O2"] {
+        let build = format!(
+            "$T cc --target=sparc64-linux-gnu --ld-path=sparc64-linux-gnu-ld -static -g {level} points.c
+             timeout 60 qemu-sparc64 -g ./stub a.out & timeout 60 sh -c 'until [ -S stub ]; do sleep 0.05; done'"
+        );
+        debug(&build, &commands, &ANSWERS);
+    }
 }
 
 #[test]
