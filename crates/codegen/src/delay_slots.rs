@@ -147,7 +147,7 @@ impl DelaySlots {
         for &(block, position) in &self.unfilled {
             let position = position - usize::from(self.entrances[block] == 0);
             let branch = function.blocks[block].insts[position];
-            let (Some(annulling), Some(target)) = (isa[branch.opcode].annulling, target_of(function, &branch)) else {
+            let (Some(annulling), Some(target)) = (isa[branch.opcode].annulling, targets(function, &branch).next()) else {
                 continue;
             };
             if self.entrances[target] == 1
@@ -171,7 +171,7 @@ impl DelaySlots {
             self.entrances[block] += if is_fallen_into || data.label.is_some() { SEVERAL } else { 0 };
             for inst in &data.insts {
                 let weight = if isa[inst.opcode].delay == Delay::None { SEVERAL } else { 1 };
-                target_of(function, inst).into_iter().for_each(|target| self.entrances[target] += weight);
+                targets(function, inst).for_each(|target| self.entrances[target] += weight);
             }
             let ends_in_slot = |before: &Inst| {
                 isa[before.opcode].delay != Delay::None && isa[before.opcode].effects.contains(Effects::NO_FALL_THROUGH)
@@ -187,8 +187,9 @@ impl DelaySlots {
     }
 }
 
-fn target_of(function: &Function, inst: &Inst) -> Option<Block> {
-    function.operands(inst).iter().find_map(|operand| match *operand {
+/// Inline assembly may have several.
+fn targets(function: &Function, inst: &Inst) -> impl Iterator<Item = Block> {
+    function.operands(inst).iter().filter_map(|operand| match *operand {
         Operand::Block(target) => Some(target),
         _ => None,
     })
@@ -228,7 +229,7 @@ pub(crate) fn undo(isa: &Isa, function: &mut Function, offsets: &[u32]) -> Vec<u
     for &block in &function.layout {
         let mut position = 0;
         while let Some(&[(transfer, start), (filling, _), ..]) = placed[block].get(position..) {
-            match (isa[transfer.opcode].delay, target_of(function, &transfer)) {
+            match (isa[transfer.opcode].delay, targets(function, &transfer).next()) {
                 (Delay::Always, _) => {
                     placed[block][position..][..2].copy_from_slice(&[(filling, start), (transfer, start)]);
                     position += 1;
