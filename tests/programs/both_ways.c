@@ -49,6 +49,13 @@ typedef struct { _Alignas(16) double a; double b; } Aligned;
 #define SPECIAL(X)
 #endif
 
+// Through an ellipsis, clang's code for SPARC V9 misplaces a structure's floats.
+#if defined __sparc__ && defined __arch64__
+#define HAS_ORACLE(T) _Generic((T){0}, float: 0, Mixed: 0, Floats3: 0, Complex: 0, default: 1)
+#else
+#define HAS_ORACLE(T) 1
+#endif
+
 // No byte is large enough to make a NaN.
 static void fill(void *values, size_t size) {
     for (size_t i = 0; i < size; i++) ((char *)values)[i] = 1 + i * 7 % 101;
@@ -85,7 +92,7 @@ static void expect(int holds, const char *shape) {
         fill(v, sizeof v), fill(w, sizeof w); \
         T result = OTHER(T)(ARGUMENTS(v)); \
         expect(!memcmp(&result, &v[7], sizeof result), #T " as a result"); \
-        OTHER(T##_variadic)(7, w[0], 0.0, w[1], 1.0, w[2], 2.0, w[3], 3.0, w[4], 4.0, w[5], 5.0, w[6], 6.0); \
+        if (HAS_ORACLE(T)) OTHER(T##_variadic)(7, w[0], 0.0, w[1], 1.0, w[2], 2.0, w[3], 3.0, w[4], 4.0, w[5], 5.0, w[6], 6.0); \
     }
 #define CALL(T) call_##T();
 PLAIN(DEFINE) WIDE(DEFINE) SPECIAL(DEFINE)

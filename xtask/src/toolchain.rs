@@ -204,7 +204,7 @@ impl Toolchain {
     /// Calls the linker directly, since starting clang would double the cost of a small test.
     pub fn link(&self, launch: &Launch, relocation: Relocation, object: &Path, executable: &Path) -> Result<Command> {
         if self.target.freestanding {
-            return self.link_freestanding(object, executable);
+            return self.link_freestanding(launch, object, executable);
         }
         let line = self.link_line(launch.language, relocation)?;
         let mut command = Command::new(&line[0]);
@@ -218,7 +218,7 @@ impl Toolchain {
         Ok(command)
     }
 
-    fn link_freestanding(&self, object: &Path, executable: &Path) -> Result<Command> {
+    fn link_freestanding(&self, launch: &Launch, object: &Path, executable: &Path) -> Result<Command> {
         let runtime = cache::entry(&format!("runtime/{}", cache::fingerprint(&self.identity)), |folder| {
             fs::create_dir(folder)?;
             let mut clang = self.clang(Language::C);
@@ -227,6 +227,7 @@ impl Toolchain {
         })?;
         let mut command = Command::new(self.target.bare_linker[0]);
         command.args(&self.target.bare_linker[1..]).arg("-static").arg(object);
+        command.args(launch.libraries.iter().filter(|library| library.ends_with(".o")));
         command.args(workspace::find(&runtime, "*.o")?).arg("-o").arg(executable);
         Ok(command)
     }

@@ -147,7 +147,8 @@ impl DelaySlots {
         for &(block, position) in &self.unfilled {
             let position = position - usize::from(self.entrances[block] == 0);
             let branch = function.blocks[block].insts[position];
-            let (Some(annulling), Some(target)) = (isa[branch.opcode].annulling, targets(function, &branch).next()) else {
+            let (Some(annulling), Some(target)) = (isa[branch.opcode].annulling, targets(function, &branch).next())
+            else {
                 continue;
             };
             if self.entrances[target] == 1

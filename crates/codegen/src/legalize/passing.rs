@@ -62,7 +62,12 @@ impl Rebuilder<'_> {
 
     /// Among the `...`, the fields that share a word are one integer. Gives nothing if the call has no such field.
     #[inline]
-    pub(super) fn merge_unnamed_fields(&mut self, args: &[Value], params: &[Param], named: usize) -> Option<(Vec<Value>, Vec<Param>)> {
+    pub(super) fn merge_unnamed_fields(
+        &mut self,
+        args: &[Value],
+        params: &[Param],
+        named: usize,
+    ) -> Option<(Vec<Value>, Vec<Param>)> {
         self.context.passing.filter(|it| it.packs_fields && params.iter().skip(named).any(is_field))?;
         let (mut merged, mut is_word_open) = (Vec::new(), false);
         for (position, (&arg, param)) in args.iter().zip(params).enumerate() {

@@ -18,7 +18,8 @@ fn shell(script: &str) -> String {
 /// `build` makes `a.out`. The debugger's answers must have each of `expected`, in order.
 fn debug(build: &str, commands: &[&str], expected: &[&str]) {
     let commands: String = commands.iter().map(|command| format!(" -ex '{command}'")).collect();
-    let answers = shell(&format!("{build}; llvm-dwarfdump-22 --verify --quiet a.out; gdb-multiarch -batch -nx{commands} a.out"));
+    let answers =
+        shell(&format!("{build}; llvm-dwarfdump-22 --verify --quiet a.out; gdb-multiarch -batch -nx{commands} a.out"));
     expected.iter().fold(answers.as_str(), |rest, part| {
         rest.split_once(part).unwrap_or_else(|| panic!("{build}: no `{part}` in\n{answers}")).1
     });
