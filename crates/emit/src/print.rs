@@ -36,8 +36,15 @@ impl Printer<'_> {
                     self.register((*self.isa.registers[whole].parts.first()?).into(), Type::I128, text)?;
                 }
                 Piece::Operand(index) => {
-                    let index = usize::from(index);
-                    self.operand(&description.operands[index], operands.get(index)?, text)?;
+                    let operand = operands.get(usize::from(index))?;
+                    match description
+                        .number_names
+                        .iter()
+                        .find(|it| it.0 == index && *operand == Operand::Immediate(it.1))
+                    {
+                        Some((.., name)) => text.extend(name.bytes()),
+                        None => self.operand(&description.operands[usize::from(index)], operand, text)?,
+                    }
                 }
             }
         }

@@ -83,7 +83,8 @@ impl<'a> Matcher<'a> {
                     if matches!(declared.kind, OperandKind::Address(_)) {
                         self.address_prefixes(cursor, is_sized, &mut prefix);
                     }
-                    let argument = self.argument(spelling.opcode, declared, cursor)?;
+                    let named = self.named_number(spelling.opcode, index, cursor);
+                    let argument = named.or_else(|| self.argument(spelling.opcode, declared, cursor))?;
                     if let Some((_, bytes)) = self.isa.narrow_address.as_ref().filter(|_| argument.is_narrow) {
                         prefix.extend_from_slice(bytes);
                     }
@@ -146,6 +147,16 @@ impl<'a> Matcher<'a> {
             prefix.extend_from_slice(bytes);
             *cursor = ahead;
         }
+    }
+
+    /// Takes a word that stands for a value of the instruction's immediate at `index`.
+    fn named_number(&self, opcode: Opcode, index: u8, cursor: &mut Cursor<'_>) -> Option<Argument> {
+        let mut names = self.isa[opcode].number_names.iter().filter(|it| it.0 == index).peekable();
+        let mut ahead = names.peek().map(|_| *cursor)?;
+        let word = ahead.word();
+        let number = names.find(|it| it.2.as_bytes().eq_ignore_ascii_case(word))?.1;
+        *cursor = ahead;
+        Some(Argument::new(Operand::Immediate(0), Some(Expression::Number(number))))
     }
 
     fn argument(&mut self, opcode: Opcode, declared: &OperandInfo, cursor: &mut Cursor<'_>) -> Option<Argument> {

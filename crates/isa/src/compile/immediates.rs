@@ -4,8 +4,8 @@ use tenonc_ir::{Op, Type};
 
 use super::value::{Kind, Value};
 use super::{Compiler, bits};
-use crate::syntax::{Checked, Declaration, Place};
-use crate::{CodeList, CodeListId, OperandKind, OperandSum, Range};
+use crate::syntax::{Checked, Clause, Declaration, Place};
+use crate::{CodeList, CodeListId, Instruction, OperandKind, OperandSum, Range};
 
 /// Operands and sums are numbered together, and sets of them are 32 bits.
 const MAX_SUMS: usize = 16;
@@ -47,6 +47,27 @@ impl Compiler {
         let list = Some(CodeListId(self.isa.code_lists.len() as u8));
         let range = Range { list, ..Range::new(least.0, most.0, 0) };
         self.isa.code_lists.push(CodeList { name, float, code_bits, range, codes: codes.into() });
+        Ok(())
+    }
+
+    /// `names n = [(NAME, NUMBER), ...]`.
+    pub(super) fn number_names(&mut self, clause: &Clause, instruction: &mut Instruction) -> Checked<()> {
+        for expr in &clause.values {
+            let malformed =
+                || expr.place.fault("expected an immediate and its names, as in `n = [(up, 1), (down, 2)]`");
+            let (operand, list) = expr.split("=").ok_or_else(malformed)?;
+            let Value::Operand(operand) = self.evaluate(operand)? else { return Err(malformed()) };
+            let OperandKind::Immediate(range) = instruction.operands[usize::from(operand)].kind else {
+                return Err(malformed());
+            };
+            for pair in self.list(std::slice::from_ref(list))? {
+                let Value::Tuple(pair) = pair else { return Err(malformed()) };
+                let [name, Value::Int(number, _)] = &pair[..] else { return Err(malformed()) };
+                let held = i64::try_from(*number).ok().filter(|&number| range.contains(number));
+                let number = held.ok_or_else(|| list.place.fault(format!("the operand cannot be {number}")))?;
+                instruction.number_names.push((operand, number, name.spelling().ok_or_else(malformed)?));
+            }
+        }
         Ok(())
     }
 

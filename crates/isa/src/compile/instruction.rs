@@ -22,6 +22,7 @@ const CLAUSES: &[&str] = &[
     "intrinsic",
     "syntax",
     "shows",
+    "names",
     "encoding",
     "requires",
     "cost",
@@ -238,6 +239,7 @@ impl Compiler {
                 instruction.syntax = self.syntax(clause.only()?)?;
                 self.check_syntax(instruction, clause.only()?.place)?;
             }
+            "names" => self.number_names(clause, instruction)?,
             "shows" => {
                 for expr in &clause.values {
                     let malformed = || expr.place.fault("expected an operand and a type, as in `d = i32`");

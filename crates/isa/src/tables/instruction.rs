@@ -94,6 +94,8 @@ pub struct Instruction {
 
     /// One for each dialect.
     pub syntax: Vec<Template>,
+    /// An immediate operand, one of its values, and the word that text has for that.
+    pub number_names: Vec<(u8, i64, String)>,
     pub encodings: Vec<Encoding>,
     pub features: Features,
     /// In tenths of a simple instruction.

@@ -11,7 +11,7 @@ const TAG_STACK_ALIGN: u8 = 4;
 const TAG_ARCH: u8 = 5;
 
 /// In their canonical order: a feature, and what it adds to the name of an architecture.
-const EXTENSIONS: [(&str, &str); 11] = [
+const EXTENSIONS: [(&str, &str); 12] = [
     ("m", "m2p0"),
     ("a", "a2p1"),
     ("f", "f2p2"),
@@ -19,6 +19,7 @@ const EXTENSIONS: [(&str, &str); 11] = [
     ("c", "c2p0"),
     ("zicond", "zicond1p0"),
     ("", "zicsr2p0_zifencei2p0"),
+    ("zihintpause", "zihintpause2p0"),
     ("zmmul", "zmmul1p0"),
     ("zca", "zca1p0"),
     ("zba", "zba1p0"),
