@@ -9,6 +9,7 @@ mod fuzz;
 mod package;
 mod packages;
 mod process;
+mod projects;
 mod shapes;
 mod sweep;
 mod target;
@@ -33,6 +34,8 @@ enum Task {
     Bench(bench::Options),
     /// Build real programs into one LLVM module each
     Corpus(corpus::Options),
+    /// Build projects from Debian's sources with `tenonc cc`, and run their tests
+    Projects(projects::Options),
     /// Build tenonc through itself, and compare what the two builds write
     Bootstrap(bootstrap::Options),
     /// Install tenonc from its packaged crates and from git, and use it outside the checkout
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Corpus(options) => corpus::run(&options),
+        Task::Projects(options) => projects::run(&options),
         Task::Bootstrap(options) => bootstrap::run(&options),
         Task::Package => package::run(),
         Task::Shape(options) => shapes::run(&options),

@@ -27,6 +27,8 @@ pub struct Case {
     pub simulated: Option<Simulated>,
     /// Whether the module has debug information, to be checked too.
     pub checks_debug: bool,
+    /// Whether a failure is passed over if `llc` fails too.
+    pub may_be_invalid: bool,
 }
 
 /// Whose code `tenonc sim` runs.
@@ -113,6 +115,7 @@ impl Case {
             expect,
             simulated: None,
             checks_debug: false,
+            may_be_invalid: false,
         }
     }
 

@@ -174,7 +174,10 @@ impl Harness<'_> {
         report.prepared(cases.len());
         if let Some(tenonc) = tenonc {
             for case in &cases {
-                report.record(&test.name, case, case.check(&self.toolchain, tenonc, self.extension.as_ref())?);
+                let failure = case.check(&self.toolchain, tenonc, self.extension.as_ref())?;
+                if failure.is_none() || !case.may_be_invalid || case.through_llc(&self.toolchain)?.is_ok() {
+                    report.record(&test.name, case, failure);
+                }
             }
         }
         Ok(())

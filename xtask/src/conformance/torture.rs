@@ -1,6 +1,6 @@
 //! GCC's `gcc.c-torture/execute`: self-checking C programs, most of them from old miscompiles.
 //!
-//! Many rely on GCC, so a case counts only if the same module passes through `llc` at the same level.
+//! Many rely on GCC, so a failure counts only if the same module passes through `llc` at the same level.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -70,12 +70,8 @@ fn cases(harness: &Harness, name: &str, source: &Path) -> Result<Vec<Case>> {
             continue;
         }
         let Ok(module) = harness.bitcode(name, source, ir_level, &flags)? else { continue };
-        for &level in &harness.options.levels {
-            let case = Case::new(&module, Build::at_level(level));
-            if case.through_llc(&harness.toolchain)?.is_ok() {
-                cases.push(case);
-            }
-        }
+        let case = |&level: &u8| Case { may_be_invalid: true, ..Case::new(&module, Build::at_level(level)) };
+        cases.extend(harness.options.levels.iter().map(case));
     }
     Ok(cases)
 }
