@@ -70,9 +70,12 @@ fn download(package: &str, folder: &Path) -> Result<()> {
 
 fn apt_get(lists: &Path) -> Command {
     let mut command = Command::new("apt-get");
-    for (option, name) in
-        [("Etc::sourcelist", "sources.list"), ("Etc::sourceparts", "none"), ("State::lists", "state"), ("Cache", "state")]
-    {
+    for (option, name) in [
+        ("Etc::sourcelist", "sources.list"),
+        ("Etc::sourceparts", "none"),
+        ("State::lists", "state"),
+        ("Cache", "state"),
+    ] {
         command.arg("-o").arg(format!("Dir::{option}={}", lists.join(name).display()));
     }
     command

@@ -41,7 +41,8 @@ pub fn run() -> Result<()> {
     }
     conformance::run(&conformance::Options {
         target: crate::target::Choice::X86_64_V3,
-        suites: vec![Suite::Intrinsics, Suite::Corpus, Suite::Sweeps],
+        suites: vec![Suite::Intrinsics, Suite::Programs, Suite::Corpus, Suite::Sweeps],
+        filter: ["intrinsics", "vector", "masked", "corpus", "sweeps"].map(str::to_owned).to_vec(),
         programs: vec!["zlib".to_owned()],
         seeds: 1,
         ir_levels: vec![2],

@@ -6,6 +6,7 @@
 mod arithmetic;
 mod expand;
 mod functions;
+mod masked;
 mod signature;
 
 use rustc_hash::FxHashMap;
@@ -29,6 +30,7 @@ pub struct Intrinsics<'a> {
     functions: FxHashMap<SymbolId, usize>,
     /// The declarations of the intrinsics that those call.
     callees: FxHashMap<usize, SymbolId>,
+    masked: masked::Masked,
     /// What each intrinsic returns.
     result_types: FxHashMap<u32, Type>,
     expander: Option<Expander<'a>>,
@@ -46,12 +48,9 @@ impl<'a> Intrinsics<'a> {
         let declared = |name: &str| module.find_symbol(name).filter(|&id| !module.symbols[id].is_defined());
         let functions: FxHashMap<SymbolId, usize> =
             isa.function_names.iter().zip(0..).filter_map(|(name, at)| Some((declared(name)?, at))).collect();
-        let declare = |number: usize| {
-            let kind = SymbolKind::Function(FunctionInfo::default());
-            let symbol = module.add_symbol(Symbol::new((&isa.intrinsics[number].name).into(), kind));
-            (number, symbol.unwrap_or_else(|existing| existing))
-        };
-        let callees = functions.values().flat_map(|&at| functions::callees(&isa.functions[at])).map(declare).collect();
+        let callees = functions.values().flat_map(|&at| functions::callees(&isa.functions[at]));
+        let callees = callees.map(|number| (number, declare(module, &isa.intrinsics[number].name))).collect();
+        let masked = masked::Masked::new(isa, module);
 
         let (mut numbers, mut result_types) = (FxHashMap::default(), FxHashMap::default());
         for (intrinsic, number) in isa.intrinsics.iter().zip(0..) {
@@ -71,7 +70,7 @@ impl<'a> Intrinsics<'a> {
                 expander.add(module, intrinsic.opcode)?;
             }
         }
-        Ok(Self { isa, numbers, functions, callees, result_types, expander, standard_names })
+        Ok(Self { isa, numbers, functions, callees, masked, result_types, expander, standard_names })
     }
 
     pub fn warnings(&self) -> &[Error] {
@@ -81,6 +80,9 @@ impl<'a> Intrinsics<'a> {
     pub fn run(&self, module: &Module, features: Features, function: &mut Function) -> Result<()> {
         if !self.functions.is_empty() {
             self.replace_functions(module, function)?;
+        }
+        if !self.masked.declared.is_empty() {
+            self.replace_masked(features, function)?;
         }
         if self.numbers.is_empty() {
             return Ok(());
@@ -112,6 +114,23 @@ impl<'a> Intrinsics<'a> {
             {
                 replacements.add(call, result);
             }
+        }
+        replacements.apply(function);
+        Ok(())
+    }
+
+    fn replace_masked(&self, features: Features, function: &mut Function) -> Result<()> {
+        let values = function.blocks().flat_map(|block| function.insts(block));
+        let calls: Vec<_> =
+            values.filter_map(|it| Some((it, *self.masked.declared.get(&callee(function, it)?)?))).collect();
+        let mut replacements = Replacements::default();
+        for (call, stores) in calls {
+            let origin = function[call].origin;
+            let result = self.masked.replace(stores, features, &mut Builder::before(function, call), call);
+            if let Some(result) = result.map_err(|error| error.at(origin))? {
+                replacements.add(call, result);
+            }
+            function.remove(call);
         }
         replacements.apply(function);
         Ok(())
@@ -191,6 +210,11 @@ impl<'a> Intrinsics<'a> {
             if near.is_empty() { error } else { error.with_help(format!("did you mean {}?", near.join(" or "))) };
         error.with_help(format!("to define it, load with `--ext` an instruction that says `intrinsic \"{name}\"`"))
     }
+}
+
+fn declare(module: &mut Module, name: &str) -> SymbolId {
+    let symbol = Symbol::new(name.into(), SymbolKind::Function(FunctionInfo::default()));
+    module.add_symbol(symbol).unwrap_or_else(|existing| existing)
 }
 
 fn callee(function: &Function, call: Value) -> Option<SymbolId> {

@@ -21,6 +21,10 @@ impl Rewriter<'_> {
         if let Some(packed) = (inst.op == Op::Trunc).then(|| self.saturate(source, from_part, to_part)).flatten() {
             return Some(packed);
         }
+        if let Some(narrow) = (inst.op == Op::Trunc).then(|| self.without_widening(source, inst.ty, to_part)).flatten()
+        {
+            return Some(narrow);
+        }
         let is_signed = inst.op == Op::UiToFp && inst.flags.contains(Flags::NON_NEGATIVE);
         let op = if is_signed && from.element_bits() >= inst.ty.element_bits() { Op::SiToFp } else { inst.op };
         let parts = self.parts(source, from_part);
@@ -56,6 +60,39 @@ impl Rewriter<'_> {
             }
             _ => None,
         }
+    }
+
+    /// The mean of two vectors of type `ty`, or the upper half of their product, which C computes in wider lanes.
+    fn without_widening(&mut self, shifted: Value, ty: Type, part: Type) -> Option<Values> {
+        let count = matches!(self.inst(shifted).op, Op::LShr | Op::AShr)
+            .then(|| self.emit.splat_number(self.arg(shifted, 1)))??;
+        let (whole, bits) = (self.arg(shifted, 0), u64::from(ty.element_bits()));
+        let op = Some(self.inst(whole).op).filter(|op| matches!(op, Op::Add | Op::Mul))?;
+        let mut terms = self.args(whole);
+        if let Some(inner) = terms.iter().position(|&term| op == Op::Add && self.inst(term).op == Op::Add) {
+            let inner = terms.swap_remove(inner);
+            terms.extend(self.args(inner));
+        }
+        let one = terms.iter().position(|&term| op == Op::Add && self.emit.splat_number(term) == Some(1));
+        let rounds = one.map(|position| terms.swap_remove(position)).is_some();
+        let &[first, second] = &terms[..] else { return None };
+        let extension = Some(self.inst(first).op).filter(|op| matches!(op, Op::ZExt | Op::SExt))?;
+        let source = |term: Value| {
+            (self.inst(term).op == extension).then(|| self.arg(term, 0)).filter(|&it| self.emit.ty(it) == ty)
+        };
+        let (sources, is_signed) = ([source(first)?, source(second)?], extension == Op::SExt);
+        if op == Op::Mul {
+            let high = if is_signed { Op::SMulHigh } else { Op::UMulHigh };
+            (count == bits && u64::from(self.emit.ty(whole).element_bits()) >= 2 * bits).then_some(())?;
+            return self.partwise(part, &sources, |emit, args| emit.native(high, args));
+        }
+        (count == 1).then_some(())?;
+        self.partwise(part, &sources, |emit, args| {
+            let (shared, combine) = if rounds { (Op::Or, Op::Sub) } else { (Op::And, Op::Add) };
+            let (shared, differing) = (emit.arithmetic(shared, args)?, emit.arithmetic(Op::Xor, args)?);
+            let halved = emit.shift_by(if is_signed { Op::AShr } else { Op::LShr }, differing, 1)?;
+            emit.binary(combine, shared, halved)
+        })
     }
 
     /// Truncates to half the width a number that was clamped to the narrower range, as packing does by itself.

@@ -58,7 +58,7 @@ impl Rewriter<'_> {
     }
 
     /// Applies `operation` to the arguments' first parts, then to their second ones, and so on.
-    fn partwise(
+    pub fn partwise(
         &mut self,
         part: Type,
         args: &[Value],

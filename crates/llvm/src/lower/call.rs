@@ -50,7 +50,9 @@ impl Lowering<'_> {
             ..CallSite::default()
         };
         let (op, address) = match (call.op, callee) {
-            (Op::Call, Callee::Direct(_, _, Some(intrinsic))) => return self.expand(intrinsic, call),
+            (Op::Call, Callee::Direct(_, _, Some(intrinsic))) if !self.is_left_to_target(intrinsic, call) => {
+                return self.expand(intrinsic, call);
+            }
             (Op::Invoke, Callee::Asm(_)) => return Err(types::unsupported("inline assembly that may unwind is")),
             (op, Callee::Asm(asm)) => {
                 site.asm = Some(self.function.inline_asms.len() as u32);

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use tenonc_ir::{Access, Flags, IntPredicate, Op, Result, Slot, Type, Value, bail};
 
 use super::expand::misused;
-use super::{Call, Lowering};
+use super::{Call, Intrinsic, Lowering};
 use crate::types;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,19 +37,40 @@ type Lanes = SmallVec<[Value; 16]>;
 const NO_FLAGS: Flags = Flags::empty();
 
 impl Lowering<'_> {
+    /// Whether this is a well-formed access to adjacent, aligned words, for which a target may have instructions.
+    pub(super) fn is_left_to_target(&self, intrinsic: Intrinsic, call: &Call<'_>) -> bool {
+        let (position, base, stated, mask, vector, result) = match (intrinsic, call.args) {
+            (Intrinsic::Masked(Masked::Load(Spread::Adjacent)), &[base, ref stated @ .., mask, vector]) => {
+                (0, base, stated, mask, vector, self.ty(vector))
+            }
+            (Intrinsic::Masked(Masked::Store(Spread::Adjacent)), &[vector, base, ref stated @ .., mask]) => {
+                (1, base, stated, mask, vector, Type::VOID)
+            }
+            _ => return false,
+        };
+        let ty = self.ty(vector);
+        ty.is_vector()
+            && matches!(ty.element(), Type::I32 | Type::I64 | Type::F32 | Type::F64)
+            && (self.ty(base), self.ty(mask), call.result) == (Type::PTR, ty.with_element(Type::I1), result)
+            && self.stated_alignment(call, position, stated).is_ok_and(|align| align >= ty.element().bytes().into())
+    }
+
+    /// Before LLVM 22 the alignment was an argument, not an attribute.
+    fn stated_alignment(&self, call: &Call<'_>, position: usize, stated: &[Value]) -> Result<u64> {
+        match *stated {
+            [] => Ok(call.attributes.each_param().nth(position).map_or(0, |param| param.align.into())),
+            [align] => self.immediate(align),
+            _ => Err(misused()),
+        }
+    }
+
     /// Returns `NONE` if there is no result.
     pub(super) fn masked(&mut self, how: Masked, call: &Call<'_>) -> Result<Value> {
         let ty = call.result;
-        // Before LLVM 22 the alignment was an argument, not an attribute.
-        let alignment = |this: &Self, position: usize, stated: &[Value]| match *stated {
-            [] => Ok(call.attributes.each_param().nth(position).map_or(0, |param| param.align.into())),
-            [align] => this.immediate(align),
-            _ => Err(misused()),
-        };
         match (how, call.args) {
             (Masked::Load(spread), &[base, ref stated @ .., mask, otherwise]) => {
                 types::expect(self.vector_type(otherwise)?, ty)?;
-                let access = self.lane_access(ty, alignment(self, 0, stated)?);
+                let access = self.lane_access(ty, self.stated_alignment(call, 0, stated)?);
                 let mut lanes = self.lane_addresses(spread, base, mask, ty)?;
                 for lane in &mut lanes {
                     *lane = self.load(ty.element(), *lane, access)?;
@@ -58,7 +79,7 @@ impl Lowering<'_> {
                 self.select(NO_FLAGS, mask, loaded, otherwise)
             }
             (Masked::Store(spread), &[vector, base, ref stated @ .., mask]) if ty == Type::VOID => {
-                let access = self.lane_access(self.ty(vector), alignment(self, 1, stated)?);
+                let access = self.lane_access(self.ty(vector), self.stated_alignment(call, 1, stated)?);
                 self.store_lanes(spread, vector, base, mask, access).map(|()| Value::NONE)
             }
             (Masked::Compress, &[vector, mask, rest]) if ty.is_vector() => {
