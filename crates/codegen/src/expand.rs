@@ -2,8 +2,13 @@
 
 use smallvec::SmallVec;
 use tenonc_ir::{Error, Result};
-use tenonc_isa::{Given, Isa, Opcode, Summary};
+use tenonc_isa::{Given, Isa, Opcode, Summary, UnitSet};
 use tenonc_mir::{Function, Input, Inst, MemoryReference, Operand, Reg};
+
+use crate::physical::{touched, units};
+
+/// How many instructions back a result still has to be waited for.
+const RECENT: usize = 2;
 
 pub(crate) fn run(isa: &Isa, function: &mut Function, spare: &mut Vec<Inst>) -> Result<()> {
     for block in function.blocks.keys() {
@@ -13,7 +18,7 @@ pub(crate) fn run(isa: &Isa, function: &mut Function, spare: &mut Vec<Inst>) -> 
         let insts = std::mem::take(&mut function.blocks[block].insts);
         spare.clear();
         for inst in &insts {
-            match is_due(isa, function, inst) {
+            match is_due(isa, function, inst, spare) {
                 true => expand(isa, function, inst, spare).map_err(|error| error.at(inst.origin))?,
                 false => spare.push(*inst),
             }
@@ -23,16 +28,22 @@ pub(crate) fn run(isa: &Isa, function: &mut Function, spare: &mut Vec<Inst>) -> 
     Ok(())
 }
 
-/// One that has bits is kept, unless a part of its work is done already.
+/// One that has bits is kept, unless a part of its work is done already and the rest need not wait for `earlier` ones.
 #[inline]
-fn is_due(isa: &Isa, function: &Function, inst: &Inst) -> bool {
-    let is_idle = |(opcode, operands): &(Opcode, Vec<Given>)| {
-        let operand = |index: usize| resolve(isa, function.operands(inst), operands[index]);
-        isa[*opcode].summary == Summary::Copy
-            && matches!([0, 1].map(operand), [Some(Input::Reg(to)), Some(Input::Reg(from))] if to == from)
-    };
+fn is_due(isa: &Isa, function: &Function, inst: &Inst, earlier: &[Inst]) -> bool {
     let description = &isa[inst.opcode];
-    !description.expansion.is_empty() && (description.encodings.is_empty() || description.expansion.iter().any(is_idle))
+    if description.expansion.is_empty() || description.encodings.is_empty() {
+        return !description.expansion.is_empty();
+    }
+    let (mut has_idle, mut needed) = (false, UnitSet::EMPTY);
+    for (_, operands) in description.expansion.iter().filter(|step| isa[step.0].summary == Summary::Copy) {
+        match [0, 1].map(|index| resolve(isa, function.operands(inst), operands[index])) {
+            [Some(Input::Reg(to)), Some(Input::Reg(from))] if to == from => has_idle = true,
+            [_, Some(Input::Reg(from))] => needed |= units(isa, from),
+            _ => {}
+        }
+    }
+    has_idle && !earlier.iter().rev().take(RECENT).any(|other| touched(isa, function, other).1.overlaps(needed))
 }
 
 fn expand(isa: &Isa, function: &mut Function, inst: &Inst, output: &mut Vec<Inst>) -> Result<()> {

@@ -71,6 +71,9 @@ impl Finisher {
             self.live.compute(isa, function);
             crate::bundle::copies::forward(isa, &self.live, function);
             self.predication.run(context, &self.live, function);
+            if !isa.contractions.is_empty() {
+                crate::contract::run(isa, &self.live, function);
+            }
             after("predicate", function)?;
         } else if flags.contains(FunctionFlags::IMPLICIT_NULL_CHECKS) && isa.packet.is_none() {
             self.null_checks.run(isa, function);

@@ -4,6 +4,7 @@ pub mod allocate;
 mod asm_goto;
 mod bundle;
 pub mod calls;
+mod contract;
 pub mod coverage;
 mod debug;
 mod delay_slots;

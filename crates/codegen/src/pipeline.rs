@@ -164,7 +164,7 @@ impl Pipeline {
             self.finisher.pairing.run(tuning, machine)?;
             after("pair", machine)?;
         }
-        if optimize && coverage.model().schedules {
+        if optimize && (coverage.model().schedules || isa.packet.is_some()) {
             self.scheduler.run(tuning, machine);
             after("schedule", machine)?;
         }

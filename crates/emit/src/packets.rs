@@ -85,7 +85,8 @@ impl Seals {
 pub fn packet_suffix(isa: &Isa, dialect: usize, opcodes: impl Iterator<Item = Opcode> + Clone) -> String {
     let Some(format) = &isa.packet else { return String::new() };
     let is_mark = |opcode: &Opcode| isa[*opcode].packing.mark.is_some();
-    let is_in_order = format.is_in_order(opcodes.clone().filter(|it| !is_mark(it)).map(|it| isa[it].packing.uses));
+    let is_in_order = !format.in_order_suffix.is_empty()
+        && !opcodes.clone().filter(|it| !is_mark(it)).is_sorted_by_key(|it| isa[it].packing.rank);
     let marks = opcodes.filter(is_mark).map(|mark| mark_text(isa, dialect, mark));
     marks.chain(is_in_order.then_some(format.in_order_suffix.as_str())).flat_map(|text| [" ", text]).collect()
 }

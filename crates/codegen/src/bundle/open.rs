@@ -164,7 +164,7 @@ impl Open {
         self.order[self.members.len()] = self.members.len() as u8;
         if packing.slots != 0 {
             let accesses = self.earlier_accesses(machine, function, &member.inst)?;
-            self.seats.push(Seat { slots: packing.slots, uses: packing.uses, after: after | accesses });
+            self.seats.push(Seat { slots: packing.slots, rank: packing.rank, after: after | accesses });
             let Some(order) = (if self.seats.len() == 1 { Some(self.order) } else { format.arrange(&self.seats) })
             else {
                 self.seats.pop();

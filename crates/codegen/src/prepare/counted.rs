@@ -16,6 +16,8 @@ use super::{Context, Flow, preheaders, terminator};
 
 /// How many dominators of a loop are searched for a test that keeps it from starting.
 const MOST_GUARDS: usize = 4;
+/// A longer one could step over all the addresses that fault.
+const LONGEST_STRIDE: u64 = 4096;
 
 #[derive(Clone, Copy, Default)]
 struct Contents {
@@ -42,6 +44,8 @@ struct Test {
     is_late: bool,
     /// Those of the step.
     flags: Flags,
+    /// It is an address that every trip accesses, so it cannot go round.
+    is_accessed: bool,
 }
 
 impl Counted {
@@ -111,7 +115,20 @@ fn convert(context: Context<'_>, flow: Flow<'_>, function: &mut Function, id: Lo
         (function[next].op == Op::Add && function.arg(next, 0) == variable && (next == tested || !is_late))
             .then_some(())?;
         let step = function.as_signed(function.arg(next, 1)).filter(|&step| step != 0)?;
-        Some(Test { predicate, limit, start: passed(preheader, 0), step, is_late, flags: function[next].flags })
+        let accesses = |value: Value| {
+            matches!(function[value].op, Op::Load | Op::Store) && [variable, next].contains(&function.arg(value, 0))
+        };
+        let is_accessed = step.unsigned_abs() <= LONGEST_STRIDE
+            && [header, back.block].into_iter().any(|block| function.insts(block).any(accesses));
+        Some(Test {
+            predicate,
+            limit,
+            start: passed(preheader, 0),
+            step,
+            is_late,
+            flags: function[next].flags,
+            is_accessed,
+        })
     })?;
     (!may_call(context, function, function.edge_args(&function.edges(preheader)[0]))).then_some(())?;
     let jump = terminator(function, preheader);
@@ -158,7 +175,7 @@ impl Test {
     /// so only if the loop has no other way to end.
     fn is_countable(&self, function: &Function, ty: Type, is_only_exit: bool, is_guarded: bool) -> bool {
         let size = self.step.unsigned_abs();
-        let unsigned = self.step > 0 && self.flags.contains(Flags::NO_UNSIGNED_WRAP);
+        let unsigned = self.is_accessed || self.step > 0 && self.flags.contains(Flags::NO_UNSIGNED_WRAP);
         let signed = self.flags.contains(Flags::NO_SIGNED_WRAP);
         let meets = if self.predicate == IntPredicate::Ne {
             let never_wraps = is_only_exit && (signed || unsigned);

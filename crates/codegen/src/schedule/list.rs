@@ -38,6 +38,8 @@ struct Pipelines {
     starts: Vec<usize>,
     cycle: u32,
     issued: u8,
+    /// On a machine with packets, the slots that each instruction of this cycle may take.
+    seated: Vec<u8>,
 }
 
 impl Pipelines {
@@ -50,6 +52,7 @@ impl Pipelines {
             self.starts.push(self.free_at.len());
         }
         (self.cycle, self.issued) = (0, 0);
+        self.seated.clear();
     }
 
     #[inline]
@@ -59,12 +62,14 @@ impl Pipelines {
     }
 
     #[inline]
-    fn start(&self, timing: &Timing, earliest: u32) -> u32 {
-        timing.uses.iter().fold(self.cycle.max(earliest), |start, used| start.max(self.free_at[self.soonest(used.0)]))
+    fn start(&self, timing: &Timing, slots: u8, earliest: u32) -> u32 {
+        let rivals = self.seated.iter().filter(|&&theirs| theirs & !slots == 0).count();
+        let open = self.cycle + u32::from(slots != 0 && rivals >= slots.count_ones() as usize);
+        timing.uses.iter().fold(open.max(earliest), |start, used| start.max(self.free_at[self.soonest(used.0)]))
     }
 
-    fn issue(&mut self, width: u8, timing: &Timing, earliest: u32) -> u32 {
-        let start = self.start(timing, earliest);
+    fn issue(&mut self, width: u8, timing: &Timing, slots: u8, earliest: u32) -> u32 {
+        let start = self.start(timing, slots, earliest);
         for &(unit, cycles) in &timing.uses {
             let pipeline = self.soonest(unit);
             self.free_at[pipeline] = start + u32::from(cycles);
@@ -73,6 +78,10 @@ impl Pipelines {
         self.cycle = start;
         if self.issued == width {
             (self.cycle, self.issued) = (start + 1, 0);
+        }
+        if slots != 0 {
+            self.seated.push(slots);
+            self.seated.drain(..self.seated.len().saturating_sub(self.issued.into()));
         }
         start
     }
@@ -99,6 +108,8 @@ impl List {
         pressure: &mut Pressure,
     ) -> &'a [Node] {
         let timing = |node: Node| context.coverage.timing(region[node].opcode);
+        let format = context.isa.packet.as_ref();
+        let slots = |node: Node| format.map_or(0, |_| context.isa[region[node].opcode].packing.slots);
         let delay = |edge: &Dependence| match edge.reason {
             Reason::Result if !region[edge.earlier()].opcode.is_pseudo() => timing(edge.earlier()).latency.into(),
             _ => 0,
@@ -108,6 +119,7 @@ impl List {
         let before = peak(pressure, function, region, given);
         let limit: Counts = std::array::from_fn(|file| before[file].max(pressure.free[file]));
         let model = context.coverage.model();
+        let width = format.map_or(model.width, |format| format.slots.len() as u8);
         self.pipelines.reset(model);
         self.order.clear();
 
@@ -120,7 +132,7 @@ impl List {
                 if is_tight && choice != 0 && crowds(pressure.live, peak(pressure, function, region, members), limit) {
                     return (u32::MAX, Reverse(0));
                 }
-                (self.pipelines.start(timing(members[0]), task.earliest), Reverse(task.height))
+                (self.pipelines.start(timing(members[0]), slots(members[0]), task.earliest), Reverse(task.height))
             };
             let choices = 0..self.ready.len().min(MAX_CHOICES);
             let choice = if choices.len() == 1 { 0 } else { choices.min_by_key(weigh).unwrap_or(0) };
@@ -128,7 +140,7 @@ impl List {
             for &node in &given[self.tasks[seat].members.clone()] {
                 let start = match region[node].opcode.is_pseudo() {
                     true => self.pipelines.cycle.max(self.tasks[seat].earliest),
-                    false => self.pipelines.issue(model.width, timing(node), self.tasks[seat].earliest),
+                    false => self.pipelines.issue(width, timing(node), slots(node), self.tasks[seat].earliest),
                 };
                 pressure.issue(function, &region[node]);
                 is_within &= pressure.live.iter().zip(limit).all(|(&live, limit)| live <= limit);

@@ -35,7 +35,7 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn run(&mut self, context: Context<'_>, function: &mut Function) {
-        let window = usize::from(context.coverage.model().window);
+        let window = if context.isa.packet.is_some() { 0 } else { usize::from(context.coverage.model().window) };
         let hides_latency = function.blocks.values().iter().any(|block| block.insts.len() > window);
         if hides_latency {
             self.pressure.begin(context.isa, function);

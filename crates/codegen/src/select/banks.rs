@@ -50,7 +50,7 @@ pub(super) fn connect(context: &Context, function: &mut Function) {
 }
 
 /// `value`, or a copy of it in the file that `class` belongs to.
-fn move_to(
+pub(super) fn move_to(
     context: &Context,
     function: &mut Function,
     value: VReg,

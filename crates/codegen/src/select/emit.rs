@@ -350,6 +350,7 @@ impl Site<'_> {
                 else {
                     return Err(self.input.no_pattern(root));
                 };
+                let register = self.in_file_for(register, self.ir.ty(root));
                 self.alias(root, source, register);
             }
             Outcome::Value(Argument::Constant(number)) => {
@@ -370,6 +371,28 @@ impl Site<'_> {
             self.widen(register, self.ir.ty(root));
         }
         self.state.values[root] = Held { register, stretch: 0, is_shared: !is_new };
+    }
+
+    /// `register`, or a copy of it if its file cannot hold a `ty`.
+    #[inline]
+    fn in_file_for(&mut self, register: Reg, ty: Type) -> Reg {
+        let isa = self.context.isa;
+        let Some(value) = register.as_virtual().filter(|_| !isa.transfers.is_empty()) else { return register };
+        let own = self.mir.vregs[value];
+        if isa.classes[self.context.coverage.enclosing_class(own.class)].types.contains(&ty) {
+            return register;
+        }
+        let mut copies = Vec::new();
+        let copy = super::banks::move_to(
+            self.context,
+            self.mir,
+            value,
+            own.ty,
+            self.context.coverage.class_of(ty),
+            &mut copies,
+        );
+        copies.into_iter().for_each(|copy| self.push(copy));
+        copy.into()
     }
 
     /// Lets `value` live in the register of `source`.

@@ -1,7 +1,7 @@
 //! Matches one pattern's trees against the IR, and weighs what they cover.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Access, Flags, Function, Op, Type, Value, eval};
+use tenonc_ir::{Access, Flags, Function, Op, Ordering, Type, Value, eval};
 use tenonc_isa::{Isa, Outcome, Pattern, PatternNode, Range};
 
 use super::cover::SIMPLE_COST;
@@ -133,7 +133,7 @@ impl Matcher {
             && (self.equations.is_empty() || self.solve(attempt))
             && guard_holds(pattern, |variable| self.immediates[usize::from(variable)])
             && (self.shared.is_empty() || self.weigh_shared(attempt))
-            && (self.has_access.count_ones() < 2 || self.are_accesses_separable(function))
+            && (self.has_access.count_ones() < 2 || self.are_accesses_separable(function, pattern))
     }
 
     /// The first root, whose operation need not be checked.
@@ -291,12 +291,14 @@ impl Matcher {
         })
     }
 
-    /// Whether one pattern may do all of these accesses: none is volatile or atomic.
-    fn are_accesses_separable(&self, function: &Function) -> bool {
+    /// Whether one pattern may do all of these accesses: none is atomic, and a volatile one stays as it is.
+    fn are_accesses_separable(&self, function: &Function, pattern: &Pattern) -> bool {
         let accesses = (0..Pattern::MAX_ACCESSES).filter(|index| self.has_access & 1 << index != 0);
-        accesses
-            .map(|index| &function[self.accesses[index]])
-            .all(|inst| inst.block.is_none() || inst.access().is_plain())
+        let insts = accesses.map(|index| &function[self.accesses[index]]);
+        let mut watched = insts.filter(|inst| !inst.block.is_none() && !inst.access().is_plain());
+        watched.next().is_none_or(|only| {
+            only.access().ordering() == Ordering::NotAtomic && watched.next().is_none() && keeps_accesses_apart(pattern)
+        })
     }
 
     fn pooled_load(&mut self, attempt: &Attempt, value: Value, access: Access, worth: u8, index: u8) -> bool {
@@ -403,4 +405,11 @@ pub(super) fn immediate(isa: &Isa, bits: u64, ty: Type, range: Range) -> Option<
     let width = ty.element_bits();
     let number = if range.is_signed() && width < 64 { eval::signed(bits.into(), width) as i64 } else { bits as i64 };
     (isa.admits(range, number) && (width <= 64 || number >= 0)).then_some(number)
+}
+
+/// Whether each of the pattern's accesses is the whole of the only one of some instruction.
+pub(super) fn keeps_accesses_apart(pattern: &Pattern) -> bool {
+    let matched = pattern.nodes.iter().filter(|node| matches!(node, PatternNode::Memory { .. })).count();
+    pattern.steps.iter().all(|step| step.accesses.len() <= 1)
+        && pattern.steps.iter().flat_map(|step| step.accesses.iter().flatten()).count() == matched
 }

@@ -399,7 +399,9 @@ impl<'a> Walk<'a> {
         if !is_within(asked.ordering(), offered.ordering()) {
             return self.object_to(value, &format!("is atomic ({})", asked.ordering().name()));
         }
-        if has_several && !asked.is_plain() {
+        let stays_apart =
+            asked.ordering() == tenonc_ir::Ordering::NotAtomic && super::matcher::keeps_accesses_apart(self.pattern);
+        if has_several && !asked.is_plain() && !stays_apart {
             let kind = if asked.is_volatile() { "volatile" } else { "atomic" };
             return self.object_to(value, &format!("is {kind}, so it cannot share an instruction with other accesses"));
         }

@@ -151,7 +151,7 @@ impl Assembler<'_> {
                             && (is_in_order || keeps_accesses && directions[0] == directions[1])
                 };
                 let after = sketches.iter().enumerate().filter(precedes).fold(0, |after, other| after | 1 << other.0);
-                Seat { slots: own.packing.slots, uses: own.packing.uses, after }
+                Seat { slots: own.packing.slots, rank: own.packing.rank, after }
             });
             format.arrange(&seats.collect::<Vec<_>>())
         });

@@ -54,6 +54,10 @@ impl Compiler {
                 (Given::Operand(index), OperandKind::Immediate(wide @ Range { list: None, shift: 0, .. })) => {
                     matches!(*kind(index), Kind::Operand(OperandKind::Immediate(own)) if wide.contains(own.least) && wide.contains(own.most))
                 }
+                (Given::Operand(index), OperandKind::Symbol(wanted)) => {
+                    let reach = |id| &self.isa.relocations[id].stands_for;
+                    matches!(*kind(index), Kind::Operand(OperandKind::Symbol(own)) if own == wanted || !reach(own).is_empty() && reach(own) == reach(wanted))
+                }
                 (Given::Operand(index), _) => *kind(index) == Kind::Operand(wanted),
                 _ => false,
             };

@@ -51,7 +51,11 @@ impl Compiler {
                     format.units.push(Unit { name, count: count.min(MOST_OF_A_UNIT) });
                 }
             }
-            "last" => format.last_unit = Some(unit(format, &self.string(clause.only()?)?, clause.only()?)?),
+            "last" => {
+                for expr in &clause.values {
+                    format.last_units.push(unit(format, &self.string(expr)?, expr)?);
+                }
+            }
             "in_order" => format.in_order_suffix = self.string(clause.only()?)?,
             "words" => format.most_words = self.number(clause.only()?, 1..=32)? as u8,
             "word_bytes" => format.word_bytes = self.number(clause.only()?, 1..=8)? as u8,
@@ -135,9 +139,11 @@ impl Compiler {
         let Some(format) = &self.isa.packet else { return Ok(()) };
         let (effects, packing) = (instruction.effects, &mut instruction.packing);
         let transfers = effects.intersects(Effects::BRANCH | Effects::CALL | Effects::RETURN);
-        let stores = effects.contains(Effects::WRITES_MEMORY) && !effects.contains(Effects::CALL);
+        let [loads, stores] = [Effects::READS_MEMORY, Effects::WRITES_MEMORY]
+            .map(|access| effects.contains(access) && !effects.contains(Effects::CALL));
         for (position, unit) in format.units.iter().enumerate().filter(|_| packing.mark.is_none()) {
             let count = match unit.name.as_str() {
+                "load" => u8::from(loads),
                 "store" => u8::from(stores),
                 "branch" => u8::from(transfers) * unit.count,
                 _ => 0,
@@ -146,6 +152,8 @@ impl Compiler {
                 packing.uses |= u64::from(count) << (8 * position);
             }
         }
+        let last = format.last_units.iter().rposition(|unit| packing.uses >> (8 * unit) & 0xff != 0);
+        packing.rank = last.map_or(0, |position| position as u8 + 1);
         instruction.is_manual |= packing.new != 0 || packing.is_joined || packing.mark.is_some();
         for encoding in instruction.encodings.iter().filter(|_| !packing.is_half) {
             let mut bytes = Vec::new();

@@ -121,6 +121,10 @@ pub(super) fn relate(isa: &mut Isa, new: &[Opcode]) {
         }
     }
     for &opcode in new {
+        let own = &isa[opcode];
+        if own.expansion.len() == 2 && own.effects.is_empty() && own.stands_alone() {
+            isa.contractions.push(opcode);
+        }
         isa.counted_loops.extend(counted_loop(isa, opcode, new));
     }
     // A program that can reach a loop's state through an intrinsic keeps that loop for itself.

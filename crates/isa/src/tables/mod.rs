@@ -121,6 +121,8 @@ pub struct Isa {
     pub has_predicates: bool,
     /// Whether any has an [`Instruction::expansion`].
     pub has_expansions: bool,
+    /// Those with bits whose expansion is two instructions that touch no memory.
+    pub contractions: Vec<Opcode>,
     /// The innermost first.
     pub counted_loops: Vec<CountedLoop>,
     pub intrinsics: Vec<Intrinsic>,

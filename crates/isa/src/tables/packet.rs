@@ -12,9 +12,9 @@ pub struct PacketFormat {
     /// In the order in which their instructions stand.
     pub slots: Vec<String>,
     pub units: Vec<Unit>,
-    /// The unit whose users stand after all others.
-    pub last_unit: Option<u8>,
-    /// Follows a packet in which a load stands after one of those, and so sees what it stores.
+    /// The units whose users stand after all others, in that order.
+    pub last_units: Vec<u8>,
+    /// Follows a packet in which a load stands after a user of the last, and so sees what it stores.
     pub in_order_suffix: String,
     pub most_words: u8,
     pub word_bytes: u8,
@@ -43,6 +43,8 @@ pub struct Packing {
     pub slots: u8,
     /// One byte for each of [`PacketFormat::units`].
     pub uses: u64,
+    /// How many of [`PacketFormat::last_units`] there are up to the last that it uses.
+    pub rank: u8,
     /// The register operands that it reads as its own packet writes them, one bit each.
     pub new: u16,
     /// The one of those whose bits hold how many instructions back its producer stands.
@@ -105,7 +107,7 @@ pub struct CountedLoop {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Seat {
     pub slots: u8,
-    pub uses: u64,
+    pub rank: u8,
     /// The seats that must come before it, one bit each.
     pub after: u8,
 }
@@ -123,39 +125,30 @@ impl PacketFormat {
         self.units.iter().zip(uses.to_le_bytes()).find(|(unit, used)| *used > unit.count).map(|found| found.0)
     }
 
-    #[inline]
-    pub fn stands_last(&self, uses: u64) -> bool {
-        self.last_unit.is_some_and(|unit| uses >> (8 * unit) & 0xff != 0)
-    }
-
     /// An order in which each seat has a slot of its own: of several, the one that is nearest to the given order.
     pub fn arrange(&self, seats: &[Seat]) -> Option<Arrangement> {
         let mut order = Arrangement::default();
-        (seats.len() <= self.slots.len() && self.fill(seats, 0, 0, 0, &mut order)).then_some(order)
+        (seats.len() <= self.slots.len() && self.fill(seats, 0, 0, &mut order)).then_some(order)
     }
 
-    /// `lasts` are those of the `placed` seats that stand last, and `slot` is the first that is free.
-    fn fill(&self, seats: &[Seat], placed: u8, lasts: u8, slot: u32, order: &mut Arrangement) -> bool {
+    /// `slot` is the first that the `placed` seats leave free.
+    fn fill(&self, seats: &[Seat], placed: u8, slot: u32, order: &mut Arrangement) -> bool {
         let count = placed.count_ones() as usize;
         let mut waiting = seats.iter().zip(0u8..).filter(|(_, index)| placed >> index & 1 == 0);
         if waiting.clone().any(|(seat, _)| seat.slots.unbounded_shr(slot) == 0) {
             return false;
         }
+        let others = waiting.clone();
         count == seats.len()
             || waiting.any(|(seat, index)| {
-                let is_last = self.stands_last(seat.uses);
-                let may_follow = is_last || lasts == 0 || lasts & !seat.after == 0 && !self.in_order_suffix.is_empty();
-                let next = slot + (seat.slots >> slot).trailing_zeros() + 1;
+                let may_wait = |(other, _): (&Seat, u8)| {
+                    other.rank >= seat.rank || other.after >> index & 1 != 0 && !self.in_order_suffix.is_empty()
+                };
                 order[count] = index;
-                may_follow
-                    && seat.after & !placed == 0
-                    && self.fill(seats, placed | 1 << index, lasts | u8::from(is_last) << index, next, order)
+                seat.after & !placed == 0
+                    && others.clone().all(may_wait)
+                    && self.fill(seats, placed | 1 << index, slot + (seat.slots >> slot).trailing_zeros() + 1, order)
             })
-    }
-
-    /// Whether a packet whose instructions have these `uses` needs [`Self::in_order_suffix`].
-    pub fn is_in_order(&self, uses: impl Iterator<Item = u64>) -> bool {
-        uses.skip_while(|&uses| !self.stands_last(uses)).any(|uses| !self.stands_last(uses))
     }
 
     /// The word that `bytes` are.

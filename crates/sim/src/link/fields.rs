@@ -49,6 +49,9 @@ impl Fields {
                 }
             }
         }
+        // A packet rewrites some bits of each of its words.
+        let packet_bits = isa.packet.as_ref().map_or(0, |format| format.field);
+        this.holders.iter_mut().for_each(|holder| holder.fixed &= !packet_bits);
         let little_endian = DataLayout::parse(&isa.data_layout).is_ok_and(|layout| !layout.big_endian);
         for (id, bytes) in isa.relocations.iter().filter_map(|(id, relocation)| Some((id, relocation.data_size?))) {
             let whole = Field { source: Source::Operand(0), from: 0, width: 8 * bytes, to: Some(0) };
