@@ -48,8 +48,10 @@ pub struct Choice {
 
 impl Choice {
     pub const AARCH64: Self = Self::of(&AARCH64);
-    pub const RISCV_AND_SPARC: [Self; 4] =
-        [Self::of(&RISCV64), Self::of(&RISCV32), Self::of(&SPARC64), Self::of(&SPARC)];
+    pub const HEXAGON: Self = Self::of(&HEXAGON);
+    /// Those that every change tries only a few programs on.
+    pub const SAMPLED: [Self; 5] =
+        [Self::of(&RISCV64), Self::of(&RISCV32), Self::of(&SPARC64), Self::of(&SPARC), Self::HEXAGON];
     pub const X86_64_V3: Self = Self { cpu: Some("x86-64-v3"), ..Self::of(&X86_64) };
 
     const fn of(target: &'static Target) -> Self {

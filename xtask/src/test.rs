@@ -26,7 +26,7 @@ pub fn run() -> Result<()> {
         ir_levels: vec![2],
         ..conformance::Options::default()
     })?;
-    for target in crate::target::Choice::RISCV_AND_SPARC {
+    for target in crate::target::Choice::SAMPLED {
         conformance::run(&conformance::Options {
             target,
             suites: vec![Suite::Programs, Suite::Csmith, Suite::Sim],

@@ -23,9 +23,17 @@ pub struct Usage {
 }
 
 impl Bench<'_> {
-    pub(super) fn take_turns<const N: usize>(&self, mut commands: [Command; N]) -> Result<[Usage; N]> {
+    pub(super) fn take_turns<const N: usize>(&self, commands: [Command; N]) -> Result<[Usage; N]> {
+        self.take_turns_up_to(self.options.rounds, commands)
+    }
+
+    pub(super) fn take_turns_up_to<const N: usize>(
+        &self,
+        rounds: u32,
+        mut commands: [Command; N],
+    ) -> Result<[Usage; N]> {
         let mut runs = [(); N].map(|()| Vec::<Finished>::new());
-        for _ in 0..self.options.rounds {
+        for _ in 0..rounds {
             for (command, runs) in commands.iter_mut().zip(&mut runs) {
                 if runs.iter().map(|run| run.cpu_seconds).sum::<f64>() < ENOUGH_SECONDS {
                     runs.push(observe(command)?);

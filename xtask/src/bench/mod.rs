@@ -3,6 +3,7 @@
 mod compiler;
 mod levels;
 mod measure;
+mod packets;
 mod plot;
 mod programs;
 mod report;
@@ -44,6 +45,9 @@ pub struct Options {
     /// Do not run the generated code
     #[arg(long)]
     no_run: bool,
+    /// How many csmith programs the topic `packets` sums over
+    #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u64).range(1..))]
+    count: u64,
     /// The smaller size of a shape
     #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u64).range(1..))]
     size: u64,
@@ -69,6 +73,8 @@ enum Topic {
     Shapes,
     /// Compile speed and code size on the other targets
     Targets,
+    /// Compile speed and the number of packets on Hexagon
+    Packets,
     /// `tenonc cc` against clang, from source to objects
     Driver,
 }
@@ -119,6 +125,7 @@ impl Bench<'_> {
             Topic::Extension => self.extension(),
             Topic::Shapes => self.shapes(),
             Topic::Targets => self.targets(),
+            Topic::Packets => self.packets(),
             Topic::Driver => self.driver(),
         }
     }

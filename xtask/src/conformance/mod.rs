@@ -184,6 +184,15 @@ impl Harness<'_> {
     }
 }
 
+/// The optimized modules of the first programs of the `csmith` suite.
+pub fn csmith_modules(target: target::Choice, count: u64) -> Result<Vec<PathBuf>> {
+    let options = Options { target, count, levels: vec![2], ir_levels: vec![2], ..Options::default() };
+    let harness = Harness { options: &options, toolchain: Toolchain::new(target.target())?, extension: None };
+    let tests = csmith::tests(&options);
+    let cases = tests.par_iter().map(|test| (test.prepare)(&harness));
+    Ok(cases.collect::<Result<Vec<_>>>()?.into_iter().flatten().map(|case| case.module).collect())
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let toolchain = Toolchain::new(options.target.target())?;
     let tenonc = (!options.prepare).then(|| workspace::tenonc(options.tenonc.as_deref(), "quick")).transpose()?;
