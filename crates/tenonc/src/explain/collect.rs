@@ -27,6 +27,10 @@ impl Collector<'_> {
             applications.entry((application.place, application.rule)).or_default().push(application);
         }
         let (mut ir, mut code) = (source.statements.clone(), Vec::new());
+        let shown =
+            self.code.packets.iter().map(|packet| self.code.members(packet).filter(|inst| is_shown(inst)).count());
+        let mut packets =
+            shown.filter(|&count| count > 0).enumerate().flat_map(|(number, count)| std::iter::repeat_n(number, count));
         for (number, (block, inst)) in self.instructions().enumerate() {
             let applied = applications.get(&(inst.origin, inst.rule)).map_or(&[][..], Vec::as_slice);
             let owner = source.position(applied.first().map_or(inst.origin, |application| application.root));
@@ -40,7 +44,7 @@ impl Collector<'_> {
                     list.push(number);
                 }
             }
-            code.push(self.instruction(block, inst, owner));
+            code.push(report::Instruction { packet: packets.next(), ..self.instruction(block, inst, owner) });
         }
 
         let pointees = self.pointees();
@@ -79,7 +83,7 @@ impl Collector<'_> {
     fn instructions(&self) -> impl Iterator<Item = (Block, &Inst)> {
         let in_block = |&block: &Block| self.code.blocks[block].insts.iter().map(move |inst| (block, inst));
         let all = self.code.layout.iter().flat_map(in_block);
-        all.filter(|(_, inst)| !inst.opcode.is_pseudo() || inst.opcode == Opcode::INLINE_ASM)
+        all.filter(|(_, inst)| is_shown(inst))
     }
 
     fn instruction(&self, block: Block, inst: &Inst, ir: Option<usize>) -> report::Instruction {
@@ -91,6 +95,7 @@ impl Collector<'_> {
             text: text.unwrap_or_else(|| self.code.display_inst(isa, Some(module), inst).to_string()),
             name: isa.instruction_name(inst.opcode).to_owned(),
             block: tenonc_emit::block_text(self.code, block),
+            packet: None,
             ir,
             rule: rule.map(|rule| report::Rule { name: rule.name.clone(), file: rule.file.clone(), line: rule.line }),
             added_by: maker.filter(|_| ir.is_none() && rule.is_none()).map(|end| end.0),
@@ -252,6 +257,10 @@ impl Collector<'_> {
         let inputs = isa[inst.opcode].inputs().map(|index| self.code.operands(inst)[index]);
         Some(args.iter().zip(inputs).filter_map(|(&arg, input)| Some((arg, (*input.as_address()?).into()))).collect())
     }
+}
+
+fn is_shown(inst: &Inst) -> bool {
+    !inst.opcode.is_pseudo() || inst.opcode == Opcode::INLINE_ASM
 }
 
 type Pointees = FxHashMap<Value, Vec<Place>>;

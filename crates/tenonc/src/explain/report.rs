@@ -55,6 +55,8 @@ pub struct Instruction {
     pub text: String,
     pub name: String,
     pub block: String,
+    /// Equal for the instructions of one packet.
+    pub packet: Option<usize>,
     /// A position in [`Function::ir`], as every field of this name is.
     pub ir: Option<usize>,
     pub rule: Option<Rule>,

@@ -38,7 +38,7 @@ fn write_statements(f: &mut Formatter<'_>, function: &Function) -> fmt::Result {
             write_instruction(
                 f,
                 "          ",
-                instruction,
+                &instruction.text,
                 &(rule.unwrap_or_else(|| instruction.name.clone()) + &times),
             )?;
             instruction.accesses.iter().try_for_each(|own| writeln!(f, "            {}", access(function, own)))?;
@@ -63,8 +63,8 @@ fn write_statement(f: &mut Formatter<'_>, statement: &Statement) -> fmt::Result 
     writeln!(f, "{line:>6}  {}", statement.text.replace('\n', "\n            "))
 }
 
-fn write_instruction(f: &mut Formatter<'_>, indent: &str, instruction: &Instruction, comment: &str) -> fmt::Result {
-    writeln!(f, "{indent}{:CODE_WIDTH$} ; {comment}", instruction.text)
+fn write_instruction(f: &mut Formatter<'_>, indent: &str, text: &str, comment: &str) -> fmt::Result {
+    writeln!(f, "{indent}{text:CODE_WIDTH$} ; {comment}")
 }
 
 fn access(function: &Function, access: &Access) -> impl Display {
@@ -117,7 +117,11 @@ fn write_code(f: &mut Formatter<'_>, function: &Function) -> fmt::Result {
             Some(statement) => statement.text.clone(),
             None => instruction.added_by.map_or(instruction.name.clone(), |pass| format!("added by {pass}")),
         };
-        write_instruction(f, "      ", instruction, &comment)?;
+        let is_outside = |other: usize| function.code.get(other).is_none_or(|other| other.packet != instruction.packet);
+        let [opens, closes] =
+            [number.wrapping_sub(1), number + 1].map(|other| instruction.packet.is_some() && is_outside(other));
+        let text = format!("{}{}", instruction.text, if closes { " }" } else { "" });
+        write_instruction(f, if opens { "    { " } else { "      " }, &text, &comment)?;
         // The others' accesses stand under their IR.
         let mut accesses = instruction.accesses.iter().filter(|_| instruction.ir.is_none());
         accesses.try_for_each(|own| writeln!(f, "        {}", access(function, own)))?;

@@ -4,6 +4,7 @@ mod aarch64;
 mod errors;
 mod new_target;
 mod operations;
+mod packets;
 mod programs;
 mod riscv;
 mod selection;
