@@ -222,7 +222,9 @@ impl<'a> Coverage<'a> {
 
 impl Legality for Coverage<'_> {
     fn register_types(&self) -> &[Type] {
-        &self.register_types
+        // With lanes, vectors are only what wide accesses move, and come last.
+        let scalars = || self.register_types.iter().take_while(|ty| !ty.is_vector()).count();
+        if self.has_lanes() { &self.register_types[..scalars()] } else { &self.register_types }
     }
 
     fn covers(&self, operation: Operation) -> bool {
@@ -298,6 +300,9 @@ impl Legality for Coverage<'_> {
     }
 
     fn has_address(&self, ty: Type, wanted: AddressShape) -> bool {
+        if self.has_lanes() {
+            return wanted.has_base && wanted.scale == 0 && (0..4096).contains(&wanted.displacement);
+        }
         let wanted = match wanted {
             AddressShape { has_base: false, scale: 1, .. } => AddressShape { has_base: true, scale: 0, ..wanted },
             _ => wanted,
@@ -361,6 +366,10 @@ impl Legality for Coverage<'_> {
 
     fn passes_lone_lanes(&self) -> bool {
         self.isa.passes_lone_lanes
+    }
+
+    fn has_lanes(&self) -> bool {
+        self.isa.lanes != 0
     }
 
     fn allows_misalignment(&self) -> bool {

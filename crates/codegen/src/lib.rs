@@ -17,6 +17,7 @@ mod hardware_loops;
 pub mod hindsight;
 mod instrument;
 pub mod intrinsics;
+pub mod lanes;
 pub mod layout;
 pub mod legalize;
 mod live;

@@ -30,9 +30,12 @@ pub fn passes() -> impl Iterator<Item = &'static str> {
         "legalize-vectors",
         "legalize",
         "prepare",
+        "uniformity",
         "select",
         "drop-extensions",
         "pair",
+        "banks",
+        "structurize",
         "schedule",
         "allocate",
     ]
@@ -66,7 +69,7 @@ impl<'a> Context<'a> {
         let Self { isa, abi, module, reach, model, .. } = *self;
         let flags = module.symbols[symbol].function().map(|info| info.flags).unwrap_or_default();
         let optimize = self.optimize && !flags.contains(FunctionFlags::OPTIMIZE_NONE);
-        select::Context { isa, coverage, module, reach, model, optimize, abi }
+        select::Context { isa, coverage, module, reach, model, optimize, abi, uniformity: None }
     }
 }
 
@@ -125,6 +128,8 @@ impl Pipeline {
         crate::instrument::run(module, input);
         let guard = protect_stack::run(isa, module, flags, input)?;
         calls::expand_variadic_arguments(abi, input)?;
+        let lanes = abi.lanes();
+        lanes.map_or(Ok(()), |target| target.after_reading(module, input))?;
         intrinsics.run(module, coverage.features(), input)?;
         watch.after_ir("intrinsics", context, input)?;
 
@@ -132,6 +137,7 @@ impl Pipeline {
         watch.after_ir("split-aggregates", context, input)?;
 
         self.vectors.run(module, coverage, input)?;
+        lanes.map_or(Ok(()), |target| target.before_legalizing(module, input))?;
         watch.after_ir("legalize-vectors", context, input)?;
 
         let returns_in_registers = &|results: &[ir::Param]| abi.returns_in_registers(results);
@@ -144,6 +150,10 @@ impl Pipeline {
 
         prepare.run(module, coverage, optimize, legal);
         watch.after_ir("prepare", context, legal)?;
+        if let Some(target) = lanes {
+            self.run_in_lanes(context, &selection, target, watch, hooks)?;
+            return Ok(&mut self.machine);
+        }
 
         self.selector
             .run(&selection, legal, &prepare.cfg, &prepare.loops, &prepare.frequencies, machine)
@@ -174,7 +184,7 @@ impl Pipeline {
         after("allocate", machine)?;
 
         self.finisher.run(tuning, context.frames, optimize, machine, after)?;
-        Ok(machine)
+        Ok(&mut self.machine)
     }
 }
 
@@ -214,7 +224,12 @@ impl Watch {
         self.lap_start = self.lap_start.map(|_| Instant::now());
     }
 
-    fn after_ir(&mut self, pass: &'static str, context: &Context<'_>, function: &ir::Function) -> Result<()> {
+    pub(crate) fn after_ir(
+        &mut self,
+        pass: &'static str,
+        context: &Context<'_>,
+        function: &ir::Function,
+    ) -> Result<()> {
         self.after(pass, context, function.display(context.module));
         let is_input = pass == "read";
         if context.verify_passes || (is_input && context.verify_input) {
@@ -227,7 +242,12 @@ impl Watch {
         Ok(())
     }
 
-    fn after_machine(&mut self, pass: &'static str, context: &Context<'_>, function: &mir::Function) -> Result<()> {
+    pub(crate) fn after_machine(
+        &mut self,
+        pass: &'static str,
+        context: &Context<'_>,
+        function: &mir::Function,
+    ) -> Result<()> {
         self.after(pass, context, function.display(context.isa, context.module));
         if context.verify_passes {
             mir::verify(context.isa, context.module, function)
@@ -237,7 +257,7 @@ impl Watch {
         Ok(())
     }
 
-    fn after(&mut self, pass: &'static str, context: &Context<'_>, function: impl Display) {
+    pub(crate) fn after(&mut self, pass: &'static str, context: &Context<'_>, function: impl Display) {
         self.lap(pass);
         if context.print_after.iter().any(|wanted| wanted == pass || wanted == "all") {
             writeln!(self.printed, "; after {pass}\n{function}").ok();

@@ -15,7 +15,7 @@ use crate::{Context, Format, listing};
 /// A compiled function. Offsets count from its start.
 #[derive(Debug, Default)]
 pub struct Code {
-    pub(crate) symbol: SymbolId,
+    pub symbol: SymbolId,
     pub(crate) align: u64,
     pub(crate) encoded: Encoded,
     /// Its instructions as assembly, if that is the format.

@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 use tenonc_ir::{Error, Result};
 use tenonc_isa::{
-    AddressForm, AddressKindId, Chunk, Features, Guard, Isa, Opcode, OperandKind, RelocationId, Source, Word,
+    AddressForm, AddressKindId, Chunk, Features, Guard, Isa, Modifiers, Opcode, OperandKind, RelocationId, Source, Word,
 };
 use tenonc_mir::{Address, Anchor, Operand, Reg};
 
@@ -73,10 +73,16 @@ pub(crate) fn encode_from(
     let operands = operands.get(..description.operands.len())?;
     let mut values = SmallVec::<[u64; 8]>::new();
     let mut addresses = SmallVec::<[Resolved<'_>; 3]>::new();
-    let mut symbols = 0u64;
+    let (mut symbols, mut literal) = (0u64, None);
     for (index, (declared, operand)) in description.operands.iter().zip(operands).enumerate() {
         values.push(match (declared.kind, operand) {
-            (OperandKind::Register { .. }, Operand::Reg(operand)) => number(isa, operand.reg)?,
+            (OperandKind::Register { .. }, Operand::Reg(operand)) => {
+                number(isa, operand.reg)? | u64::from(operand.reg.modifiers().bits()) << Modifiers::SHIFT
+            }
+            (OperandKind::Register { class, ty, .. }, &Operand::Immediate(value)) if isa.lanes != 0 => {
+                let (code, own) = isa.constant_code(class, ty, value)?;
+                own.is_none_or(|own| *literal.get_or_insert(own) == own).then_some(code.into())?
+            }
             (OperandKind::Immediate(range), &Operand::Immediate(value)) if range.contains(value) => match range.list {
                 Some(list) => isa.code_lists[list].code(value)?.into(),
                 None => value as u64,
@@ -156,6 +162,9 @@ pub(crate) fn encode_from(
         }
     }
 
+    if let Some(literal) = literal {
+        output.bytes.extend(literal.to_le_bytes());
+    }
     let origin = if isa.relative_to_end { output.bytes.len() } else { start };
     for fixup in &mut output.fixups[first_fixup..] {
         let relocation = &isa.relocations[fixup.relocation];

@@ -9,6 +9,8 @@ use crate::Platform;
 #[derive(Default)]
 pub struct Marks {
     pub elf_flags: u32,
+    /// The system's ABI and its version, if it is not the usual one.
+    pub os_abi: Option<(u8, u8)>,
     /// A section's name, ELF type and bytes.
     pub attributes: Option<(&'static str, u32, Vec<u8>)>,
 }

@@ -64,7 +64,8 @@ impl Memo {
         output: &mut Encoded,
     ) -> Option<usize> {
         let declared = operands.get(..isa[opcode].operands.len())?;
-        let Some((key, anchor)) = Key::new(opcode, declared, first) else {
+        // With lanes, the opcode does not say which operands are registers.
+        let Some((key, anchor)) = Key::new(opcode, declared, first).filter(|_| isa.lanes == 0) else {
             if declared.iter().any(|operand| matches!(operand, Operand::Block(_))) {
                 return None;
             }

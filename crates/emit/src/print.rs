@@ -1,7 +1,9 @@
 //! Turns one instruction into assembly text, by filling in the syntax of its description.
 
 use tenonc_ir::{Block, Result, Type};
-use tenonc_isa::{AddressForm, AddressKindId, Isa, Opcode, OperandInfo, OperandKind, Piece, RelocationId};
+use tenonc_isa::{
+    AddressForm, AddressKindId, Bank, ClassId, Isa, Modifiers, Opcode, OperandInfo, OperandKind, Piece, RelocationId,
+};
 use tenonc_mir::{Address, Anchor, Operand, Reg};
 
 use crate::encode::{no_encoding, resolve};
@@ -54,6 +56,9 @@ impl Printer<'_> {
     fn operand(&self, declared: &OperandInfo, operand: &Operand, text: &mut Vec<u8>) -> Option<()> {
         let immediate_prefix = self.isa.dialects[self.dialect].immediate_prefix.as_bytes();
         match (declared.kind, *operand) {
+            (OperandKind::Register { class, ty, .. }, _) if self.isa.lanes != 0 => {
+                self.source(class, ty, operand, text)?
+            }
             (OperandKind::Register { ty, .. }, Operand::Reg(operand)) => {
                 self.register(operand.reg, declared.shown_as.unwrap_or(ty), text)?
             }
@@ -80,6 +85,32 @@ impl Printer<'_> {
             (OperandKind::Label, Operand::Block(block)) => self.names.write_block(block, text),
             _ => return None,
         }
+        Some(())
+    }
+
+    /// A register with its modifiers, or a constant in its place.
+    fn source(&self, class: ClassId, ty: Type, operand: &Operand, text: &mut Vec<u8>) -> Option<()> {
+        if let Operand::Immediate(value) = *operand {
+            let spelling = match (self.isa.constant_code(class, ty, value)?.1, ty.bits()) {
+                (Some(literal), _) => format!("{literal:#x}"),
+                _ if i8::try_from(value).is_ok() => value.to_string(),
+                (_, 64) => format!("{:?}", f64::from_bits(value as u64)),
+                (_, 32) => format!("{:?}", f32::from_bits(value as u32)),
+                _ => format!("{value:#x}"),
+            };
+            text.extend(spelling.bytes());
+            return Some(());
+        }
+        let reg = operand.as_reg()?.reg;
+        let has = |modifier: Modifiers| reg.modifiers().contains(modifier);
+        let bar = has(Modifiers::MAGNITUDE).then_some(b'|');
+        text.extend(has(Modifiers::NEGATED).then_some(b'-').into_iter().chain(bar));
+        self.register(reg, ty, text)?;
+        let is_vector = self.isa.registers[reg.as_physical()?].bank() == Bank::Vector;
+        if is_vector && self.isa.classes[class].modifiers.contains(Modifiers::HIGH) {
+            text.extend(if has(Modifiers::HIGH) { b".h" } else { b".l" });
+        }
+        text.extend(bar);
         Some(())
     }
 

@@ -173,7 +173,7 @@ impl<'a> Plan<'a> {
             if let SymbolKind::Variable(variable @ Variable { initializer: Some(data), .. }) = &symbol.kind
                 && symbol.is_defined()
             {
-                plan.add_variable(id, variable, data).map_err(blame(id))?;
+                plan.add_variable(id, variable, context.module.late_contents(id).unwrap_or(data)).map_err(blame(id))?;
             }
         }
         for id in symbols.keys() {

@@ -25,6 +25,31 @@ impl Ordering {
     }
 }
 
+/// From the widest to the narrowest. Treating one as a wider one is always safe.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    #[default]
+    System,
+    Device,
+    Group,
+    /// The lanes that run together.
+    Wave,
+}
+
+impl Scope {
+    pub const ALL: [Self; 4] = [Self::System, Self::Device, Self::Group, Self::Wave];
+
+    /// From LLVM's `syncscope`.
+    pub fn from_name(name: &[u8]) -> Self {
+        match name.strip_suffix(b"-one-as").unwrap_or(name) {
+            b"agent" => Self::Device,
+            b"workgroup" => Self::Group,
+            b"wavefront" | b"singlethread" => Self::Wave,
+            _ => Self::System,
+        }
+    }
+}
+
 crate::op::named_enum! {
     /// What an atomic read-modify-write stores.
     RmwOp {
@@ -71,6 +96,8 @@ impl Access {
         /// A block copy or fill that may not become a call.
         is_always_inline, with_always_inline: bool = 23, 1, |bits| bits != 0;
         address_space, with_address_space: u32 = 24, 17, |bits| bits as u32;
+        /// The threads that an atomic access or a fence synchronizes with, unless it is for a single one.
+        scope, with_scope: Scope = 41, 2, |bits| Scope::ALL[bits as usize];
         /// Numbers one of the function's [`crate::AliasTags`]. 0 promises nothing.
         alias_tag, with_alias_tag: u32 = 44, 20, |bits| bits as u32;
     }

@@ -44,6 +44,10 @@ bitflags::bitflags! {
         const CONTINUED = 1 << 7;
         /// An attribute that changes how it is passed and that no target handles, such as `inalloca` or `swifterror`.
         const UNSUPPORTED = 1 << 8;
+        /// LLVM's `byref`: a pointer to a `pointee`. It is also `UNSUPPORTED`, until a target has seen to it.
+        const BY_REFERENCE = 1 << 13;
+        /// See [`Param::in_register`].
+        const PLACED = 1 << 12;
         /// In legal form, where that changes how it is passed: it is among the `...`.
         const UNNAMED = 1 << 14;
         /// Once aggregates are split: the next parameter is a further element of the same array.
@@ -65,6 +69,15 @@ pub struct Param {
 }
 
 impl Param {
+    /// One that the target has given the register with this number already, which takes the place of `align`.
+    pub fn in_register(ty: Type, number: u16) -> Self {
+        Self { flags: ParamFlags::PLACED, align: number.into(), ..Self::new(ty) }
+    }
+
+    pub fn register(&self) -> Option<u16> {
+        self.flags.contains(ParamFlags::PLACED).then_some(self.align as u16)
+    }
+
     pub fn new(ty: Type) -> Self {
         Self { ty, whole: ty, ..Self::default() }
     }

@@ -139,6 +139,11 @@ pub trait Legality: Sync {
         None
     }
 
+    /// Whether threads run together under a mask, so that a branch on which they differ costs both of its sides.
+    fn has_lanes(&self) -> bool {
+        false
+    }
+
     /// Whether a load or store may be less aligned than its size.
     fn allows_misalignment(&self) -> bool;
 

@@ -22,7 +22,7 @@ mod print;
 mod types;
 mod verify;
 
-pub use access::{Access, Ordering, RmwOp};
+pub use access::{Access, Ordering, RmwOp, Scope};
 pub use alias::{AliasScope, AliasTag, AliasTags, TypePath};
 pub use builder::Builder;
 pub use call::{CallFlags, CallSite, Convention, InlineAsm, Param, ParamFlags, Signature};

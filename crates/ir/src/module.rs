@@ -141,6 +141,8 @@ pub struct FunctionInfo {
     pub tune_cpu: Option<std::sync::Arc<str>>,
     pub target_features: Option<std::sync::Arc<str>>,
     pub personality: Option<SymbolId>,
+    /// Attributes with a value, which only one target understands.
+    pub target_attributes: Vec<(std::sync::Arc<str>, std::sync::Arc<str>)>,
     /// The names of functions to call on entry and on the way out.
     pub hooks: [Option<std::sync::Arc<[u8]>>; 2],
     /// An attribute that changes what its code must be, and that Tenon cannot honour.
@@ -294,6 +296,8 @@ pub struct Module {
     pub debug: Option<crate::debug::ModuleDebug>,
     /// The flag `target-abi`, or nothing.
     pub abi: String,
+    /// By rising symbol: variables whose contents depend on the code, and so replace their initializers at the end.
+    pub late_contents: std::sync::OnceLock<Vec<(SymbolId, Data)>>,
     by_name: FxHashMap<Name, SymbolId>,
 }
 
@@ -308,6 +312,11 @@ impl Module {
 
     pub fn find_symbol(&self, name: impl AsRef<[u8]>) -> Option<SymbolId> {
         self.by_name.get(name.as_ref()).copied()
+    }
+
+    pub fn late_contents(&self, id: SymbolId) -> Option<&Data> {
+        let all = self.late_contents.get()?;
+        all.binary_search_by_key(&id, |entry| entry.0).ok().map(|index| &all[index].1)
     }
 
     pub fn flag(&self, name: &str) -> Option<u64> {

@@ -22,7 +22,8 @@ impl ParamAttributes {
             b"inreg" => ParamFlags::IN_REGISTER,
             b"nest" => ParamFlags::NEST,
             b"noalias" => ParamFlags::NO_ALIAS,
-            b"byval" | b"byref" | b"inalloca" | b"preallocated" | b"swiftself" | b"swifterror" | b"swiftasync" => {
+            b"byref" => ParamFlags::BY_REFERENCE | ParamFlags::UNSUPPORTED,
+            b"byval" | b"inalloca" | b"preallocated" | b"swiftself" | b"swifterror" | b"swiftasync" => {
                 ParamFlags::UNSUPPORTED
             }
             _ => ParamFlags::empty(),
@@ -50,6 +51,7 @@ pub struct FunctionAttributes {
     pub target_cpu: Option<Arc<str>>,
     pub tune_cpu: Option<Arc<str>>,
     pub target_features: Option<Arc<str>>,
+    pub target_attributes: Vec<(Arc<str>, Arc<str>)>,
     pub hooks: [Option<Arc<[u8]>>; 2],
     pub unsupported: Option<Arc<str>>,
 }
@@ -176,6 +178,10 @@ impl FunctionAttributes {
                 self.hooks[0] = hook(value)
             }
             (b"instrument-function-exit" | b"instrument-function-exit-inlined", [_, ..]) => self.hooks[1] = hook(value),
+            _ if key.starts_with(b"amdgpu-") || key == b"uniform-work-group-size" => {
+                let [key, value] = [key, value].map(|text| String::from_utf8_lossy(text).into());
+                self.target_attributes.push((key, value));
+            }
             _ if OFF.contains(&value) => {}
             _ => self.refuse_if_listed(key),
         }
@@ -183,6 +189,7 @@ impl FunctionAttributes {
 
     pub fn merge(&mut self, other: &Self) {
         self.flags |= other.flags;
+        self.target_attributes.extend_from_slice(&other.target_attributes);
         self.call_flags |= other.call_flags;
         self.frame_pointer = self.frame_pointer.max(other.frame_pointer);
         self.tune_cpu = other.tune_cpu.clone().or(self.tune_cpu.take());

@@ -61,6 +61,7 @@ pub fn function(
         target_features: attributes.target_features,
         personality: None,
         hooks: attributes.hooks,
+        target_attributes: attributes.target_attributes,
         unsupported: attributes.unsupported,
     }
 }

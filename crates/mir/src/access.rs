@@ -96,7 +96,10 @@ fn place(info: &AccessInfo, operands: &[Operand]) -> Option<Place> {
             Operand::Reg(own) => {
                 let mut registers = operands.iter().filter_map(Operand::as_reg);
                 let old = registers.find(|other| other.constraint == Constraint::Tied(index)).unwrap_or(&own);
-                Place { base: old.reg, ..Place::default() }
+                match info.extended == Some(index) {
+                    true => Place { index: old.reg, scale: 1, extension: IndexExtension::Zero32, ..Place::default() },
+                    false => Place { base: old.reg, ..Place::default() },
+                }
             }
             _ => return None,
         };

@@ -101,6 +101,11 @@ impl Function {
                     self.operands.push(Operand::Address(*address));
                     continue;
                 }
+                (&OperandKind::Register { class, ty, .. }, Some(&Input::Immediate(value)))
+                    if isa.constant_code(class, ty, value).is_some() =>
+                {
+                    Operand::Immediate(value)
+                }
                 (&OperandKind::Immediate(range), Some(&Input::Immediate(value))) if isa.admits(range, value) => {
                     Operand::Immediate(value)
                 }

@@ -18,6 +18,17 @@ impl Reg {
     pub const NONE: Self = Self(u32::MAX);
     const PHYSICAL: u32 = 1 << 31;
 
+    /// A physical register, as an operand takes it.
+    #[must_use]
+    pub fn modified(self, modifiers: tenonc_isa::Modifiers) -> Self {
+        Self(self.0 | u32::from(modifiers.bits()) << u16::BITS)
+    }
+
+    pub fn modifiers(self) -> tenonc_isa::Modifiers {
+        let bits = if self.as_physical().is_some() { self.0 >> u16::BITS } else { 0 };
+        tenonc_isa::Modifiers::from_bits_truncate(bits as u8)
+    }
+
     #[inline]
     pub fn is_none(self) -> bool {
         self == Self::NONE

@@ -199,6 +199,9 @@ impl Verifier<'_> {
                 };
                 is_allowed && (operand.role != Role::Use) == declared.is_written
             }
+            (OperandKind::Register { class, ty, .. }, Operand::Immediate(value)) => {
+                self.isa.constant_code(class, ty, value).is_some()
+            }
             (OperandKind::Immediate(range), Operand::Immediate(value)) => range.contains(value),
             (OperandKind::Address(kind), Operand::Address(address)) => {
                 // Where a slot is, and so whether its displacement fits, is decided with the frame.

@@ -27,6 +27,7 @@ pub(crate) fn compile(input: crate::Module, options: &Options, log: &mut dyn Wri
             Some(codes) => codes,
             None => job.compile_functions(functions, &as_text, watch, log)?.unwrap_or_default(),
         };
+        job.passes.abi.conclude(job.output.module)?;
         let bytes = emit::write(&job.output, &codes)?;
         watch.lap("write");
         Ok((bytes, codes))
@@ -56,9 +57,10 @@ pub(crate) fn with_job<T>(
     choose_abi(base.as_mut().unwrap_or(&mut described), options, target.default_cpu, Some(&module))?;
     let isa = base.as_ref().unwrap_or(&described);
     let expander = base.as_ref().map(|base| Expander::new(base, &described, has_system(&module.triple))).transpose()?;
+    let mut hooks = (target.hooks)(isa)?;
+    hooks.survey(&mut module, &bodies, options.cpu.as_deref().unwrap_or_default(), &options.features)?;
     let libcalls = Libcalls::declare(&mut module);
     let intrinsics = Intrinsics::new(&described, &mut module, expander, tenonc_llvm::intrinsic_names)?;
-    let hooks = (target.hooks)(isa)?;
     let libcalls = libcalls.with_routines(&mut module, hooks.conventions().routines);
     check_module_flags(&module)?;
     tenonc_codegen::protect_branches::declare(&mut module, hooks.branch_protection())?;
@@ -149,7 +151,7 @@ impl Job<'_> {
     }
 
     /// Each function comes with its position in `coverages`. Gives up if one turns out to need the others as text.
-    fn compile_functions(
+    pub fn compile_functions(
         &self,
         functions: &[(SymbolId, usize)],
         output: &emit::Context<'_>,
@@ -157,17 +159,31 @@ impl Job<'_> {
         log: &mut dyn Write,
     ) -> Result<Option<Vec<Code>>> {
         let needs_text = |code: &Code| output.format == Format::Object && code.needs_whole_text();
-        let (results, watches) = workers::run(
-            self.threads(),
-            functions.iter().map(|function| self.passes.bodies.size(function.0)),
-            (|| Worker { watch: Watch::new(self.options.time_passes), ..Worker::default() }, |worker| worker.watch),
-            |worker, number| {
-                (self.compile(worker, output, functions[number]), std::mem::take(&mut worker.watch.printed))
-            },
-            |(code, _)| code.as_ref().map_or(true, needs_text),
-        );
-        for &(pass, time) in watches.iter().flat_map(|watch| &watch.times) {
-            watch.add_time(pass, time);
+        let has_failed = |(code, _): &(Result<Code>, String)| code.as_ref().map_or(true, needs_text);
+        let stage = |function: &(SymbolId, usize)| self.passes.abi.stage(function.0);
+        let (mut staged, mut results) = (functions.to_vec(), Vec::new());
+        staged.sort_by_key(stage);
+        for functions in staged.chunk_by(|a, b| stage(a) == stage(b)) {
+            let (more, watches) = workers::run(
+                self.threads(),
+                functions.iter().map(|function| self.passes.bodies.size(function.0)),
+                (|| Worker { watch: Watch::new(self.options.time_passes), ..Worker::default() }, |worker| worker.watch),
+                |worker, number| {
+                    (self.compile(worker, output, functions[number]), std::mem::take(&mut worker.watch.printed))
+                },
+                has_failed,
+            );
+            for &(pass, time) in watches.iter().flat_map(|watch| &watch.times) {
+                watch.add_time(pass, time);
+            }
+            if results.is_empty() {
+                results = more
+            } else {
+                results.extend(more)
+            }
+            if results.last().is_some_and(has_failed) {
+                break;
+            }
         }
         watch.skip();
         if results.iter().any(|(code, _)| code.as_ref().is_ok_and(needs_text)) {
@@ -177,7 +193,11 @@ impl Job<'_> {
             log.write_all(printed.as_bytes()).ok();
             code
         };
-        results.into_iter().map(logged).collect::<Result<_>>().map(Some)
+        let mut codes: Vec<Code> = results.into_iter().map(logged).collect::<Result<_>>()?;
+        if staged != functions {
+            codes.sort_by_key(|code| code.symbol);
+        }
+        Ok(Some(codes))
     }
 
     fn compile(

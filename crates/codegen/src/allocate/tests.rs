@@ -39,7 +39,16 @@ fn plain(operands: Vec<OperandInfo>) -> Instruction {
 
 fn accessing(direction: Direction, ty: Type, operands: Vec<OperandInfo>) -> Instruction {
     Instruction {
-        accesses: vec![AccessInfo { direction, ty, align: 1, terms: vec![], register: None, offset: 0 }],
+        accesses: vec![AccessInfo {
+            direction,
+            ty,
+            align: 1,
+            terms: vec![],
+            register: None,
+            offset: 0,
+            address_space: 0,
+            extended: None,
+        }],
         ..plain(operands)
     }
 }

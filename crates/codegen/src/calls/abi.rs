@@ -76,7 +76,7 @@ impl<'a> Names<'a> {
 }
 
 /// The plain facts of a convention.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Conventions {
     pub stack_pointer: PhysReg,
     pub frame_pointer: PhysReg,
@@ -167,7 +167,7 @@ impl Conventions {
 }
 
 /// The instructions that go to a function, by its symbol and by a register.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Transfer {
     pub direct: Opcode,
     pub indirect: Opcode,
@@ -189,6 +189,32 @@ pub enum Letter {
 /// A calling convention: where values go, and the few sequences that no description can give.
 pub trait Abi: Sync {
     fn conventions(&self) -> &Conventions;
+
+    /// The rest of the target, if its description has `lanes`.
+    fn lanes(&self) -> Option<&dyn crate::lanes::Lanes> {
+        None
+    }
+
+    /// Looks at the whole module before any function is compiled. `cpu` and `features` are the options'.
+    fn survey(
+        &mut self,
+        _: &mut tenonc_ir::Module,
+        _: &dyn tenonc_ir::Bodies,
+        _cpu: &str,
+        _features: &str,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// A function is compiled after all that have a lower stage, and so may depend on their code.
+    fn stage(&self, _: SymbolId) -> u8 {
+        0
+    }
+
+    /// Gives variables their [`tenonc_ir::Module::late_contents`], once every function is compiled.
+    fn conclude(&self, _: &tenonc_ir::Module) -> Result<()> {
+        Ok(())
+    }
 
     fn supports(&self, convention: Convention) -> bool {
         matches!(convention, Convention::C | Convention::Fast | Convention::Cold)

@@ -45,8 +45,9 @@ impl Rebuilder<'_> {
             }
         };
         let size = self.resize(Op::ZExt, self.ty(to), size);
-        let is_forced =
-            stated.is_always_inline() || destination.access.address_space() | source_access.address_space() != 0;
+        let is_forced = self.context.target.has_lanes()
+            || stated.is_always_inline()
+            || destination.access.address_space() | source_access.address_space() != 0;
         let align = destination.access.align().min(source_access.align());
         // Spreading a variable byte over a vector takes operations that may not be legal.
         let allows_vectors = op != Op::MemSet || self.literal(from).is_some();
@@ -55,10 +56,10 @@ impl Rebuilder<'_> {
             self.literal(size).and_then(|size| self.chunks(size, align, allows_vectors, !stated.is_volatile(), limit));
         match chunks {
             Some(chunks) => self.transfer_chunks(destination, source, &chunks, op == Op::MemMove),
-            None if is_forced && op == Op::MemMove => {
-                self.fail(Type::VOID, "a large `memmove` outside the default address space is not supported".into());
+            None if op == Op::MemMove && destination.access.address_space() != source_access.address_space() => {
+                self.fail(Type::VOID, "a large `memmove` between address spaces is not supported".into());
             }
-            None if is_forced => self.transfer_in_loop(destination, source, size),
+            None if is_forced => self.transfer_in_loop(destination, source, size, align, op == Op::MemMove),
             None => {
                 let from = if op == Op::MemSet { self.cast(Op::ZExt, Type::I32, from) } else { from };
                 self.libcall(op.name(), Type::VOID, &[to, from, size]);
@@ -140,24 +141,27 @@ impl Rebuilder<'_> {
         }
     }
 
-    /// Byte by byte, in a loop that is skipped for a size of zero.
-    fn transfer_in_loop(&mut self, destination: Place, source: Source, size: Value) {
+    /// By the widest integers that fit, in a loop that is skipped for a size of zero.
+    fn transfer_in_loop(&mut self, destination: Place, source: Source, size: Value, align: u64, may_overlap: bool) {
+        let whole = self.literal(size).unwrap_or(1) | align | u64::from(self.ints.word().bytes());
+        let (step, ty) = (1 << whole.trailing_zeros(), Type::int(8 << whole.trailing_zeros()));
         let (zero, is_needed) = (self.int(self.ty(size), 0), self.icmp_int(IntPredicate::Ne, size, 0));
         let skip = self.begin_if(is_needed);
         let (head, state) = self.begin_loop(&[zero]);
-        let [to, byte] = [Source::Memory(destination), source].map(|side| match side {
-            Source::Memory(Place { address, .. }) => {
-                let index = self.resize(Op::ZExt, self.ty(address), state[0]);
-                self.binary_with(Op::Add, Flags::POINTER, address, index)
-            }
-            Source::Byte(byte) => byte,
-        });
-        let byte = match source {
-            Source::Memory(place) => self.load(Type::I8, byte, place.access.with_align_log2(0)),
-            Source::Byte(_) => byte,
+        let (next, mut offset) = (self.binary_int(Op::Add, state[0], step), state[0]);
+        if let (true, Source::Memory(from)) = (may_overlap, source) {
+            let goes_down = self.icmp(IntPredicate::Ugt, destination.address, from.address);
+            let from_end = self.binary(Op::Sub, size, next);
+            offset = self.select(goes_down, from_end, offset);
+        }
+        let mut advance = |Place { address, access }| {
+            let index = self.resize(Op::ZExt, self.ty(address), offset);
+            let address = self.binary_with(Op::Add, Flags::POINTER, address, index);
+            Place { address, access: access.at_offset(step as u64) }
         };
-        self.store(to, byte, destination.access.with_align_log2(0));
-        let next = self.binary_int(Op::Add, state[0], 1);
+        let source = if let Source::Memory(from) = source { Source::Memory(advance(from)) } else { source };
+        let (to, value) = (advance(destination), self.read_chunk(source, ty, 0));
+        self.store(to.address, value, to.access);
         let again = self.icmp(IntPredicate::Ne, next, size);
         self.end_loop(head, again, &[next]);
         self.end_if(skip);

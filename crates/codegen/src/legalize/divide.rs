@@ -144,7 +144,7 @@ impl Rebuilder<'_> {
             return self.cast(Op::ZExt, ty, result);
         }
         // Libraries go up to twice the width of a word.
-        match ty.bits() <= (2 * self.ints.word().bits()).max(64) {
+        match ty.bits() <= (2 * self.ints.word().bits()).max(64) && !self.context.target.has_lanes() {
             true => self.arithmetic_call(node),
             false => self.divide_in_loop(node),
         }
@@ -157,7 +157,12 @@ impl Rebuilder<'_> {
             let quotient = self.binary(divide, a, b);
             return self.remainder(a, quotient, b);
         }
-        self.arithmetic_call(node)
+        // A machine with lanes has no library.
+        if self.context.target.has_lanes() && op != Op::Mul {
+            self.divide_in_loop(node)
+        } else {
+            self.arithmetic_call(node)
+        }
     }
 
     fn arithmetic_call(&mut self, node: Node) -> Value {

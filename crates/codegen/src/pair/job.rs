@@ -76,6 +76,8 @@ impl Job {
             Solution { opcode, inputs: smallvec![None; count], results: smallvec![Reg::NONE; count], references };
         for ((piece, access), datum) in self.pieces.iter().zip(&description.accesses).zip(&transfer.data) {
             let is_aligned = piece.reference.access.align() >= access.align.into();
+            (piece.reference.access.address_space() == access.address_space && access.extended.is_none())
+                .then_some(())?;
             (is_aligned && access.ty.bytes() == piece.reference.bytes && access.register.is_none()).then_some(())?;
             solution.add_up(isa, &access.terms, self.base, piece.offset.checked_sub(access.offset)?)?;
             match (*datum, piece.register) {

@@ -217,7 +217,7 @@ impl Pairing {
         };
         let step = Job { pieces: SmallVec::new(), update: Some((base, distance)), ..*job };
         let step = steps.iter().filter(stays_in_class).find_map(|&opcode| step.solve(isa, opcode))?;
-        function.add_vreg(isa.pointer, class);
+        function.add_vreg(function.vregs[old].ty, class);
         Some((Some(step), pair))
     }
 

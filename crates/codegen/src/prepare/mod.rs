@@ -24,7 +24,7 @@ mod weights;
 use tenonc_ir::cfg::{Cfg, Frequencies, Loops};
 use tenonc_ir::{Block, CallFlags, Function, FunctionFlags, Legality, Module, Op, Operation, Type, Value};
 
-pub(crate) use replacements::Replacements;
+pub use replacements::Replacements;
 
 /// The passes' buffers, and the analyses, which describe the function when [`Prepare::run`] returns.
 #[derive(Default)]
@@ -63,7 +63,7 @@ impl Prepare {
                 if function[value].block.is_none() {
                 } else if function[value].op != Op::Select {
                     editor::Editor { context, function, uses }.improve(value);
-                } else {
+                } else if !legality.has_lanes() {
                     let is_branch = !flags.contains(FunctionFlags::OPTIMIZE_SIZE)
                         && selects::expand_select(context, function, uses, value);
                     if !is_branch {
@@ -71,7 +71,9 @@ impl Prepare {
                     }
                 }
             }
-            conditions::split_branches(legality, function, uses);
+            if !legality.has_lanes() {
+                conditions::split_branches(legality, function, uses);
+            }
         }
         self.analyze(function);
         if optimize && self.preheaders.insert(function, &self.cfg, &self.loops) {
@@ -96,6 +98,13 @@ impl Prepare {
             }
             self.sink.run(flow, function, &self.dead_code.uses);
         }
+    }
+
+    /// For a later pass that has left values unused, or changed the graph.
+    pub(crate) fn tidy(&mut self, function: &mut Function) {
+        self.dead_code.remove(function);
+        self.analyze(function);
+        self.frequencies.compute(&self.cfg, &self.loops, |block, edge| function.edges(block)[edge].weight);
     }
 
     fn analyze(&mut self, function: &Function) {

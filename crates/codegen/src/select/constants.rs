@@ -168,7 +168,9 @@ impl Site<'_> {
         }
         let is_address = value.get().is_some_and(|value| (Op::Symbol..=Op::BlockAddress).contains(&self.ir[value].op));
         let coverage = self.context.coverage;
-        let list = coverage.value_list(Operation::uniform(if is_address { Op::Symbol } else { Op::Const }, ty));
+        // With lanes, every register holds integers and floats alike.
+        let filed = if self.context.uniformity.is_some() { ty.as_int() } else { ty };
+        let list = coverage.value_list(Operation::uniform(if is_address { Op::Symbol } else { Op::Const }, filed));
         for (candidate, pattern) in coverage.allowed(list) {
             let (variable, filled) = match pattern.nodes[..] {
                 [PatternNode::Constant { bits: wanted, .. }] if bits == Some(wanted) => (0, Filled::None),

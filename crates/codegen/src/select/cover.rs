@@ -291,6 +291,9 @@ impl Cover {
     ) -> Option<()> {
         matcher.run(&Attempt { input, facts: &self.facts, pattern, room }, goal.root, goal.fate).then_some(())?;
         let mut gain = matcher.worth - i32::from(pattern.cost);
+        if let Some(uniformity) = input.context.uniformity {
+            gain -= super::lanes::penalty(input, uniformity, pattern, matcher, goal.root)?;
+        }
 
         // A nested condition records its own choice, so it goes first. The flags hold one at a time.
         let mut condition = ChoiceId::NONE;

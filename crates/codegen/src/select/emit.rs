@@ -88,6 +88,9 @@ impl Site<'_> {
             for &param in ir.params(block) {
                 let register = self.result(param);
                 self.mir.block_regs.extend(register);
+                if let Some((register, uniformity)) = register.zip(self.context.uniformity) {
+                    self.mir.vregs[register].class = uniformity.class(self.context.isa, ir, param);
+                }
             }
             self.mir.blocks[id].params = Span::since(&self.mir.block_regs, start);
             if let [from] = self.input.cfg.predecessors(block)
@@ -142,6 +145,12 @@ impl Site<'_> {
             Op::LoopStart => crate::hardware_loops::start(self, value)?,
             Op::LoopEnd => crate::hardware_loops::end(self, value)?,
             Op::Fence => self.emit_compiler_barrier(None),
+            Op::Pin if self.ir[value].imm == crate::lanes::IN_EACH_LANE => {
+                let source = self.register(self.ir.arg(value, 0))?;
+                if let Some(result) = self.result(value) {
+                    calls::moves::copy(self, result, source);
+                }
+            }
             Op::Freeze | Op::Pin | Op::Bitcast | Op::Shuffle => {
                 let source = self.ir.arg(value, 0);
                 let register = self.register(source)?;

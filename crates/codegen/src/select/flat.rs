@@ -22,7 +22,8 @@ pub(crate) enum Simplicity {
 
 impl Simplicity {
     pub fn of(isa: &Isa, pattern: &Pattern) -> Self {
-        match is_flat(pattern) {
+        // Only the general matcher asks which values differ from lane to lane.
+        match isa.lanes == 0 && is_flat(pattern) {
             true if is_direct(isa, pattern) => Self::Direct,
             true => Self::Flat,
             false => Self::General,

@@ -354,7 +354,12 @@ pub(super) fn register_cost(input: &Input, value: Value, place: Value) -> i32 {
     let inst = &input.function[value];
     // Even outside its loop, a number that could have been an immediate costs a register.
     let is_number = inst.ty.is_int();
-    if !inst.block.is_none() || inst.op == Op::Undef || !is_number && hoists_constants(input, place) {
+    // With lanes, a constant can take the place of nearly any register.
+    if !inst.block.is_none()
+        || inst.op == Op::Undef
+        || input.context.uniformity.is_some()
+        || !is_number && hoists_constants(input, place)
+    {
         return 0;
     }
     if super::constants::zero_register(input, value).is_some() { 1 } else { SIMPLE_COST + i32::from(is_number) }

@@ -13,6 +13,7 @@ mod facts;
 mod flags;
 mod flat;
 mod jump_tables;
+mod lanes;
 mod matcher;
 mod memory;
 mod near_miss;
@@ -45,6 +46,8 @@ pub struct Context<'a> {
     pub model: RelocationModel,
     pub optimize: bool,
     pub abi: &'a dyn Abi,
+    /// On a machine with lanes.
+    pub uniformity: Option<&'a crate::lanes::Uniformity>,
 }
 
 impl Context<'_> {
@@ -84,7 +87,7 @@ impl Selector {
         self.cover.compute(&input)?;
         self.emission.run(&input, &self.cover, output)?;
         calls::end(context, output)?;
-        if !context.isa.transfers.is_empty() {
+        if !context.isa.transfers.is_empty() && context.uniformity.is_none() {
             banks::connect(context, output);
         }
         Ok(())

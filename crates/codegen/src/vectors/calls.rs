@@ -37,9 +37,9 @@ impl Rewriter<'_> {
                 continue;
             }
             let ty = self.passed_as(param.ty);
-            let count = part_count(param.ty, ty);
+            let (count, keeps_whole) = (part_count(param.ty, ty), ty.is_vector() || self.emit.target.has_lanes());
             parts.extend((0..count).map(|position| {
-                let mut part = Param { ty, whole: if ty.is_vector() { param.ty } else { ty }, ..param };
+                let mut part = Param { ty, whole: if keeps_whole { param.ty } else { ty }, ..param };
                 part.flags.set(ParamFlags::CONTINUED, ty.is_vector() && position + 1 < count);
                 part
             }));

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 use tenonc_ir::Type;
-use tenonc_isa::{ClassId, Dialect, Isa, Opcode, OperandInfo, OperandKind, PhysReg, Piece, RelocationId};
+use tenonc_isa::{ClassId, Dialect, Isa, Modifiers, Opcode, OperandInfo, OperandKind, PhysReg, Piece, RelocationId};
 use tenonc_mir::{Anchor, Constraint, Operand, Reg, RegOperand, Role};
 
 use super::addresses::KnownAddress;
@@ -161,6 +161,7 @@ impl<'a> Matcher<'a> {
 
     fn argument(&mut self, opcode: Opcode, declared: &OperandInfo, cursor: &mut Cursor<'_>) -> Option<Argument> {
         match declared.kind {
+            OperandKind::Register { class, ty, fixed: None } if self.isa.lanes != 0 => self.source(class, ty, cursor),
             OperandKind::Register { class, ty, fixed } => {
                 let register = self.register(class, declared.shown_as.unwrap_or(ty), cursor)?;
                 fixed.is_none_or(|fixed| fixed == register).then(|| register_argument(register, class, ty))
@@ -195,6 +196,35 @@ impl<'a> Matcher<'a> {
             }
             OperandKind::Address(kind) => self.address(kind, cursor),
         }
+    }
+
+    /// A register with its modifiers, or a constant in its place.
+    fn source(&mut self, class: ClassId, ty: Type, cursor: &mut Cursor<'_>) -> Option<Argument> {
+        let (mut ahead, mut modifiers) = (*cursor, Modifiers::empty());
+        modifiers.set(Modifiers::NEGATED, ahead.eat("-"));
+        modifiers.set(Modifiers::MAGNITUDE, ahead.eat("|"));
+        if let Some(register) = self.register(class, ty, &mut ahead) {
+            modifiers.set(Modifiers::HIGH, !ahead.eat(".l") && ahead.eat(".h"));
+            (!modifiers.contains(Modifiers::MAGNITUDE) || ahead.eat("|")).then_some(())?;
+            self.isa.classes[class].modifiers.contains(modifiers).then_some(())?;
+            *cursor = ahead;
+            let (reg, role, constraint) = (Reg::from(register).modified(modifiers), Role::Use, Constraint::Any);
+            return Some(Argument::new(Operand::Reg(RegOperand { reg, ty, class, role, constraint }), None));
+        }
+        let has_point = ahead.take_while(|byte| byte.is_ascii_digit() || byte == b'.').contains(&b'.');
+        let value = match has_point {
+            true if ty.bits() == 16 => return None,
+            true => cursor.float(ty.bits() == 64)?,
+            false => match self.expression(cursor, false)? {
+                // The literal of a double is its upper half.
+                (Expression::Number(number @ 65..0x1_0000_0000), []) if ty == Type::F64 => number << 32,
+                (Expression::Number(number), []) => number,
+                _ => return None,
+            },
+        };
+        let value =
+            if ty.bits() < 64 { u32::try_from(value).map_or(value, |bits| (bits as i32).into()) } else { value };
+        self.isa.constant_code(class, ty, value).map(|_| Argument::new(Operand::Immediate(value), None))
     }
 
     /// Returns whether there was one. It is optional where registers have none, since it then tells nothing apart.

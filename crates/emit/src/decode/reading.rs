@@ -1,8 +1,9 @@
 //! Reads bytes as one particular encoding, gathering each operand's bits and backing up on a contradiction.
 
 use smallvec::{SmallVec, smallvec};
+use tenonc_ir::Type;
 use tenonc_isa::{
-    AddressForm, Chunk, ClassId, Encoding, Guard, Instruction, Isa, Lead, OperandKind, Range, Source, Word,
+    AddressForm, Chunk, ClassId, Encoding, Guard, Instruction, Isa, Lead, Modifiers, OperandKind, Range, Source, Word,
 };
 use tenonc_mir::{Address, Constraint, Operand, Reg, RegOperand, Role};
 
@@ -162,6 +163,7 @@ impl<'a> Reading<'a> {
         }
         learn_from_guards(&self.encoding.guards, &mut bits)?;
         let (mut operands, mut values) = (SmallVec::new(), SmallVec::<[u64; 4]>::new());
+        let mut length = self.length;
         for ((declared, slot), bits) in self.instruction.operands.iter().zip(&self.slots).zip(bits) {
             let is_signed = match declared.kind {
                 OperandKind::Immediate(range) => range.is_signed() && range.list.is_none(),
@@ -175,6 +177,9 @@ impl<'a> Reading<'a> {
             values.push(number as u64);
             operands.push(match declared.kind {
                 _ if self.instruction.packing.counted == Some(operands.len() as u8) => Operand::Immediate(number),
+                OperandKind::Register { class, ty, fixed: None } if self.isa.lanes != 0 => {
+                    self.source(class, ty, declared.is_written, bits, &mut length)?
+                }
                 OperandKind::Register { class, ty, fixed } => {
                     let reg = fixed.map(Reg::from).or_else(|| self.register(class, number))?;
                     let role = if declared.is_written { Role::Def } else { Role::Use };
@@ -198,8 +203,28 @@ impl<'a> Reading<'a> {
             values.push(sum.of(&values));
         }
         let places = self.slots[..count].iter().map(|slot| slot.place).collect();
-        let decoded = Decoded { opcode: self.lead.opcode, operands, length: self.length, places };
+        let decoded = Decoded { opcode: self.lead.opcode, operands, length, places };
         hold(&self.encoding.guards, &values).then_some(decoded)
+    }
+
+    /// A register with modifiers, or a constant. Bits that the encoding lacks are those that the whole class has.
+    fn source(&self, class: ClassId, ty: Type, is_written: bool, bits: Bits, length: &mut usize) -> Option<Operand> {
+        let (info, mask) = (&self.isa.classes[class], bits.mask & ones(Modifiers::SHIFT));
+        let modifiers = Modifiers::from_bits((bits.value >> Modifiers::SHIFT) as u8);
+        let (modifiers, number) = (modifiers.filter(|&all| info.modifiers.contains(all))?, bits.value & mask);
+        let constant = if info.literal.map(u64::from) == Some(number) {
+            *length = self.length + 4;
+            let literal = u32::from_le_bytes(self.bytes.get(self.length..*length)?.try_into().ok()?);
+            Some(Isa::literal_value(ty, literal))
+        } else {
+            info.constants.and_then(|list| self.isa.code_lists[list].value(number))
+        };
+        if let Some(value) = constant {
+            return Some(Operand::Immediate(modifiers.apply(ty, value as u64) as i64));
+        }
+        let found = info.registers.iter().find(|&&id| u64::from(self.isa.registers[id].number) & mask == number)?;
+        let (reg, role) = (Reg::from(*found).modified(modifiers), if is_written { Role::Def } else { Role::Use });
+        Some(Operand::Reg(RegOperand { reg, ty, class, role, constraint: Constraint::Any }))
     }
 
     fn register(&self, class: ClassId, number: i64) -> Option<Reg> {

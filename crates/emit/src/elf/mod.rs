@@ -108,7 +108,7 @@ pub(crate) fn write_file(
     let mut file = File { writer, class, table, groups: Vec::new(), outputs: Vec::new(), symbol_names: Vec::new() };
     file.number_sections(&sections, &contents, &relocation_names, comdats);
     file.reserve();
-    file.write_contents(isa.elf_machine, marks.elf_flags, first_place)?;
+    file.write_contents(isa.elf_machine, (marks.elf_flags, marks.os_abi), first_place)?;
     file.write_section_headers();
     drop(file);
     Ok(bytes)
@@ -183,11 +183,16 @@ impl<'a> File<'a> {
         writer.reserve_section_headers();
     }
 
-    fn write_contents(&mut self, e_machine: u16, e_flags: u32, mut next_place: u32) -> Result<()> {
+    fn write_contents(
+        &mut self,
+        e_machine: u16,
+        (e_flags, stated): (u32, Option<(u8, u8)>),
+        mut next_place: u32,
+    ) -> Result<()> {
         let is_gnu = self.table.entries.iter().any(|entry| entry.elf_type == elf::STT_GNU_IFUNC)
             || self.outputs.iter().any(|output| output.section.flags & elf::SHF_GNU_RETAIN != 0);
-        let os_abi = if is_gnu { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE };
-        let header = FileHeader { os_abi, abi_version: 0, e_type: elf::ET_REL, e_machine, e_entry: 0, e_flags };
+        let (os_abi, abi_version) = stated.unwrap_or((if is_gnu { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE }, 0));
+        let header = FileHeader { os_abi, abi_version, e_type: elf::ET_REL, e_machine, e_entry: 0, e_flags };
         self.writer.write_file_header(&header).map_err(|error| Error::new(format!("cannot write ELF: {error}")))?;
         for group in &self.groups {
             self.writer.write_comdat_header();

@@ -88,6 +88,14 @@ impl Compiler {
         })
     }
 
+    /// The bits that are the same in the numbers of all registers of an operand's class, and so need no place.
+    fn shared_bits(&self, kind: &Kind) -> u64 {
+        let &Kind::Operand(OperandKind::Register { class, .. }) = kind else { return 0 };
+        let numbers = self.isa.classes[class].registers.iter().map(|&id| u64::from(self.isa.registers[id].number));
+        let (any, all) = numbers.fold((0, u64::MAX), |(any, all), number| (any | number, all & number));
+        !(any ^ all)
+    }
+
     /// `value[from + width - 1 : from]`.
     pub(super) fn index(&mut self, value: Value, from: u8, width: u8, place: Place) -> Checked<Value> {
         Ok(match value {
@@ -258,7 +266,8 @@ impl Compiler {
                 Kind::Operand(OperandKind::Label) => Range::ANY,
                 _ => {
                     let width = self.operand_bits(operand).map_or(0, |bits| bits.1);
-                    match (0..width).find(|bit| (held | pinned) >> bit & 1 == 0) {
+                    let known = held | pinned | self.shared_bits(&declared.kind);
+                    match (0..width).find(|bit| known >> bit & 1 == 0) {
                         Some(bit) => return missing(&format!("bit {bit} of ")),
                         None => continue,
                     }

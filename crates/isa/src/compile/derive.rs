@@ -97,8 +97,8 @@ pub fn access(semantics: &Semantics, id: NodeId) -> AccessInfo {
         _ => (Direction::Both, 0),
     };
     let ty = if direction == Direction::Write { semantics.node(node.args[1]).ty } else { node.ty };
-    let mut info =
-        AccessInfo { direction, ty, align: Access(imm).align() as u32, terms: Vec::new(), register: None, offset: 0 };
+    let address_space = if let NodeKind::Op(_, imm) = node.kind { Access(imm).address_space() } else { 0 };
+    let mut info = AccessInfo { align: Access(imm).align() as u32, address_space, ..empty_sum(direction, ty) };
     if add_terms(semantics, node.args[0], 1, &mut info).is_none() {
         (info.terms, info.register, info.offset) = (Vec::new(), None, 0);
     }
@@ -108,9 +108,14 @@ pub fn access(semantics: &Semantics, id: NodeId) -> AccessInfo {
 /// A node as a sum of operands, each with a factor, and a constant.
 pub fn linear(semantics: &Semantics, id: NodeId) -> Option<(Vec<(u8, i64)>, i64)> {
     let (direction, ty) = (Direction::Read, semantics.node(id).ty);
-    let mut sum = AccessInfo { direction, ty, align: 1, terms: Vec::new(), register: None, offset: 0 };
+    let mut sum = empty_sum(direction, ty);
     add_terms(semantics, id, 1, &mut sum)?;
-    sum.register.is_none().then_some((sum.terms, sum.offset))
+    (sum.register.is_none() && sum.extended.is_none()).then_some((sum.terms, sum.offset))
+}
+
+fn empty_sum(direction: Direction, ty: tenonc_ir::Type) -> AccessInfo {
+    let terms = Vec::new();
+    AccessInfo { direction, ty, align: 1, terms, register: None, offset: 0, address_space: 0, extended: None }
 }
 
 fn add_terms(semantics: &Semantics, id: NodeId, factor: i64, info: &mut AccessInfo) -> Option<()> {
@@ -123,6 +128,11 @@ fn add_terms(semantics: &Semantics, id: NodeId, factor: i64, info: &mut AccessIn
         NodeKind::Op(Op::Shl, _) => {
             let count = constant(semantics, node.args[1]).filter(|count| (0..62).contains(count))?;
             add(0, factor.checked_mul(1 << count)?)?;
+        }
+        NodeKind::Op(Op::ZExt, _) if semantics.node(node.args[0]).ty.bits() == 32 && info.extended.is_none() => {
+            let NodeKind::Operand(index) = semantics.node(node.args[0]).kind else { return None };
+            info.terms.push((index, factor));
+            info.extended = Some(index);
         }
         NodeKind::Register(register) if factor == 1 && info.register.is_none() => info.register = Some(register),
         NodeKind::Operand(index) if info.terms.len() < 8 => info.terms.push((index, factor)),

@@ -41,12 +41,13 @@ pub fn file(isa: &mut Isa, patterns: Vec<Pattern>) {
             index.insert(position, (root, Lazy::default()));
             position
         });
-        merge(&mut index[position].1, patterns);
+        merge(&mut index[position].1, patterns, isa.lanes != 0);
     }
 }
 
 /// Of two patterns that gain the same, the more specific wins, and then the later one: so a user's beats the target's.
-fn merge(list: &mut Vec<Pattern>, added: Vec<Pattern>) {
+/// With `has_banks`, two that look alike may serve different values.
+fn merge(list: &mut Vec<Pattern>, added: Vec<Pattern>, has_banks: bool) {
     let mut all: Vec<Pattern> = added;
     all.sort_by_key(|pattern| Reverse(pattern.rule));
     all.append(list);
@@ -63,7 +64,7 @@ fn merge(list: &mut Vec<Pattern>, added: Vec<Pattern>) {
         let shadows = |other: &Pattern| {
             other.nodes == pattern.nodes && other.guard.is_empty() && other.features & !pattern.features == 0
         };
-        if !list.iter().any(shadows) {
+        if has_banks || !list.iter().any(shadows) {
             list.push(pattern);
         }
     }

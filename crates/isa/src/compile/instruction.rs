@@ -11,6 +11,7 @@ use crate::{
 };
 
 const CLAUSES: &[&str] = &[
+    "pseudo",
     "does",
     "runs",
     "delay_slot",
@@ -39,6 +40,7 @@ struct Draft {
     semantics: Semantics,
     has_semantics: bool,
     runs: Option<Semantics>,
+    is_pseudo: bool,
     distinct: Vec<(Vec<u8>, Place)>,
     intrinsics: Vec<(String, Place)>,
     encoding_places: Vec<Place>,
@@ -90,7 +92,8 @@ impl Compiler {
             draft.has_semantics = true;
         }
         let is_replaced = !draft.instruction.expansion.is_empty();
-        let has_no_bits = is_replaced || draft.instruction.packing.mark.is_some();
+        let has_no_text = is_replaced || draft.is_pseudo;
+        let has_no_bits = has_no_text || draft.instruction.packing.mark.is_some();
         for (is_present, clause, help) in [
             (
                 draft.has_semantics,
@@ -98,7 +101,7 @@ impl Compiler {
                 "say what it does, or write `does d = opaque<i32>(a, b)` or `effects ordered`",
             ),
             (
-                is_replaced || !draft.instruction.syntax.is_empty(),
+                has_no_text || !draft.instruction.syntax.is_empty(),
                 "syntax",
                 "add a line such as `syntax \"name {a}, {b}\"`",
             ),
@@ -270,6 +273,15 @@ impl Compiler {
                 }
             }
             word if super::packet::CLAUSES.contains(&word) => self.packing_clause(clause, instruction)?,
+            "pseudo" if self.isa.lanes == 0 => return Err(place.fault("only a machine with `lanes` has these")),
+            "pseudo" => {
+                draft.is_pseudo = true;
+                if let Some(expr) = clause.values.first() {
+                    let name = self.string(expr)?;
+                    let unknown = || expr.place.fault(format!("there is no instruction named `{name}`"));
+                    instruction.stands_for = Some(*self.opcodes.get(name.as_str()).ok_or_else(unknown)?);
+                }
+            }
             "manual" => instruction.is_manual = true,
             "shorthand" => instruction.reading = crate::Reading::Shorthand,
             "alias" => instruction.reading = crate::Reading::Alias,

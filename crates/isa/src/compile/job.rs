@@ -61,6 +61,23 @@ impl Job {
         narrower
     }
 
+    /// If it makes one access, at a sum with an immediate: the same job with 0 for that.
+    pub fn without_displacement(&self) -> Option<Self> {
+        let access = super::derive::memory_nodes(&self.semantics).next().filter(|_| self.accesses == 1)?;
+        let sum = self.semantics.node(self.semantics.node(access).args[0]);
+        let (NodeKind::Op(Op::Add, _), &[base, last]) = (&sum.kind, &sum.args[..]) else { return None };
+        let NodeKind::Operand(variable) = self.semantics.node(last).kind else { return None };
+        matches!(self.kinds[usize::from(variable)], Kind::Operand(OperandKind::Immediate(range)) if range.contains(0))
+            .then_some(())?;
+        let (mut semantics, mut pattern) = (self.semantics.clone(), self.pattern.clone());
+        semantics.nodes[access.index()].args[0] = base;
+        graph::drop_unused(&mut semantics);
+        let arguments = pattern.steps.iter_mut().flat_map(|step| &mut step.arguments);
+        arguments.filter(|it| **it == Argument::Variable(variable)).for_each(|it| *it = Argument::Constant(0));
+        let variables = self.variables & !(1 << variable);
+        Some(Self { semantics, pattern, variables, kinds: self.kinds.clone(), ..*self })
+    }
+
     /// One for each way of commuting it, and for each choice of the root that comes last in the program.
     pub fn patterns(&self, isa: &Isa) -> Vec<Pattern> {
         let speller = Speller::new(isa, &self.semantics, &self.kinds);
@@ -130,7 +147,7 @@ pub fn instruction_jobs(
     let variables = inputs.fold(0, |variables, index| variables | 1 << index);
     // A value that is not in the usual file for its type takes a copy to get there, or back.
     let is_abroad = |operand: &&crate::OperandInfo| match operand.kind {
-        OperandKind::Register { class, ty, .. } => isa.class_of(ty).is_some_and(|home| {
+        OperandKind::Register { class, ty, .. } if isa.lanes == 0 => isa.class_of(ty).is_some_and(|home| {
             !isa.classes[home].registers.iter().any(|it| isa.classes[class].registers.contains(it))
         }),
         _ => false,

@@ -6,11 +6,12 @@ use super::Compiler;
 use super::value::Value;
 use crate::syntax::{Checked, Clause, Declaration, Expr, Place};
 use crate::{
-    Class, ConditionInfo, Cpu, Dialect, Feature, Features, NodeKind, PhysReg, RegUnit, Register, Relocation, State,
-    UnitSet,
+    Bank, Class, ConditionInfo, Cpu, Dialect, Feature, Features, NodeKind, PhysReg, RegUnit, Register, Relocation,
+    State, UnitSet,
 };
 
 const TARGET_CLAUSES: &[&str] = &[
+    "lanes",
     "loop_align",
     "narrow_address",
     "data_layout",
@@ -101,6 +102,7 @@ impl Compiler {
                 "elf_machine" => this.isa.elf_machine = this.number(clause.only()?, 0..=0xffff)? as u16,
                 "loop_align" => this.isa.loop_align_log2 = this.number(clause.only()?, 1..=4096)?.ilog2() as u8,
                 "relative_to_end" => this.isa.relative_to_end = true,
+                "lanes" => this.isa.lanes = this.number(clause.only()?, 2..=32)? as u32,
                 "allows_misalignment" => this.isa.allows_misalignment = true,
                 "passes_lone_lanes" => this.isa.passes_lone_lanes = true,
                 "system_calls" | "stack_gap" | "idle_prefixes" => this.simulation_clause(clause)?,
@@ -268,13 +270,14 @@ impl Compiler {
                 "number" => register.number = this.number(clause.only()?, 0..=0xffff)? as u16,
                 "dwarf" => register.dwarf_number = Some(this.number(clause.only()?, 0..=0xffff)? as u16),
                 "reserved" => register.is_reserved = true,
+                "per_lane" if this.isa.lanes != 0 => register.units = Bank::Vector.units(),
                 "aliases" => register.aliases.extend(this.strings(clause)?),
                 "modified" => {
                     for (letter, name) in pairs(clause, "h = ah")? {
                         register.modified_names.push((this.string(letter)?, this.string(name)?));
                     }
                 }
-                "parts" => register.parts = this.registers(&clause.values)?,
+                "parts" => register.parts.extend(this.registers(&clause.values)?),
                 "names" => {
                     for expr in &clause.values {
                         let malformed = || expr.place.fault("expected a type and a name, as in `i8 = al`");
@@ -298,7 +301,9 @@ impl Compiler {
             register.units |= self.isa.registers[part].units;
             register.is_reserved |= self.isa.registers[part].is_reserved;
         }
-        if register.parts.is_empty() {
+        if self.isa.lanes != 0 {
+            register.units = if register.units.is_empty() { Bank::Scalar.units() } else { register.units };
+        } else if register.parts.is_empty() {
             let units = self.isa.registers.values().iter().filter(|register| register.parts.is_empty()).count();
             if units == UnitSet::CAPACITY {
                 return Err(self.place.fault(format!("a machine has at most {units} registers, pairs aside")));
@@ -316,6 +321,19 @@ impl Compiler {
             match clause.keyword.text.as_str() {
                 "registers" => class.registers.extend(this.registers(&clause.values)?),
                 "zero" => class.zero_register = this.registers(std::slice::from_ref(clause.only()?))?.pop(),
+                "constants" => {
+                    let name = this.only_string(clause)?;
+                    let found = this.isa.code_lists.iter().find(|(_, list)| list.name == name).map(|(id, _)| id);
+                    let unknown = || clause.keyword.place.fault(format!("there is no immediate named `{name}`"));
+                    class.constants = Some(found.ok_or_else(unknown)?);
+                }
+                "literal" => class.literal = Some(this.number(clause.only()?, 0..=0xffff)? as u16),
+                "modifiers" => {
+                    for name in this.strings(clause)? {
+                        let unknown = || clause.keyword.place.fault("expected negated, magnitude or high");
+                        class.modifiers |= crate::Modifiers::from_name(&name.to_uppercase()).ok_or_else(unknown)?;
+                    }
+                }
                 "clears_above" => class.clears_above = Some(this.number(clause.only()?, 1..=4096)? as u32),
                 "types" => {
                     for value in this.list(&clause.values)? {
@@ -327,7 +345,7 @@ impl Compiler {
             Ok(())
         })?;
         let has_single = class.registers.iter().any(|&register| self.isa.registers[register].parts.is_empty());
-        if class.registers.is_empty() || class.types.is_empty() && has_single {
+        if class.registers.is_empty() && class.literal.is_none() || class.types.is_empty() && has_single {
             return Err(self.place.fault("a class needs `registers`, and `types` unless they are pairs"));
         }
         let registers = class.registers.iter().map(|&register| &self.isa.registers[register]);

@@ -60,10 +60,11 @@ impl Compiler {
     /// What a name means in semantics, if it is state, a condition or a reserved register.
     fn named_node(&self, name: &str) -> Option<(NodeKind, Type)> {
         let register = || self.isa.find_register(name).filter(|&register| self.isa.registers[register].is_reserved);
+        let word = if self.isa.lanes == 0 { self.isa.pointer } else { Type::I32 };
         (self.exact_name(name))
             .or_else(|| self.state(name).map(|state| (NodeKind::State(state), self.isa.states[state].ty)))
             .or_else(|| self.condition(name).map(|condition| (NodeKind::Condition(condition), Type::I1)))
-            .or_else(|| register().map(|register| (NodeKind::Register(register), self.isa.pointer)))
+            .or_else(|| register().map(|register| (NodeKind::Register(register), word)))
     }
 
     pub(super) fn names_a_value(&self, name: &str) -> bool {
@@ -369,7 +370,12 @@ impl Compiler {
             return Ok(value);
         }
         if FUNCTIONS.contains(&name) {
-            return self.special_function(name, given.ok_or_else(needs_type), &arguments, place);
+            let space = match generics.get(1) {
+                None => 0,
+                Some(&Value::Int(space @ 0..0x10000, _)) => space as u32,
+                Some(other) => return Err(self.unexpected(other, "the number of an address space", place)),
+            };
+            return self.special_function(name, (given.ok_or_else(needs_type), space), &arguments, place);
         }
         if let Some(ty) = Type::from_name(name) {
             arity(1)?;
@@ -417,7 +423,7 @@ impl Compiler {
     fn special_function(
         &mut self,
         name: &str,
-        given: Checked<Type>,
+        (given, space): (Checked<Type>, u32),
         arguments: &[Value],
         place: Place,
     ) -> Checked<Value> {
@@ -474,7 +480,9 @@ impl Compiler {
         if ty.bits() % 8 != 0 {
             return Err(place.fault(format!("an access is of whole bytes, which {ty} is not")));
         }
-        let mut args = vec![self.coerce(address, self.isa.pointer, place)?];
+        let layout = (space != 0).then(|| tenonc_ir::DataLayout::parse(&self.isa.data_layout).ok()).flatten();
+        let pointer = layout.map_or(self.isa.pointer, |layout| layout.without_pointers(Type::pointer(space)));
+        let (access, mut args) = (access.with_address_space(space), vec![self.coerce(address, pointer, place)?]);
         for value in values {
             args.push(self.coerce(value, ty, place)?);
         }

@@ -190,6 +190,10 @@ impl Compiler {
     /// The tables, and warnings of what selection can never use.
     pub fn finish_with(mut self, legalize: Option<&Legalize>) -> (Isa, Vec<Error>) {
         relate::relate(&mut self.isa, self.first_new_opcode);
+        if self.isa.lanes != 0 {
+            let plain: Vec<_> = self.jobs.iter().filter_map(job::Job::without_displacement).collect();
+            self.jobs.extend(plain);
+        }
         let mut patterns: Vec<_> = self.jobs.iter().flat_map(|job| job.patterns(&self.isa)).collect();
         let mut warnings: Vec<_> = self.warnings.iter().map(|fault| self.report(fault.clone())).collect();
         if let Some(legalize) = legalize {

@@ -129,7 +129,7 @@ impl Compiler {
         let wanted = &self.isa.classes[wanted];
         match kind {
             Kind::Operand(OperandKind::Register { class, .. })
-                if self.isa.classes[class].allocatable.overlaps(wanted.allocatable) =>
+                if self.isa.lanes != 0 || self.isa.classes[class].allocatable.overlaps(wanted.allocatable) =>
             {
                 Ok(argument)
             }

@@ -81,7 +81,8 @@ fn stored(semantics: &Semantics, instruction: &Instruction, store: NodeId) -> Op
 }
 
 fn step(isa: &Isa, semantics: &Semantics, instruction: &Instruction, result: u8, value: NodeId) -> Option<Update> {
-    (semantics.node(value).ty == isa.pointer).then_some(())?;
+    // A machine with lanes has narrower addresses too.
+    (semantics.node(value).ty == isa.pointer || isa.lanes != 0).then_some(())?;
     let (terms, constant) = derive::linear(semantics, value)?;
     let kind = |index: u8| instruction.operands[usize::from(index)].kind;
     let (immediates, others): (Vec<_>, Vec<_>) =

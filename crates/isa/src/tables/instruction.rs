@@ -111,6 +111,8 @@ pub struct Instruction {
     pub reading: Reading,
     /// The instruction that takes its place in functions with the features for that.
     pub successor: Option<Opcode>,
+    /// For one that has no bits: the instruction that takes its place, with the same inputs and its results joined.
+    pub stands_for: Option<Opcode>,
 }
 
 /// How decoding ranks an instruction among others that have the same bytes.
@@ -179,6 +181,9 @@ pub struct AccessInfo {
     /// A reserved register, such as the stack pointer, as it was before the instruction.
     pub register: Option<super::PhysReg>,
     pub offset: i64,
+    pub address_space: u32,
+    /// The operand among `terms` that is zero-extended from 32 bits.
+    pub extended: Option<u8>,
 }
 
 /// An `llvm.*` function that stands for an instruction.

@@ -2,6 +2,7 @@
 
 mod encoding;
 mod instruction;
+mod lanes;
 mod lazy;
 mod lead;
 mod model;
@@ -21,6 +22,7 @@ use tenonc_ir::{Operation, Table, Type};
 
 pub use encoding::*;
 pub use instruction::*;
+pub use lanes::{Bank, Modifiers};
 pub use lazy::Lazy;
 pub use lead::Lead;
 pub use model::*;
@@ -54,6 +56,8 @@ pub struct Isa {
     /// Whether relative operands count from the end of the instruction rather than its start.
     pub relative_to_end: bool,
     pub allows_misalignment: bool,
+    /// How many threads run each instruction together, under a mask. 0 for an ordinary processor.
+    pub lanes: u32,
     pub passes_lone_lanes: bool,
     /// Padding, one entry for each length, shortest first.
     pub nops: Vec<Vec<u8>>,

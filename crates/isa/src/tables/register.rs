@@ -153,6 +153,11 @@ pub struct Class {
     pub zero: Option<Opcode>,
     /// The register that always reads as 0.
     pub zero_register: Option<PhysReg>,
+    /// Constants that an operand may be instead of a register, each with the number that encodings hold for it.
+    pub constants: Option<super::CodeListId>,
+    /// The number that stands for any other constant, whose 32 bits then follow the instruction.
+    pub literal: Option<u16>,
+    pub modifiers: super::Modifiers,
 }
 
 /// The instructions that move values of one size. None of them touches the flags.

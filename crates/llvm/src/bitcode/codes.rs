@@ -13,6 +13,7 @@ pub mod block {
     pub const METADATA: u32 = 15;
     pub const ATTACHMENTS: u32 = 16;
     pub const TYPES: u32 = 17;
+    pub const SCOPE_NAMES: u32 = 26;
     pub const STRINGS: u32 = 23;
 }
 

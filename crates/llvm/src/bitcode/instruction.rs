@@ -177,11 +177,11 @@ impl Decoder<'_> {
         match code {
             LOAD | ATOMIC_LOAD => {
                 let (address, ty) = (self.value(operands)?, self.ty(operands)?);
-                self.lower.load(ty, address, access(operands, code == ATOMIC_LOAD)?)
+                self.lower.load(ty, address, access(self.file, operands, code == ATOMIC_LOAD)?)
             }
             STORE | ATOMIC_STORE => {
                 let (address, value) = (self.value(operands)?, self.value(operands)?);
-                self.lower.store(address, value, access(operands, code == ATOMIC_STORE)?)
+                self.lower.store(address, value, access(self.file, operands, code == ATOMIC_STORE)?)
             }
             ADDRESS => {
                 let (flags, source) = (codes::address_flags(operands.next()?), self.ty(operands)?);
@@ -263,16 +263,16 @@ impl Decoder<'_> {
                 let list = self.value_of(self.ty(operands)?, operands)?;
                 self.lower.va_arg(list, self.ty(operands)?)
             }
-            FENCE => Ok(self.lower.fence(atomic(Access::default(), operands)?)),
+            FENCE => Ok(self.lower.fence(atomic(self.file, Access::default(), operands)?)),
             ATOMIC_RMW => {
                 let (address, operand) = (self.value(operands)?, self.value(operands)?);
                 let access = Access::default().with_rmw_op(codes::rmw_op(operands.next()?)?);
-                let access = atomic(access.with_volatile(operands.next()? != 0), operands)?;
+                let access = atomic(self.file, access.with_volatile(operands.next()? != 0), operands)?;
                 self.lower.atomic_rmw(address, operand, aligned(access, operands)?)
             }
             COMPARE_EXCHANGE => {
                 let (address, (expected, new)) = (self.value(operands)?, self.pair(operands)?);
-                let access = atomic(Access::default().with_volatile(operands.next()? != 0), operands)?;
+                let access = atomic(self.file, Access::default().with_volatile(operands.next()? != 0), operands)?;
                 let (on_failure, _is_weak) = (codes::ordering(operands.next()?)?, operands.next()?);
                 self.lower.compare_exchange([address, expected, new], aligned(access, operands)?, on_failure)
             }
@@ -437,9 +437,9 @@ impl Decoder<'_> {
 
 /// The operands that end a load or a store.
 #[inline(always)]
-fn access(operands: &mut Operands<'_>, is_atomic: bool) -> Result<Access> {
+fn access(file: &Bitcode, operands: &mut Operands<'_>, is_atomic: bool) -> Result<Access> {
     let access = aligned(Access::default(), operands)?.with_volatile(operands.next()? != 0);
-    if is_atomic { atomic(access, operands) } else { Ok(access) }
+    if is_atomic { atomic(file, access, operands) } else { Ok(access) }
 }
 
 #[inline(always)]
@@ -448,6 +448,8 @@ fn aligned(access: Access, operands: &mut Operands<'_>) -> Result<Access> {
 }
 
 /// An ordering and a scope.
-fn atomic(access: Access, operands: &mut Operands<'_>) -> Result<Access> {
-    Ok(access.with_ordering(codes::ordering(operands.next()?)?).with_single_thread(operands.next()? == 0))
+fn atomic(file: &Bitcode, access: Access, operands: &mut Operands<'_>) -> Result<Access> {
+    let (ordering, number) = (codes::ordering(operands.next()?)?, operands.next()?);
+    let scope = file.scopes.get(number as usize).copied().unwrap_or_default();
+    Ok(access.with_ordering(ordering).with_single_thread(number == 0).with_scope(scope))
 }

@@ -52,6 +52,7 @@ struct Bitcode {
     /// The blocks whose addresses the module's constants take, in order.
     labels: Vec<(SymbolId, Label)>,
     alloca_address_space: u64,
+    scopes: Vec<tenonc_ir::Scope>,
 }
 
 /// The module block's own records, and where its inner blocks are. They are written in an order that does not suit
@@ -141,6 +142,11 @@ impl Bitcode {
             self.block_info = BlockInfo::read(&self.bytes, extent)?;
         }
         self.read_tables(&outline, &mut module, position)?;
+        if let Some(extent) = outline.blocks(block::SCOPE_NAMES).next() {
+            let names = within(self.block(extent), position, self::outline)?;
+            let bytes = |record| names.operands(record).iter().map(|&byte| byte as u8).collect::<Vec<_>>();
+            self.scopes = names.records.iter().map(|record| tenonc_ir::Scope::from_name(&bytes(record))).collect();
+        }
         let pending = self.declare_globals(&outline, strings, &mut module, position)?;
         for extent in outline.blocks(block::CONSTANTS) {
             within(Block::new(&self.bytes, &self.block_info, extent), position, |block| {

@@ -207,7 +207,9 @@ impl Parser<'_> {
     fn atomic(&mut self, mut access: Access) -> Result<Access> {
         if self.cursor.eat_word("syncscope") {
             self.cursor.expect(b'(')?;
-            access = access.with_single_thread(*self.cursor.bytes()? == *b"singlethread");
+            let name = self.cursor.bytes()?;
+            access =
+                access.with_single_thread(*name == *b"singlethread").with_scope(tenonc_ir::Scope::from_name(&name));
             self.cursor.expect(b')')?;
         }
         Ok(access.with_ordering(self.ordering()?))

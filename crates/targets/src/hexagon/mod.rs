@@ -62,7 +62,7 @@ struct Version;
 
 impl Marking for Version {
     fn marks(&self, _: &Isa, _: Features) -> Marks {
-        Marks { elf_flags: EF_HEXAGON_V67, attributes: None }
+        Marks { elf_flags: EF_HEXAGON_V67, ..Marks::default() }
     }
 
     fn announcement(&self, _: &Isa, _: Option<Features>, _: Features) -> String {

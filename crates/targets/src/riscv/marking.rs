@@ -68,6 +68,7 @@ impl Marking for Attributes {
         let tags = [&[TAG_STACK_ALIGN, 16, TAG_ARCH], architecture(isa, features).as_bytes(), b"\0"].concat();
         let vendor = sized(&[], &[b"riscv\0", &sized(&[TAG_FILE], &tags)[..]].concat());
         Marks {
+            os_abi: None,
             elf_flags: float_abi << 1 | if has(isa, features, "zca") { EF_RISCV_RVC } else { 0 },
             attributes: Some((".riscv.attributes", SHT_RISCV_ATTRIBUTES, [b"A", &vendor[..]].concat())),
         }
