@@ -15,6 +15,7 @@ const DESCRIPTIONS: &[&str] = &[
     "sparc/sparc64.isa",
     "sparc/sparc.isa",
     "hexagon/hexagon.isa",
+    "amdgpu/amdgpu.isa",
 ];
 
 fn main() -> io::Result<ExitCode> {

@@ -6,6 +6,7 @@ mod engine;
 mod evaluate;
 mod header;
 mod image;
+pub mod kernel;
 mod link;
 mod linux;
 mod memory;

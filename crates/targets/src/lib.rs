@@ -14,6 +14,7 @@ macro_rules! opcodes {
 }
 
 pub mod aarch64;
+pub mod amdgpu;
 pub mod described;
 pub mod hexagon;
 pub mod host;
@@ -62,8 +63,16 @@ impl Target {
     }
 }
 
-pub const TARGETS: [&Target; 7] =
-    [&x86_64::TARGET, &aarch64::TARGET, &riscv::RISCV64, &riscv::RISCV32, &sparc::V9, &sparc::V8, &hexagon::TARGET];
+pub const TARGETS: [&Target; 8] = [
+    &x86_64::TARGET,
+    &aarch64::TARGET,
+    &riscv::RISCV64,
+    &riscv::RISCV32,
+    &sparc::V9,
+    &sparc::V8,
+    &hexagon::TARGET,
+    &amdgpu::TARGET,
+];
 
 /// Parts of triples that mean another object format than ELF.
 const OTHER_FORMATS: [&str; 12] =
@@ -93,4 +102,9 @@ pub fn find(triple: &str) -> Result<&'static Target> {
         }
     }
     Ok(target)
+}
+
+/// What launches a machine's kernels in the simulator, if it has them.
+pub fn device(isa: &Isa) -> Option<Box<dyn tenonc_sim::kernel::Device>> {
+    (isa.name == "amdgpu").then(|| Box::new(amdgpu::Gfx1100::default()) as _)
 }

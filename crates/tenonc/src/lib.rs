@@ -39,7 +39,7 @@ pub use explain::{Explanation, Question};
 pub use machine::Extension;
 pub use module::{Linkage, Module};
 pub use options::{CodeModel, FileType, FramePointer, Options, RelocationModel};
-pub use simulate::{Run, Simulation};
+pub use simulate::{KernelArgument, Launch, Run, Simulation};
 pub use suggest::Search;
 
 #[cfg(doctest)]

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 
 use tenonc_ir::{Error, Result};
+pub use tenonc_sim::kernel::{KernelArgument, Launch};
 use tenonc_sim::{Image, Profile, Settings, Streams};
 
 use crate::binary::{find_dialect, machine_of};
@@ -58,9 +59,36 @@ impl Run {
             .map_err(crate::Error)
     }
 
+    /// Runs a kernel of a linked code object, and leaves in the buffers of `launch` what the kernel has made of them.
+    /// `errors` gets the trace. An error means that it could not start, and a fault is part of the [`Simulation`].
+    pub fn launch(
+        &self,
+        name: &str,
+        code_object: &[u8],
+        launch: &mut Launch,
+        options: &Options,
+        errors: &mut dyn Write,
+    ) -> Result<Simulation, crate::Error> {
+        let run = || {
+            let blame = |error: Error| error.with_place(format!("in {name}"));
+            let isa = machine_of(name, code_object, options)?.isa;
+            let device = tenonc_targets::device(&isa).ok_or_else(|| Error::new(format!("{} has no kernels", isa.name)));
+            let settings = Settings { max_steps: self.max_steps, traces: self.trace, ..Settings::default() };
+            let outcome = device
+                .and_then(|mut it| tenonc_sim::kernel::run(&isa, &mut *it, code_object, launch, &settings, errors));
+            let (profile, ending) = outcome.map_err(blame)?;
+            Ok(Simulation { profile, ending: ending.map(|()| 0) })
+        };
+        blame::catch_panic(run).map_err(crate::Error)
+    }
+
     fn start(&self, name: &str, program: &[u8], options: &Options, streams: Streams<'_>) -> Result<Simulation> {
         let blame = |error: Error| error.with_place(format!("in {name}"));
         let mut isa = machine_of(name, program, options)?.isa;
+        if isa.lanes != 0 {
+            let error = Error::new("this has kernels rather than a program");
+            return Err(blame(error.with_help("launch one with `--kernel`, `--grid` and `--group`")));
+        }
         if Image::is_dynamic(program) {
             return Err(blame(Error::new("this program is linked dynamically").with_help("link it with `-static`")));
         }

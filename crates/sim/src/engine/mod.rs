@@ -4,7 +4,7 @@
 //! kept per block. Timing is too slow for every block, so it follows a sample of the run.
 
 mod block;
-mod fetch;
+pub(crate) mod fetch;
 mod graph;
 mod operations;
 mod registers;

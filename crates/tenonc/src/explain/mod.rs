@@ -100,6 +100,10 @@ fn explain(job: &Job<'_>, defined: &[(SymbolId, usize)], question: &Question) ->
     };
     let sought = question.why_not.as_ref().map(find).transpose()?;
 
+    // A function's code may depend on that of an earlier stage.
+    if defined.iter().any(|function| job.passes.abi.stage(function.0) > 0) {
+        job.compile_functions(defined, &job.output, &mut Watch::default(), &mut std::io::sink())?;
+    }
     let explain_one = |pipeline: &mut Pipeline, number: usize| {
         let (symbol, subtarget) = wanted[number];
         catch_panic(|| explain_function(job, pipeline, symbol, subtarget, sought.as_ref()))

@@ -6,6 +6,7 @@ mod commands;
 mod explain;
 mod files;
 mod job_slots;
+mod launch;
 mod llc_flags;
 mod manual;
 mod sim;

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use tenonc::{Options, Run};
 
+use crate::launch::Kernel;
 use crate::{Outcome, files};
 
 #[derive(Args)]
 pub struct Sim {
-    /// A statically linked, freestanding ELF program; for a target of your own, one or more .o files
+    /// A statically linked, freestanding ELF program, or a code object; for a target of your own, one or more .o files
     program: PathBuf,
 
     /// The program's arguments; put `--` before any that starts with a dash
@@ -32,6 +33,9 @@ pub struct Sim {
     /// Where the report goes [default: standard error]
     #[arg(short, long = "o", value_name = "FILE", allow_hyphen_values = true)]
     output: Option<PathBuf>,
+
+    #[command(flatten)]
+    kernel: Kernel,
 }
 
 impl Sim {
@@ -45,7 +49,16 @@ impl Sim {
         run.objects = objects.iter().map(|path| files::read(path.as_ref())).collect::<Result<_, _>>()?;
         run.arguments = arguments.iter().map(|argument| argument.as_encoded_bytes().to_vec()).collect();
         (run.max_steps, run.trace, run.progress) = (self.max_steps, self.trace, !self.trace && !shares_errors);
-        let simulation = run.simulate(&name, &program, options, &mut stdin(), &mut stdout(), &mut stderr())?;
+        let simulation = match self.kernel.launch()? {
+            Some(mut launch) => {
+                let simulation = run.launch(&name, &program, &mut launch, options, &mut stderr())?;
+                if simulation.exit_status().is_ok() {
+                    self.kernel.write_results(&launch)?;
+                }
+                simulation
+            }
+            None => run.simulate(&name, &program, options, &mut stdin(), &mut stdout(), &mut stderr())?,
+        };
         let report = if self.json { simulation.json() } else { simulation.report() };
         match &self.output {
             Some(path) => files::write(path, report.as_bytes())?,
