@@ -6,6 +6,7 @@ mod cache;
 mod conformance;
 mod corpus;
 mod fuzz;
+mod kernels;
 mod package;
 mod packages;
 mod process;
@@ -30,6 +31,8 @@ enum Task {
     Conformance(conformance::Options),
     /// Look for wrong code, panics and hangs with random inputs
     Fuzz(fuzz::Options),
+    /// Run GPU kernels in the simulator, and compare their results with the host's
+    Kernels(kernels::Options),
     /// Measure tenonc and its code against llc
     Bench(bench::Options),
     /// Build real programs into one LLVM module each
@@ -49,6 +52,7 @@ fn main() -> ExitCode {
         Task::Test => test::run(),
         Task::Conformance(options) => conformance::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
+        Task::Kernels(options) => kernels::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Corpus(options) => corpus::run(&options),
         Task::Projects(options) => projects::run(&options),

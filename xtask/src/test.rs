@@ -9,6 +9,7 @@ pub fn run() -> Result<()> {
     packages::install(packages::TOOLS)?;
     crate::target::ALL.iter().try_for_each(|target| packages::install(target.packages))?;
     process::show(workspace::cargo().args(["test", "--workspace"]))?;
+    crate::kernels::run(&crate::kernels::Options::default())?;
     conformance::run(&conformance::Options {
         suites: vec![Suite::Corpus],
         programs: vec!["sqlite".to_owned()],

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use object::{Object, ObjectSection, RelocationFlags, elf};
 use tenonc_emit::{Decoder, Encoded, Names, Printer, encode};
 use tenonc_ir::{Block, SymbolId};
-use tenonc_isa::{ClassId, Guard, Instruction, Isa, Opcode, OperandKind, Range};
+use tenonc_isa::{Bank, ClassId, Guard, Instruction, Isa, Modifiers, Opcode, OperandKind, Range};
 use tenonc_mir::{Address, Anchor, Constraint, Operand, Reg, RegOperand, Role};
 use tenonc_targets::{TARGETS, Target};
 
@@ -62,6 +62,26 @@ impl Generator<'_> {
     /// The `round`th instance takes the `round`th form of an address.
     fn operand(&mut self, description: &Instruction, index: usize, round: usize) -> Operand {
         match description.operands[index].kind {
+            OperandKind::Register { class, ty, fixed: None } if self.isa.lanes != 0 => {
+                let info = &self.isa.classes[class];
+                let code =
+                    info.constants.map(|list| self.rng.choice(self.isa.code_lists[list].codes.iter()).unwrap().0);
+                let is_half = ty.bits() == 16 && info.modifiers.contains(Modifiers::HIGH);
+                match (self.rng.u8(..6), code) {
+                    (0, Some(code)) if !is_half => return Operand::Immediate(code),
+                    (choice, _) if info.literal.is_some() && (choice == 1 || info.registers.is_empty()) => {
+                        return Operand::Immediate(Isa::literal_value(ty, 0x1234));
+                    }
+                    _ => {}
+                }
+                let mut reg = self.register(class, false);
+                let is_vector = self.isa.registers[reg.as_physical().unwrap()].bank() == Bank::Vector;
+                if self.rng.bool() {
+                    let allowed = if is_vector { info.modifiers } else { info.modifiers - Modifiers::HIGH };
+                    reg = reg.modified(allowed & Modifiers::from_bits_truncate(self.rng.u8(..)));
+                }
+                Operand::Reg(RegOperand { reg, ty, class, role: Role::Use, constraint: Constraint::Any })
+            }
             OperandKind::Register { class, ty, fixed } => {
                 let reg = fixed.map_or_else(|| self.register(class, true), Reg::from);
                 Operand::Reg(RegOperand { reg, ty, class, role: Role::Use, constraint: Constraint::Any })
@@ -114,6 +134,15 @@ impl Generator<'_> {
 
 /// Whether results have registers of their own, as allocation would see to.
 fn are_apart(isa: &Isa, description: &Instruction, operands: &[Operand]) -> bool {
+    if isa.lanes != 0 {
+        let words = |index: usize| {
+            let register = &isa.registers[operands[index].as_reg()?.reg.as_physical()?];
+            Some(register.number..register.number + register.words() as u16)
+        };
+        let meet = |a, b| words(a).zip(words(b)).is_some_and(|(a, b)| a.start < b.end && b.start < a.end);
+        let mut early = description.results().filter(|&result| description.operands[result].is_early);
+        return early.all(|result| description.inputs().all(|input| !meet(result, input)));
+    }
     let units = |reg: Reg| isa.registers[reg.as_physical().unwrap()].units;
     description.results().all(|result| {
         let (own, mut is_shared) = (operands[result].as_reg().unwrap().reg, false);
@@ -162,6 +191,21 @@ fn without_producers(isa: &Isa, instance: &Instance, bytes: &mut Vec<u8>, fixups
     }
 }
 
+/// A vector instruction reads at most two scalars, and a shift of 64 bits only one.
+fn fits_constant_bus(isa: &Isa, opcode: Opcode, operands: &[Operand]) -> bool {
+    let is_scalar = |&index: &usize| match (isa[opcode].operands[index].kind, operands[index]) {
+        (_, Operand::Reg(it)) => isa.registers[it.reg.as_physical().unwrap()].bank() == Bank::Scalar,
+        (OperandKind::Register { class, ty, .. }, Operand::Immediate(value)) => {
+            isa.constant_code(class, ty, value).unwrap().1.is_some()
+        }
+        _ => false,
+    };
+    let most = if isa.instruction_name(opcode).ends_with("64") { 1 } else { 2 };
+    isa.lanes == 0
+        || !isa.instruction_name(opcode).starts_with("v_")
+        || isa[opcode].inputs().filter(is_scalar).count() <= most
+}
+
 fn instances(isa: &Isa) -> Vec<Instance> {
     let mut generator = Generator { isa, rng: Rng::with_seed(1) };
     let mut instances = Vec::new();
@@ -170,6 +214,7 @@ fn instances(isa: &Isa) -> Vec<Instance> {
         let variety = description.operands.iter().map(|operand| match operand.kind {
             OperandKind::Address(kind) => 2 * isa.address_kinds[kind].forms.len(),
             OperandKind::Condition => 2 * isa.conditions.len(),
+            _ if isa.lanes != 0 => 4 * description.encodings.len(),
             _ => 12 * description.encodings.len(),
         });
         for round in 0..variety.max().unwrap_or(1).max(1) {
@@ -184,8 +229,9 @@ fn instances(isa: &Isa) -> Vec<Instance> {
                     .counted
                     .into_iter()
                     .for_each(|index| held[usize::from(index)] = Operand::Immediate(1));
-                let is_valid =
-                    are_apart(isa, description, &operands) && encode(isa, opcode, &held, &mut encoded).is_ok();
+                let is_valid = are_apart(isa, description, &operands)
+                    && fits_constant_bus(isa, opcode, &operands)
+                    && encode(isa, opcode, &held, &mut encoded).is_ok();
                 let new = operands.iter().enumerate().filter(|(index, _)| description.packing.new >> index & 1 != 0);
                 let producers = new.map(|(_, operand)| producer(&mut generator, *operand.as_reg().unwrap())).collect();
                 is_valid.then_some(Instance { opcode, operands, encoded, producers })
@@ -219,7 +265,7 @@ fn print(isa: &Isa, dialect: usize, number: usize, instance: &Instance) -> Strin
             let length = if isa.relative_to_end { instance.encoded.bytes.len() as i64 } else { 0 };
             // Some assemblers choose a short branch only for a bare label.
             names.0 = format!(".Lto{number}");
-            text = format!(".set {}, .L{number}{:+}; ", names.0, distance + length).into_bytes();
+            text = format!(".set {}, .L{number}{:+}\n", names.0, distance + length).into_bytes();
             *operand = Operand::Block(Block(0));
         }
     }
@@ -234,11 +280,13 @@ fn assemble(target: &Target, assembly: &[u8]) -> Vec<u8> {
     file.write_all(assembly).unwrap();
     let triple = format!("-triple={}-linux-gnu", target.architectures[0]);
     let isa = (target.isa)();
-    let features: Vec<_> = isa.features.iter().map(|feature| format!("+{}", feature.name)).collect();
+    let features: Vec<_> =
+        isa.features.iter().filter(|_| isa.lanes == 0).map(|feature| format!("+{}", feature.name)).collect();
     let features = format!("-mattr={}", features.join(","));
     let mut command = Command::new("llvm-mc-22");
     // Otherwise it joins some instructions of a packet into one word.
     command.args(isa.packet.iter().flat_map(|_| ["-mno-pairing", "-mno-compound"]));
+    command.args((isa.lanes != 0).then(|| format!("-mcpu={}", target.default_cpu)));
     let output = command.args([&triple, &features, "-filetype=obj", "-o", "-"]).arg(file.path()).output();
     let output = output.expect("llvm-mc-22 must be installed");
     assert!(output.status.success(), "llvm-mc refuses our text:\n{}", String::from_utf8_lossy(&output.stderr));

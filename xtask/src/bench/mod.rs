@@ -1,6 +1,7 @@
 //! Measures `tenonc` and its code against `llc`, and keeps the tables of `docs/performance.md`.
 
 mod compiler;
+mod kernels;
 mod levels;
 mod measure;
 mod packets;
@@ -75,6 +76,8 @@ enum Topic {
     Targets,
     /// Compile speed and the number of packets on Hexagon
     Packets,
+    /// Compile speed, executed instructions and registers of AMDGPU kernels
+    Kernels,
     /// `tenonc cc` against clang, from source to objects
     Driver,
 }
@@ -126,6 +129,7 @@ impl Bench<'_> {
             Topic::Shapes => self.shapes(),
             Topic::Targets => self.targets(),
             Topic::Packets => self.packets(),
+            Topic::Kernels => self.kernels(),
             Topic::Driver => self.driver(),
         }
     }

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod kernels;
+
 use support::{Folder, TENONC, functions};
 
 const PAIRS: &str = include_str!("../../../../tests/cases/pairs_aarch64.ll");
