@@ -110,6 +110,11 @@ const RESTRICTIONS: [&str; 9] = [
 /// The features that a calling convention cannot do without.
 const INDISPENSABLE: [&str; 4] = ["-sse", "-sse2", "-x87", "-fp-armv8"];
 
+/// The first in a list of target features that forbids code which Tenon may write.
+pub fn find_restriction(features: &str) -> Option<&str> {
+    features.split(',').find(|it| RESTRICTIONS.iter().any(|start| it.starts_with(start)) || INDISPENSABLE.contains(it))
+}
+
 /// The distance that stack probes keep.
 const PAGE_BYTES: u64 = 4096;
 
@@ -142,10 +147,7 @@ impl FunctionAttributes {
     }
 
     fn set_features(&mut self, features: &str) {
-        let is_restriction = |feature: &&str| {
-            RESTRICTIONS.iter().any(|start| feature.starts_with(start)) || INDISPENSABLE.contains(feature)
-        };
-        if let Some(feature) = features.split(',').find(is_restriction) {
+        if let Some(feature) = find_restriction(features) {
             self.unsupported = Some(format!("target-features={feature}").into());
         }
         self.target_features = Some(features.into());

@@ -16,6 +16,7 @@ mod types;
 
 use tenonc_ir::{Bodies, DataLayout, Module, Result, Types};
 
+pub use attributes::find_restriction;
 pub use bitcode::is_bitcode;
 pub use lower::intrinsic_names;
 

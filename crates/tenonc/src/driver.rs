@@ -44,6 +44,9 @@ pub(crate) fn with_job<T>(
     work: impl FnOnce(&Job<'_>, &[(SymbolId, usize)], &mut Watch, &mut dyn Write) -> Result<T>,
 ) -> Result<(T, Box<dyn Send + Sync>)> {
     check_pass_names(options)?;
+    if let Some(feature) = tenonc_llvm::find_restriction(&options.features) {
+        return Err(Error::new(format!("`-mattr={feature}` is not supported")));
+    }
     let crate::Module { name, text, mut module, bodies, read_time } = input;
     let source = Source { name: &name, text };
     let mut watch = Watch::new(options.time_passes);

@@ -111,6 +111,7 @@ fn bad_requests_are_refused() {
         ("in.ll -mtriple=x86_64-apple-darwin", "ELF"),
         ("in.ll -frobnicate", "frobnicate"),
         ("in.ll -O7", "7"),
+        ("in.ll -mattr=+avx,+soft-float", "`-mattr=+soft-float` is not supported"),
         ("in.ll -print-after=nothing", "no pass named `nothing`"),
         ("absent.ll", "cannot read absent.ll"),
     ] {
