@@ -245,7 +245,9 @@ impl Rebuilder<'_> {
         for (position, (&arg, param)) in args.iter().zip(params.iter()).enumerate() {
             let arg = self.copy_if_by_value(arg, &written[position], &mut site.flags);
             let arg = self.pack(arg, param, &mut site.flags);
-            self.push_param_parts(param, &mut param_parts);
+            let is_unnamed = position >= site.fixed_params as usize && param.ty.is_vector();
+            let flags = if is_unnamed { param.flags | ParamFlags::UNNAMED } else { param.flags };
+            self.push_param_parts(&Param { flags, ..*param }, &mut param_parts);
             self.push_value_parts(arg, param, &mut arg_parts);
             if position < site.fixed_params as usize {
                 fixed_parts = param_parts.len();

@@ -50,6 +50,8 @@ impl Abi for SystemV {
                     _ if is_short_of_registers || part.flags.contains(ParamFlags::BY_VALUE) => None,
                     _ if part.flags.contains(ParamFlags::NEST) => Some(Location::Register(self.static_chain)),
                     Type::F80 => None,
+                    // A variadic function saves only the lower halves of its registers.
+                    ty if ty.bytes() > VECTOR_BYTES && part.flags.contains(ParamFlags::UNNAMED) => None,
                     ty if is_integer(ty) => take(&self.integer_arguments, &mut assigned.integer_registers),
                     _ => take(&self.vector_arguments, &mut assigned.vector_registers),
                 };
