@@ -4,7 +4,14 @@ static char code[64];
 __attribute__((noinline)) static unsigned long long now(void) { return __builtin_readcyclecounter(); }
 __attribute__((noinline)) static void flush(void) { __builtin___clear_cache(code, code + sizeof code); }
 
+__attribute__((target("rdrnd"))) static int is_random(void) {
+  unsigned long long first = 0, second = 0;
+  while (!__builtin_ia32_rdrand64_step(&first) || !__builtin_ia32_rdrand64_step(&second)) {}
+  return first != second;
+}
+
 int main(void) {
+  if (!is_random()) return 2;
   unsigned long long start = now();
   flush();
   for (int tries = 0; tries < 1000000; tries++)

@@ -24,7 +24,9 @@ fn cases(harness: &Harness, program: &Program, assembler: Option<Assembler>) -> 
         let debug = harness.options.debug;
         let module = program.module(&harness.toolchain, Variant::at_level(ir_level).with_debug(debug))?;
         let case = |level| Case { launch: program.quick_run(), ..Case::new(&module, Build::at_level(level)) };
-        let output = case(ir_level).through_llc(&harness.toolchain)?.map_err(|why| anyhow!("through llc: {why}"))?;
+        // Optimizing with debug information takes `llc` minutes.
+        let oracle = case(if debug { 0 } else { ir_level });
+        let output = oracle.through_llc(&harness.toolchain)?.map_err(|why| anyhow!("through llc: {why}"))?;
         let expect = Expect::Output(output);
         let build = |level| Build { assembler, ..Build::at_level(level) };
         cases.extend(harness.options.levels.iter().map(|&level| Case {
