@@ -244,7 +244,12 @@ pub trait Abi: Sync {
         sequences::extend(site, value, flags, self.extended_type())
     }
 
-    fn push_on_register_stack(&self, site: &mut Site<'_>, _value: Reg) -> Result<()> {
+    /// How far below the top the register of this name is, if it is one of a stack.
+    fn depth_in_register_stack(&self, _name: &str) -> Option<usize> {
+        None
+    }
+
+    fn push_on_register_stack(&self, site: &mut Site<'_>, _value: Reg, _ty: Type) -> Result<()> {
         Err(site.error("this target has no stack of registers"))
     }
 

@@ -9,6 +9,7 @@ use tenonc_isa::{ClassId, Condition, Isa, Opcode, OperandKind, PhysReg, Relocati
 use tenonc_mir::{Address, Anchor, Constraint, InlineAsm, Input, Operand, Reg, RegOperand, Role, VReg};
 
 use super::constraints::{self, AsmConstraint, Code, Direction};
+use super::stacked_operands::Stacked;
 use super::{Letter, moves, result_register};
 use crate::select::Site;
 
@@ -27,7 +28,8 @@ enum Source {
     /// In the operands from this index on, one for each of so many parts.
     Registers(usize, usize),
     Memory(Address),
-    Flags,
+    /// In the flags, or on a stack of registers.
+    Elsewhere,
 }
 
 /// What remains to be done for an output.
@@ -45,6 +47,7 @@ struct Lowering<'s, 'a> {
     /// One for each output so far.
     outputs: Vec<Source>,
     deliveries: Vec<Delivery>,
+    stacked: Stacked,
 }
 
 pub(super) fn lower(site: &mut Site<'_>, call: Value) -> Result<()> {
@@ -59,20 +62,40 @@ pub(super) fn lower(site: &mut Site<'_>, call: Value) -> Result<()> {
 
     let operands = vec![Operand::Immediate(site.mir.inline_asms.len() as i64)];
     let is_blank = asm.template.trim().is_empty();
-    let mut lowering = Lowering { site, is_blank, operands, outputs: Vec::new(), deliveries: Vec::new() };
+    let mut lowering = Lowering { site, is_blank, operands, outputs: Vec::new(), deliveries: Vec::new(), stacked: Stacked::default() };
     let (mut numbered, mut clobbers, mut clobbers_memory) = (Vec::new(), UnitSet::EMPTY, false);
     let may_jump = details.flags.contains(tenonc_ir::CallFlags::MAY_JUMP);
     let mut labels = function.edges(function[call].block).iter().filter_map(|edge| function.label(edge.target));
     for constraint in &constraints::parse(&asm.constraints)? {
+        let depth = lowering.stacked.depth(lowering.site, constraint).filter(|_| !is_blank);
         if constraint.direction == Direction::Clobber {
             // The flags never survive, and a name that is none of our registers holds nothing of ours.
             let Code::Named(name) = constraint.codes[0] else { return Err(mismatch) };
             clobbers_memory |= name == "memory";
+            depth.inspect(|&depth| lowering.stacked.clobber(depth));
             clobbers |= find_register(isa, name).map_or(UnitSet::EMPTY, |register| isa.registers[register].units);
             continue;
         }
         numbered.push(lowering.operands.len() as u32);
-        if constraint.direction == Direction::Label {
+        if let Some(depth) = depth {
+            let (number, is_output) = (numbered.len() - 1, constraint.direction == Direction::Output);
+            let Some(parts) = (if is_output { returned.next() } else { arguments.next() }) else { return Err(mismatch) };
+            let ty = if is_output { results[parts.start].ty } else { params[parts.start].ty };
+            let is_named = [format!("${number}"), format!("${{{number}")].iter().any(|it| asm.template.contains(it));
+            if is_named || may_jump || constraint.is_indirect || !matches!(ty, Type::F32 | Type::F64 | Type::F80) {
+                return Err(lowering.unmet(constraint));
+            }
+            if is_output {
+                lowering.stacked.add_output(depth, number, result_register(lowering.site, call, parts.start));
+                lowering.outputs.push(Source::Elsewhere);
+            } else {
+                lowering.stacked.add_input(depth, function.args(call)[parts.start]);
+            }
+            if matches!(constraint.codes[0], Code::Tied(_)) {
+                lowering.stacked.clobber(depth);
+            }
+            lowering.operands.push(Operand::Immediate(0));
+        } else if constraint.direction == Direction::Label {
             let Some(label) = labels.next().filter(|_| may_jump) else { return Err(mismatch) };
             let anchor = Anchor::BlockAddress(lowering.site.mir.block_addresses.push((function.symbol, label)));
             lowering.operands.push(Operand::Symbol { anchor, offset: 0, relocation: RelocationId::NONE });
@@ -98,7 +121,7 @@ pub(super) fn lower(site: &mut Site<'_>, call: Value) -> Result<()> {
         return Err(lowering.site.error("an output of `asm goto` must be in memory, or in a register of its own kind"));
     }
     lowering.clobber(clobbers)?;
-    clobbers_memory |= lowering.operands.iter().any(|operand| operand.as_address().is_some());
+    clobbers_memory |= !lowering.stacked.is_empty() || lowering.operands.iter().any(|operand| operand.as_address().is_some());
     let (template, intel_dialect) = (if is_blank { String::new() } else { asm.template.clone() }, asm.intel_dialect);
     lowering.site.mir.inline_asms.push(InlineAsm { template, intel_dialect, clobbers_memory, operands: numbered });
     lowering.finish()
@@ -242,7 +265,7 @@ impl Lowering<'_, '_> {
             let mut conditions = self.site.context.isa.conditions.iter();
             let found = conditions.find(|(_, info)| info.names.iter().any(|known| known == name));
             let (condition, _) = found.ok_or_else(|| self.unmet(constraint))?;
-            self.outputs.push(Source::Flags);
+            self.outputs.push(Source::Elsewhere);
             // First, while the flags are as the assembly left them.
             self.deliveries.splice(0..0, wanted.map(|to| Delivery::Flag { to, condition }));
             return Ok(());
@@ -398,6 +421,7 @@ impl Lowering<'_, '_> {
     }
 
     fn finish(mut self) -> Result<()> {
+        self.stacked.push(self.site)?;
         let inst = self.site.mir.create_pseudo(Opcode::INLINE_ASM, &self.operands);
         self.site.push(inst);
         for delivery in std::mem::take(&mut self.deliveries) {
@@ -408,6 +432,6 @@ impl Lowering<'_, '_> {
                 Delivery::Load { to, from } => moves::load(self.site, to, self.site.mir.vregs[to].ty, from)?,
             }
         }
-        Ok(())
+        self.stacked.pop(self.site)
     }
 }

@@ -11,6 +11,7 @@ pub mod moves;
 mod outgoing;
 mod parameters;
 mod sequences;
+mod stacked_operands;
 mod unwinding;
 mod variadic;
 mod variants;

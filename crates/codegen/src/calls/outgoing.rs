@@ -342,7 +342,7 @@ pub(super) fn ret(site: &mut Site<'_>, ret: Value) -> Result<()> {
     // The first result ends up on top.
     for (&value, _) in values.iter().zip(&returned.locations).rev().filter(|part| *part.1 == Location::RegisterStack) {
         let value = site.input(value)?;
-        abi.push_on_register_stack(site, value)?;
+        abi.push_on_register_stack(site, value, Type::F80)?;
     }
     if let (Some(address), Some(register)) = (site.mir.frame.result_address, abi.conventions().result_address) {
         operands.push(moves::fixed(site, address.into(), site.context.isa.pointer, Role::Use, register)?);

@@ -107,17 +107,22 @@ impl Abi for SystemV {
         Ok((moves::compute(site, opcode, Type::I32, &[input])?, Type::I32))
     }
 
-    fn push_on_register_stack(&self, site: &mut Site<'_>, value: Reg) -> Result<()> {
+    fn depth_in_register_stack(&self, name: &str) -> Option<usize> {
+        if name == "st" { Some(0) } else { name.strip_prefix("st(")?.strip_suffix(')')?.parse().ok() }
+    }
+
+    fn push_on_register_stack(&self, site: &mut Site<'_>, value: Reg, ty: Type) -> Result<()> {
         let slot = moves::scratch(site, VECTOR_BYTES.into(), VECTOR_BYTES.into());
-        moves::store(site, slot, value, Type::F80)?;
-        moves::emit(site, self.opcodes.x87_load, &[], &[Input::Address(slot)])
+        moves::store(site, slot, value, ty)?;
+        moves::emit(site, self.x87_moves(ty).0, &[], &[Input::Address(slot)])
     }
 
     fn pop_from_register_stack(&self, site: &mut Site<'_>, result: Option<VReg>) -> Result<()> {
         let Some(result) = result else { return moves::emit(site, self.opcodes.x87_discard, &[], &[]) };
         let slot = moves::scratch(site, VECTOR_BYTES.into(), VECTOR_BYTES.into());
-        moves::emit(site, self.opcodes.x87_store, &[], &[Input::Address(slot)])?;
-        moves::load(site, result, Type::F80, slot)
+        let ty = site.mir.vregs[result].ty;
+        moves::emit(site, self.x87_moves(ty).1, &[], &[Input::Address(slot)])?;
+        moves::load(site, result, ty, slot)
     }
 
     fn variadic_operand(&self, site: &mut Site<'_>, arguments: &Assignment) -> Result<Option<Operand>> {
@@ -271,6 +276,15 @@ impl Abi for SystemV {
 impl SystemV {
     fn lea(&self, site: &mut Site<'_>, address: Address) -> Result<Reg> {
         moves::compute(site, self.opcodes.lea, Type::I64, &[Input::Address(address)])
+    }
+
+    /// The instructions that push a `ty` from memory, and pop it there.
+    fn x87_moves(&self, ty: Type) -> (Opcode, Opcode) {
+        match ty {
+            Type::F32 => (self.opcodes.x87_load_single, self.opcodes.x87_store_single),
+            Type::F64 => (self.opcodes.x87_load_double, self.opcodes.x87_store_double),
+            _ => (self.opcodes.x87_load, self.opcodes.x87_store),
+        }
     }
 
     /// Copies a power of two of bytes, up to a vector's, however they are aligned.
