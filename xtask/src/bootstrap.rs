@@ -16,11 +16,14 @@ pub struct Options {
     /// The Cargo profile of both builds
     #[arg(long, default_value = "quick")]
     profile: String,
+    /// The compiler that builds the second, with `tenonc-cc` beside it [default: the first build]
+    #[arg(long, value_name = "PATH")]
+    tenonc: Option<PathBuf>,
     #[command(flatten)]
     target: target::Choice,
 }
 
-pub fn run(Options { names, profile, target }: &Options) -> Result<()> {
+pub fn run(Options { names, profile, tenonc, target }: &Options) -> Result<()> {
     let toolchain = Toolchain::new(target.target())?;
     let build = |folder: &Path, flags: &str| -> Result<PathBuf> {
         let mut cargo = workspace::cargo();
@@ -32,7 +35,8 @@ pub fn run(Options { names, profile, target }: &Options) -> Result<()> {
         Ok(folder.join(if profile == "dev" { "debug" } else { profile }).join("tenonc"))
     };
     let first = build(&workspace::target_folder(), "")?;
-    let flags = format!("-Clinker-plugin-lto\x1f-Clinker={}-cc", first.display());
+    let linker = tenonc.as_ref().unwrap_or(&first).canonicalize()?.with_file_name("tenonc-cc");
+    let flags = format!("-Clinker-plugin-lto\x1f-Clinker={}", linker.display());
     let second = build(&workspace::target_folder().join("bootstrap"), &flags)?;
 
     let scratch = tempfile::tempdir()?;

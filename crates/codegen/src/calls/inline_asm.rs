@@ -62,7 +62,8 @@ pub(super) fn lower(site: &mut Site<'_>, call: Value) -> Result<()> {
 
     let operands = vec![Operand::Immediate(site.mir.inline_asms.len() as i64)];
     let is_blank = asm.template.trim().is_empty();
-    let mut lowering = Lowering { site, is_blank, operands, outputs: Vec::new(), deliveries: Vec::new(), stacked: Stacked::default() };
+    let mut lowering =
+        Lowering { site, is_blank, operands, outputs: Vec::new(), deliveries: Vec::new(), stacked: Stacked::default() };
     let (mut numbered, mut clobbers, mut clobbers_memory) = (Vec::new(), UnitSet::EMPTY, false);
     let may_jump = details.flags.contains(tenonc_ir::CallFlags::MAY_JUMP);
     let mut labels = function.edges(function[call].block).iter().filter_map(|edge| function.label(edge.target));
@@ -79,7 +80,9 @@ pub(super) fn lower(site: &mut Site<'_>, call: Value) -> Result<()> {
         numbered.push(lowering.operands.len() as u32);
         if let Some(depth) = depth {
             let (number, is_output) = (numbered.len() - 1, constraint.direction == Direction::Output);
-            let Some(parts) = (if is_output { returned.next() } else { arguments.next() }) else { return Err(mismatch) };
+            let Some(parts) = (if is_output { returned.next() } else { arguments.next() }) else {
+                return Err(mismatch);
+            };
             let ty = if is_output { results[parts.start].ty } else { params[parts.start].ty };
             let is_named = [format!("${number}"), format!("${{{number}")].iter().any(|it| asm.template.contains(it));
             if is_named || may_jump || constraint.is_indirect || !matches!(ty, Type::F32 | Type::F64 | Type::F80) {
@@ -121,7 +124,8 @@ pub(super) fn lower(site: &mut Site<'_>, call: Value) -> Result<()> {
         return Err(lowering.site.error("an output of `asm goto` must be in memory, or in a register of its own kind"));
     }
     lowering.clobber(clobbers)?;
-    clobbers_memory |= !lowering.stacked.is_empty() || lowering.operands.iter().any(|operand| operand.as_address().is_some());
+    clobbers_memory |=
+        !lowering.stacked.is_empty() || lowering.operands.iter().any(|operand| operand.as_address().is_some());
     let (template, intel_dialect) = (if is_blank { String::new() } else { asm.template.clone() }, asm.intel_dialect);
     lowering.site.mir.inline_asms.push(InlineAsm { template, intel_dialect, clobbers_memory, operands: numbered });
     lowering.finish()
