@@ -60,6 +60,7 @@ impl<'a> Subtargets<'a> {
 
     /// A processor that the description lacks can run the default one's code, so that is no error.
     pub fn warning(&self) -> Option<Error> {
+        self.isa.cpus.first()?;
         let cpu = self
             .options
             .cpu
@@ -80,7 +81,9 @@ impl<'a> Subtargets<'a> {
 /// Settles the ABI that the options or the module name. If they name none, the module's features decide.
 pub(crate) fn choose_abi(isa: &mut Isa, options: &Options, default_cpu: &str, module: Option<&Module>) -> Result<()> {
     let stated = module.map(|module| module.abi.as_str()).filter(|abi| !abi.is_empty());
-    let wanted = options.abi.as_deref().filter(|abi| !abi.is_empty());
+    // For a user's target, `cc` passes on the ABI of whichever machine clang was told to stand in for it.
+    let is_foreign = isa.abis.is_empty() && crate::machine::defined_target(options).is_some();
+    let wanted = options.abi.as_deref().filter(|abi| !abi.is_empty() && !is_foreign);
     let names: Vec<&str> = isa.abis.iter().map(|abi| abi.0.as_str()).collect();
     let chosen = match (wanted.or(stated), stated) {
         (Some(wanted), Some(stated)) if wanted != stated => {

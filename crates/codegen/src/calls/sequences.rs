@@ -17,7 +17,12 @@ pub(super) fn extend(site: &mut Site<'_>, value: Value, flags: ParamFlags, to: T
         return Ok((site.number(to, constant)?, to));
     }
     let (op, narrow) = (if is_signed { Op::SExt } else { Op::ZExt }, site.input(value)?);
-    Ok((site.apply(Operation::new(op, to, 0, |_| ty), &[narrow])?, to))
+    let extended = site.apply(Operation::new(op, to, 0, |_| ty), &[narrow]).or_else(|missing| {
+        let count = site.number(to, (to.bits() - ty.bits()).into())?;
+        let shifts = [Op::Shl, if is_signed { Op::AShr } else { Op::LShr }].map(|op| Operation::uniform(op, to));
+        shifts.into_iter().try_fold(narrow, |bits, shift| site.apply(shift, &[bits, count])).map_err(|_| missing)
+    });
+    Ok((extended?, to))
 }
 
 /// Word by word, or byte by byte where accesses must be aligned and `align` does not promise that.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use tenonc_ir::{Error, Op, Operation, Result};
-use tenonc_isa::{Argument, Opcode, OperandKind, Pattern, PatternNode, PhysReg, evaluate};
+use tenonc_isa::{Argument, Opcode, OperandKind, Pattern, PatternNode, PhysReg, StateSet, evaluate};
 use tenonc_mir::{Address, Input};
 
 use super::Code;
@@ -21,20 +21,32 @@ impl<'a> Code<'a> {
 
     /// `to = from op number`, for `Add` or `And`. It may use `scratch`, which `from` is not, and leaves the flags alone.
     pub fn compute(&mut self, op: Op, to: PhysReg, from: PhysReg, number: i64, scratch: PhysReg) -> Result<()> {
+        self.compute_writing(0, op, [to, from, scratch], number)
+    }
+
+    /// The same, but it may write these flags. Nothing is emitted if it fails.
+    pub fn compute_writing(
+        &mut self,
+        flags: StateSet,
+        op: Op,
+        [to, from, scratch]: [PhysReg; 3],
+        number: i64,
+    ) -> Result<()> {
         use PatternNode::{Immediate, Op as Root, Register};
         let isa = self.isa;
         let fits = |pattern: &Pattern, range| isa.admits(range, number) && guard_holds(pattern, |_| number);
-        let direct = self.patterns(op).find(|pattern| match pattern.nodes[..] {
+        let direct = self.patterns(op, flags).find(|pattern| match pattern.nodes[..] {
             [Root { .. }, Register { .. }, Immediate { range, .. }] => fits(pattern, range) && pattern.steps.len() == 1,
             _ => false,
         });
         if let Some(pattern) = direct {
             return self.run(pattern, to, [from, scratch], number);
         }
-        let constant =
-            self.patterns(Op::Const).find(|it| matches!(it.nodes[..], [Immediate { range, .. }] if fits(it, range)));
+        let constant = self
+            .patterns(Op::Const, flags)
+            .find(|it| matches!(it.nodes[..], [Immediate { range, .. }] if fits(it, range)));
         let general =
-            self.patterns(op).find(|it| matches!(it.nodes[..], [Root { .. }, Register { .. }, Register { .. }]));
+            self.patterns(op, flags).find(|it| matches!(it.nodes[..], [Root { .. }, Register { .. }, Register { .. }]));
         let missing =
             || Error::new(format!("no instructions of {} do `{op}` with {number} in a stack frame", isa.name));
         let (constant, general) = constant.zip(general).ok_or_else(missing)?;
@@ -43,7 +55,7 @@ impl<'a> Code<'a> {
     }
 
     /// Those that need no register but the one that they write.
-    fn patterns(&self, op: Op) -> impl Iterator<Item = &'a Pattern> + use<'a> {
+    fn patterns(&self, op: Op, flags: StateSet) -> impl Iterator<Item = &'a Pattern> + use<'a> {
         let (isa, features) = (self.isa, self.function.features);
         let position = isa.patterns.binary_search_by_key(&Operation::uniform(op, isa.pointer), |entry| entry.0);
         let all = position.map_or(&[][..], |position| &isa.patterns[position].1);
@@ -51,7 +63,7 @@ impl<'a> Code<'a> {
             let is_chained = (0..).zip(&pattern.steps).all(|(number, step)| {
                 let description = &isa[step.opcode];
                 let mut arguments = step.arguments.iter().zip(description.inputs());
-                (description.writes, description.results().count()) == (0, 1)
+                (description.writes & !flags, description.results().count()) == (0, 1)
                     && arguments.all(|(argument, input)| match *argument {
                         Argument::Result { step, .. } => step + 1 == number,
                         Argument::Variable(_) | Argument::Computed(_) => true,

@@ -178,7 +178,7 @@ pub fn check_legal(target: Mock, function: &Function) -> Result<(), String> {
                 Op::Shuffle if function.viewed(value).is_some() => true,
                 Op::Bitcast => types.iter().all(|ty| ty.is_vector()),
                 Op::Select => types[0] == Type::I1,
-                Op::Shuffle => target.shuffle_cost(inst.ty, function.shuffle_mask(value)).is_some(),
+                Op::Shuffle => target.shuffle_cost(types[0], function.shuffle_mask(value)).is_some(),
                 _ => {
                     target.covers(operation)
                         || constant.is_some_and(|last| target.covers_with_constant(operation, last))

@@ -60,6 +60,7 @@ impl Image {
         if linker.end.checked_shr(isa.pointer.bits()).is_some_and(|beyond| beyond != 0) {
             bail!("the program is too large for addresses of {} bits", isa.pointer.bits());
         }
+        let word = isa.pointer.bytes() as usize;
         let (fields, mut library) = (Fields::new(isa), Library::new(isa, PAGE));
         let Linker { inputs, globals, mut image, .. } = linker;
         for input in &inputs {
@@ -68,7 +69,7 @@ impl Image {
         }
         image.entry = match (globals.get(&b"_start"[..]), globals.get(&b"main"[..])) {
             (Some(start), _) => start.address,
-            (None, Some(main)) => library.start(main.address)?,
+            (None, Some(main)) => library.start(&constructors(&inputs, &image, word), main.address)?,
             (None, None) => bail!("no object defines `main` or `_start`"),
         };
         library.add_to(&mut image);
@@ -88,11 +89,32 @@ fn read<'a>(isa: &Isa, bytes: &'a [u8]) -> Result<File<'a>> {
     }
     for section in file.sections().filter(|section| section.size() > 0) {
         let name = section.name().map_err(malformed)?;
-        if flags(&section) & elf::SHF_TLS != 0 || name.starts_with(".init_array") || name.starts_with(".fini_array") {
+        if flags(&section) & elf::SHF_TLS != 0 || name.starts_with(".fini_array") {
             bail!("the section `{name}` needs a C library, which the simulator is not");
         }
     }
     Ok(file)
+}
+
+/// Their addresses, by priority, from the lists as they lie in the image.
+fn constructors(inputs: &[Input<'_>], image: &Image, word: usize) -> Vec<u64> {
+    let mut found = Vec::new();
+    for (input, section) in inputs.iter().flat_map(|input| input.file.sections().map(move |it| (input, it))) {
+        let Some(ending) = section.name().ok().and_then(|name| name.strip_prefix(".init_array")) else { continue };
+        let priority = ending.trim_start_matches('.').parse().unwrap_or(u32::MAX);
+        let bytes = input.addresses.get(&section.index()).and_then(|&start| {
+            let holder = image.segments.iter().find(|segment| segment.region.addresses.contains(&start))?;
+            holder.bytes.get((start - holder.region.addresses.start) as usize..)?.get(..section.size() as usize)
+        });
+        for entry in bytes.unwrap_or_default().chunks_exact(word) {
+            let append = |address: u64, &byte: &u8| address << 8 | u64::from(byte);
+            let is_little = input.file.is_little_endian();
+            found
+                .push((priority, if is_little { entry.iter().rfold(0, append) } else { entry.iter().fold(0, append) }));
+        }
+    }
+    found.sort_by_key(|entry| entry.0);
+    found.into_iter().map(|entry| entry.1).collect()
 }
 
 fn flags(section: &object::Section<'_, '_>) -> u32 {

@@ -92,22 +92,33 @@ impl<'a> Library<'a> {
         Ok(Some(self.finish(name, Effects::RETURN)))
     }
 
-    /// The address of code that calls `main` with `argc` and `argv`, and exits with its result.
-    pub fn start(&mut self, main: u64) -> Result<u64> {
-        let (word, gap) = (self.isa.pointer, self.isa.simulation.stack_gap);
-        let (count, list) = (self.on_stack(gap)?, self.on_stack(gap + word.bytes())?);
-        let values = [self.node(NodeKind::Op(Op::Load, 0), word, &[count]), list];
-        let main = self.node(NodeKind::Constant(main.into()), word, &[]);
-        let registers = self.isa.register_list("c.arguments").unwrap_or_default().iter().zip(values);
-        let passed = registers.map(|(&register, value)| Statement::SetRegister(register, value));
-        self.semantics.statements = passed.chain([Statement::Call(main)]).collect();
-        let start = self.finish("_start", Effects::CALL);
-
-        let status = self.node(NodeKind::Register(self.register("results")?), word, &[]);
+    /// The address of code that calls the constructors and `main`, and exits with its result.
+    pub fn start(&mut self, constructors: &[u64], main: u64) -> Result<u64> {
+        if self.address(self.entries.len() + constructors.len() + 2) > self.start + PAGE {
+            return Err(Error::new(format!("{} constructors are more than the simulator runs", constructors.len())));
+        }
+        let start = self.address(self.entries.len());
+        for &function in constructors.iter().chain([&main]) {
+            self.call_with_arguments(function)?;
+        }
+        let status = self.node(NodeKind::Register(self.register("results")?), self.isa.pointer, &[]);
         let exit = self.ask(0, &[status]);
         self.semantics.statements = vec![Statement::Perform(exit)];
         self.finish("_finish", Effects::empty());
         Ok(start)
+    }
+
+    /// It passes `argc` and `argv`.
+    fn call_with_arguments(&mut self, function: u64) -> Result<()> {
+        let (word, gap) = (self.isa.pointer, self.isa.simulation.stack_gap);
+        let (count, list) = (self.on_stack(gap)?, self.on_stack(gap + word.bytes())?);
+        let values = [self.node(NodeKind::Op(Op::Load, 0), word, &[count]), list];
+        let function = self.node(NodeKind::Constant(function.into()), word, &[]);
+        let registers = self.isa.register_list("c.arguments").unwrap_or_default().iter().zip(values);
+        let passed = registers.map(|(&register, value)| Statement::SetRegister(register, value));
+        self.semantics.statements = passed.chain([Statement::Call(function)]).collect();
+        self.finish("_start", Effects::CALL);
+        Ok(())
     }
 
     pub fn add_to(self, image: &mut Image) {

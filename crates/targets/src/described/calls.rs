@@ -74,7 +74,12 @@ impl Abi for Described {
                     Some(register) => register,
                     None => assigned.take_stack(bytes.into(), align.min(self.conventions.stack_align), word)?,
                 };
-                assigned.locations.push(location);
+                assigned.locations.push(match location {
+                    Location::Stack(start) if types.layout.big_endian && bytes < word => {
+                        Location::Stack(start + word - bytes)
+                    }
+                    _ => location,
+                });
                 align = bytes;
             }
         }

@@ -16,9 +16,12 @@ use tenonc_codegen::calls::Conventions;
 use tenonc_codegen::frame::{Code, Frames, Needs, PAGE_BYTES, Plan};
 use tenonc_ir::{Error, FunctionFlags, Op, Result};
 use tenonc_isa::{Moves, Opcode, PhysReg};
-use tenonc_mir::{Address, Frame, UnwindOp};
+use tenonc_mir::{Address, Frame, Input, UnwindOp};
 
 use super::Described;
+
+/// How many address computations in a row may stand for one addition.
+const MOST_STEPS: usize = 64;
 
 /// Where a register is saved, from the canonical frame address.
 struct Save {
@@ -57,6 +60,11 @@ impl Described {
         let is_whole = saves.is_empty() && !frame.is_probed || plan.stack_bytes <= self.small_frame;
         let first = if is_whole { plan.stack_bytes } else { depth.next_multiple_of(self.conventions.stack_align) };
         Steps { saves, first: first as i32, rest: (plan.stack_bytes - first) as i32 }
+    }
+
+    /// For a prologue or an epilogue, where no flags are live.
+    fn adjust(&self, code: &mut Code<'_>, op: Op, to: PhysReg, from: PhysReg, number: i32) -> Result<()> {
+        code.compute_writing(code.isa().flags, op, [to, from, self.scratch], number.into())
     }
 
     fn uses_base_pointer(&self, frame: &Frame) -> bool {
@@ -112,7 +120,7 @@ impl Frames for Described {
         let (Steps { saves, first, rest }, variadic) =
             (self.steps(plan, code.frame()), self.variadic_bytes(code.frame()));
         if first > self.pushed {
-            self.add_offset(code, sp, sp, self.pushed - first)?;
+            self.adjust(code, Op::Add, sp, sp, self.pushed - first)?;
             code.unwind(UnwindOp::CfaOffset(first));
         }
         for save in &saves {
@@ -121,11 +129,11 @@ impl Frames for Described {
         saves.iter().for_each(|save| code.unwind(UnwindOp::Saved(save.register, save.offset)));
         let has_frame_pointer = code.frame().keeps_frame_pointer;
         if has_frame_pointer {
-            self.add_offset(code, fp, sp, first - variadic)?;
+            self.adjust(code, Op::Add, fp, sp, first - variadic)?;
             code.unwind(UnwindOp::Cfa(fp, variadic));
         }
         if let Some(probe) = self.probe_stack.filter(|_| code.frame().is_probed) {
-            self.add_offset(code, self.scratch, sp, -rest)?;
+            self.adjust(code, Op::Add, self.scratch, sp, -rest)?;
             if !has_frame_pointer {
                 code.unwind(UnwindOp::Cfa(self.scratch, first + rest));
             }
@@ -134,19 +142,19 @@ impl Frames for Described {
                 code.unwind(UnwindOp::CfaRegister(sp));
             }
         } else if rest > 0 {
-            self.add_offset(code, sp, sp, -rest)?;
+            self.adjust(code, Op::Add, sp, sp, -rest)?;
             if !has_frame_pointer {
                 code.unwind(UnwindOp::CfaOffset(first + rest));
             }
         }
         if let Some((align, probe)) = plan.realign.zip(self.probe_stack).filter(|_| code.frame().is_probed) {
-            code.compute(Op::And, self.scratch, sp, -i64::from(align), self.scratch)?;
+            self.adjust(code, Op::And, self.scratch, sp, -(align as i32))?;
             code.emit(probe, &[], &[])?;
         } else if let Some(align) = plan.realign {
-            code.compute(Op::And, sp, sp, -i64::from(align), self.scratch)?;
+            self.adjust(code, Op::And, sp, sp, -(align as i32))?;
         }
         if self.uses_base_pointer(code.frame()) {
-            self.add_offset(code, self.conventions.base_pointer, sp, 0)?;
+            self.adjust(code, Op::Add, self.conventions.base_pointer, sp, 0)?;
         }
         Ok(())
     }
@@ -155,9 +163,9 @@ impl Frames for Described {
         let (sp, fp) = (self.conventions.stack_pointer, self.conventions.frame_pointer);
         let Steps { saves, first, rest } = self.steps(plan, code.frame());
         if plan.realign.is_some() || code.frame().has_dynamic_allocas {
-            self.add_offset(code, sp, fp, self.variadic_bytes(code.frame()) - first)?;
+            self.adjust(code, Op::Add, sp, fp, self.variadic_bytes(code.frame()) - first)?;
         } else if rest > 0 {
-            self.add_offset(code, sp, sp, rest)?;
+            self.adjust(code, Op::Add, sp, sp, rest)?;
         }
         if rest > 0 || code.frame().keeps_frame_pointer {
             code.unwind(UnwindOp::Cfa(sp, first));
@@ -168,7 +176,7 @@ impl Frames for Described {
         // Nothing below the stack pointer is safe from a signal handler.
         saves.iter().for_each(|save| code.unwind(UnwindOp::Restored(save.register)));
         if first > self.pushed {
-            self.add_offset(code, sp, sp, first - self.pushed)?;
+            self.adjust(code, Op::Add, sp, sp, first - self.pushed)?;
             code.unwind(UnwindOp::CfaOffset(self.pushed));
         }
         Ok(())
@@ -187,6 +195,20 @@ impl Frames for Described {
     }
 
     fn add_offset(&self, code: &mut Code<'_>, to: PhysReg, from: PhysReg, offset: i32) -> Result<()> {
-        code.compute(Op::Add, to, from, offset.into(), self.scratch)
+        // Where every addition writes the flags, computing an address does not.
+        code.compute(Op::Add, to, from, offset.into(), self.scratch).or_else(|error| {
+            let shapes = &code.isa().address_kinds[self.conventions.address_kind].shapes;
+            let fits = |step: i32| shapes.iter().any(|shape| Address::based(from, step).has_shape(shape));
+            let (mut from, mut rest) = (from, offset);
+            for _ in 0..MOST_STEPS {
+                let Some(step) = (0..31).map(|halvings| rest / (1 << halvings)).find(|&step| fits(step)) else { break };
+                code.emit(self.conventions.address_of, &[to.into()], &[Input::Address(Address::based(from, step))])?;
+                (from, rest) = (to, rest - step);
+                if rest == 0 {
+                    return Ok(());
+                }
+            }
+            Err(error)
+        })
     }
 }

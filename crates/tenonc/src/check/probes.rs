@@ -120,6 +120,9 @@ impl Probes {
         let blocks: String = (0..9).map(block).collect();
         whole("switch", &format!("{word} %a, ptr %p"), &format!("switch {word} %a, label %b8 [{cases}]{blocks}"));
         whole("call", "", "call void @probe.callee()\nret void");
+        let extended =
+            "call void %p(i8 signext %a, i16 signext %b, i8 zeroext %a, i16 zeroext %b, i1 zeroext %c)\nret void";
+        whole("extended arguments", "ptr %p, i8 %a, i16 %b, i1 %c", extended);
         whole("call through a pointer", "ptr %p", "call void %p()\nret void");
         whole("arguments on the stack", "ptr %p", &format!("call void %p({})\nret void", ["ptr %p"; 40].join(", ")));
         whole("the address of a variable", "ptr %p", "store ptr @probe.variable, ptr %p\nret void");

@@ -21,7 +21,9 @@ fn masks_and_spills_follow_types() {
             stores.map(|line| line.split_once('.').map_or(16, |(_, mask)| 4 * mask.trim_end_matches('0').len()));
         assert_eq!(bytes.max(), Some(widest), "{body}");
     }
-    assert_eq!(check_names(&folder.run(&format!("tenonc {VEC4} $TESTS/vec4.ll -o -")), ""), 4);
+    let others = folder.run(&format!("tenonc {VEC4} $TESTS/vec4.ll -o text.s; tenonc as {VEC4} text.s; cat text.s"));
+    assert_eq!(check_names(&others, ""), 5);
+    assert!(folder.run(&format!("tenonc dis {VEC4} text.o")).contains("swizzle r0.xyz_, r0.zxy\n"));
 }
 
 #[test]

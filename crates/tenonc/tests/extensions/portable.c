@@ -24,7 +24,7 @@ static unsigned fibonacci(unsigned n) { return n < 2 ? n : fibonacci(n - 1) + fi
 static unsigned twice(unsigned n) { return n + n; }
 static unsigned (*volatile functions[])(unsigned) = {fibonacci, twice};
 
-__attribute__((noinline)) long long many(int a, long long b, int c, int d, int e, int f, int g, int h, int i, char j) {
+__attribute__((noinline)) long long many(int a, long long b, int c, int d, int e, int f, int g, int h, int i, signed char j) {
     return (b << a) - c + (d ^ e) - (f | g) + h - i + j;
 }
 
@@ -47,6 +47,9 @@ __attribute__((noinline)) unsigned frames(int count) {
     return large[0] + large[39999] + dynamic[count - 1];
 }
 
+__attribute__((constructor(200))) static void second(void) { puts("two"); }
+__attribute__((constructor(101))) static void first(void) { puts("one"); }
+
 int main(int argc, char **argv) {
     puts(argv[argc - 1]);
     for (int step = 2; step < 6; step++)
@@ -56,7 +59,7 @@ int main(int argc, char **argv) {
         struct record copy = records[i];
         puts(copy.name);
         print(functions[i](12) + copy.tag + copy.level);
-        print(many(i + 3, copy.total, 3, 4, 5, 6, 7, 8, 9, 10) >> 20);
+        print(many(i + 3, copy.total, 3, 4, 5, 6, 7, 8, 9, -0x1234567 * argc) >> 4);
     }
     for (unsigned i = 0; i < 5u + argc; i++) print(choose(i, 0x12345 + i));
     print(frames(argc + 20));

@@ -29,7 +29,12 @@ define float @dot__reduced(<4 x float> %a, <4 x float> %b) {
   ret float %s
 }
 
-define <2 x float> @swizzle__two(<2 x float> %a, <2 x float> %b) {
+define <3 x float> @swizzle__three(<3 x float> %a) {
+  %s = shufflevector <3 x float> %a, <3 x float> poison, <3 x i32> <i32 2, i32 0, i32 1>
+  ret <3 x float> %s
+}
+
+define <2 x float> @merge__two(<2 x float> %a, <2 x float> %b) {
   %s = shufflevector <2 x float> %a, <2 x float> %b, <2 x i32> <i32 3, i32 0>
   ret <2 x float> %s
 }
@@ -64,9 +69,10 @@ done:
   %d3 = call float @dot__three(<3 x float> %more, <3 x float> %q3)
   %d4 = call float @dot__reduced(<4 x float> %p4, <4 x float> %m4)
   %m1 = call float @mov1(float %d3, float %d4)
-  %s2 = call <2 x float> @swizzle__two(<2 x float> %p2, <2 x float> %m2)
+  %s2 = call <2 x float> @merge__two(<2 x float> %p2, <2 x float> %m2)
   %s3 = call <3 x i32> @sel__lesser(<3 x float> %p3, <3 x float> %q3, <3 x i32> <i32 1, i32 2, i32 3>)
-  store <3 x float> %more, ptr %out, align 4
+  %turned = call <3 x float> @swizzle__three(<3 x float> %more)
+  store <3 x float> %turned, ptr %out, align 4
   %o1 = getelementptr float, ptr %out, i32 4
   store float %d3, ptr %o1
   %o2 = getelementptr float, ptr %out, i32 6

@@ -11,7 +11,7 @@
 use smallvec::SmallVec;
 use tenonc_ir::{Op, Type, Value};
 
-use super::{ANY, Emitter, Values};
+use super::{ANY, Emitter, Mask, Values};
 
 /// The values that have been shortened for one result, so that none is done twice.
 type Done = SmallVec<[(Value, Value); 8]>;
@@ -63,9 +63,16 @@ impl Emitter<'_> {
         short
     }
 
-    /// The same instruction on fewer lanes, if no lane depends on another and the target has that.
+    /// The same instruction for fewer lanes, if the target has that.
     fn redo(&mut self, vector: Value, ty: Type, first_fresh: usize, done: &mut Done) -> Option<Value> {
         let inst = self.function[vector];
+        if inst.op == Op::Shuffle && self.function.viewed(vector).is_none() {
+            let args = Values::from_slice(self.function.args(vector));
+            let mask = Mask::from_slice(&self.function.shuffle_mask(vector)[..ty.lanes() as usize]);
+            self.target.shuffle_cost(self.ty(args[0]), &mask)?;
+            let mask = self.function.add_indices(mask);
+            return Some(self.inst(Op::Shuffle, ty, &args, mask));
+        }
         let is_lanewise =
             (Op::Add..=Op::Bitcast).contains(&inst.op) || matches!(inst.op, Op::ScalarToVector | Op::InsertLane);
         let mut args = Values::from_slice(self.function.args(vector));
