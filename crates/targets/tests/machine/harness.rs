@@ -100,9 +100,9 @@ const SPARC64: Harness = Harness {
     ..X86_64
 };
 
-/// A fence touches the stack, and QEMU does not refuse V9's `rd %pc`.
+/// A fence touches the stack, and QEMU does not refuse V9's `rd %pc`, or report VIS as illegal.
 const SPARC: Harness = Harness {
-    exempt: &["fence", "rd.pc"],
+    exempt: &["fence", "rd.pc", "fzero"],
     name: "sparc",
     assembler: &["sparc64-linux-gnu-as", "-32"],
     linker: &["sparc64-linux-gnu-ld", "-m", "elf32_sparc"],

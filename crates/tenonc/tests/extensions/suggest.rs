@@ -60,6 +60,17 @@ fn a_profile_that_does_not_fit_is_reported() {
 }
 
 #[test]
+fn a_result_overwrites_an_input_where_fields_run_out() {
+    let folder = Folder::new();
+    folder.write("mix.c", "unsigned mix(unsigned a, unsigned b, unsigned c) { return (a * 77 ^ b >> 3) - c / 8; }");
+    let text = folder.run(
+        "clang-22 --target=hexagon -O2 -emit-llvm -c mix.c; tenonc suggest mix.bc -o new.isa; cat new.isa
+         tenonc --ext new.isa -verify-machineinstrs mix.bc -o -",
+    );
+    assert!(text.contains("(d: i32, a: i32, b: i32)") && text.matches("x.").count() > 2, "{text}");
+}
+
+#[test]
 fn each_target_has_room_for_a_butterfly() {
     let folder = Folder::new();
     folder.write(
