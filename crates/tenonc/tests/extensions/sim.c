@@ -1,4 +1,4 @@
-/* Does what its argument says: `echo`, `count` or `fault`. */
+/* Does what its argument says: `echo`, `count`, `fault` or `misalign`. */
 
 #if defined(__x86_64__)
 enum { READ = 0, WRITE = 1, MMAP = 9, BRK = 12 };
@@ -40,6 +40,7 @@ __attribute__((noinline)) int fault(long address) { return *(volatile int *)addr
 int main(int argc, char **argv) {
     if (*argv[1] == 'e') return echo();
     if (*argv[1] == 'f') return fault(8 * argc);
+    if (*argv[1] == 'm') return fault((long)argv + 1);
     int counter = 0;
     for (int i = 0; i < 100; i++) step(&counter);
     return counter != 100;

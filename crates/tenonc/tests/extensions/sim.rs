@@ -30,6 +30,9 @@ fn system_calls_and_the_exit_status_are_the_machines() {
         }
         let fault = folder.refuse("tenonc sim program fault");
         assert!(fault.contains("error: at 0x") && fault.contains("(fault") && fault.contains(", in `"), "{fault}");
+        if triple.starts_with("sparc") {
+            assert!(folder.refuse("tenonc sim program misalign").contains("not a multiple of 4"));
+        }
     }
 }
 
