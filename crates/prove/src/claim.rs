@@ -3,6 +3,7 @@
 use tenonc_ir::{IntPredicate, Op, Result, Type};
 use tenonc_isa::Isa;
 
+use crate::smt::Query;
 use crate::solver::{Answer, Solver};
 use crate::term::{Domain, Kind, Term, Terms, Typed};
 use crate::trial::Trial;
@@ -85,16 +86,18 @@ impl<'a> Prover<'a> {
     fn check(&mut self, terms: &mut Terms, check: &Check) -> Result<Verdict> {
         let differs = terms.compare(IntPredicate::Ne, check.wanted, check.got);
         let fails = terms.binary(Op::And, check.applies, differs);
-        let (terms, involved) = (&*terms, terms.beneath(&[fails]));
         if terms.as_constant(fails) == Some(0) {
             return Ok(Verdict::Proved);
         }
-        let trial = Trial::new(self.isa, terms, check);
-        // A list of immediates is long, and seldom what a proof rests on.
-        let mut answer = self.solver.ask(terms, fails, None)?;
-        if answer != Answer::Never && involved.iter().any(|&term| matches!(terms.kind(term), Kind::Listed(..))) {
-            answer = self.solver.ask(terms, fails, Some(self.isa))?;
+        // Dividers and lists of immediates are large, and seldom what a proof rests on, so it is tried without them.
+        let (may_fail, mut left_out) = terms.with_lemmas(fails);
+        let (terms, involved) = (&*terms, terms.beneath(&[fails]));
+        left_out.extend(involved.iter().filter(|&&term| matches!(terms.kind(term), Kind::Listed(..))));
+        let mut answer = self.solver.ask(Query::new(self.isa, terms, may_fail, &left_out))?;
+        if answer != Answer::Never && !left_out.is_empty() {
+            answer = self.solver.ask(Query::new(self.isa, terms, fails, &[]))?;
         }
+        let trial = Trial::new(self.isa, terms, check);
         let opaque = involved.iter().find_map(|&term| match *terms.kind(term) {
             Kind::Unknown(number) => Some(&terms.unknowns[number]).filter(|it| it.domain == Domain::Opaque),
             _ => None,

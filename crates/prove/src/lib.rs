@@ -6,6 +6,7 @@
 mod catalog;
 mod claim;
 mod expansion;
+mod lemmas;
 mod machine;
 mod memory;
 mod operation;

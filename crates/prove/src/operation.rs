@@ -72,7 +72,10 @@ impl Terms {
             let choices = &sources[usize::from(lane.first)..];
             let Some(immediate) = *immediate else { return choices[0] };
             let field = self.slice(immediate, lane.from.into(), lane.width.into());
-            self.choose(field, &choices[..choices.len().min(1 << lane.width)])
+            self.choose(
+                field,
+                &choices.iter().copied().step_by(1 << lane.shift).take(1 << lane.width).collect::<Vec<_>>(),
+            )
         };
         let lanes: Vec<Term> = lanes.iter().zip(immediates).map(lane).collect();
         self.join_all(&lanes)
@@ -103,7 +106,19 @@ impl Terms {
                 let (lanes, combine) = (self.lanes(args[0]), Op::ALL[imm as usize]);
                 return lanes[1..].iter().fold(lanes[0], |a, &b| self.on_lane(combine, 0, ty, vec![(ty, a), (ty, b)]));
             }
-            _ if op > Op::Freeze => return self.add(Kind::Apply(op, imm, ty, args.to_vec()), ty.bits()),
+            Op::ZExtLow | Op::SExtLow => {
+                let lanes = self.lanes(args[0]).into_iter().take(ty.lanes() as usize);
+                lanes.map(|lane| self.resize(lane, ty.element_bits(), op == Op::SExtLow)).collect()
+            }
+            Op::SignBits => {
+                let signs: Vec<Term> =
+                    (1..=from.lanes()).map(|lane| self.slice(first, lane * from.element_bits() - 1, 1)).collect();
+                let signs = self.join_all(&signs);
+                return self.resize(signs, ty.bits(), false);
+            }
+            _ if op > Op::Freeze && !matches!(op, Op::MulLowHalves | Op::SMulLowHalves) => {
+                return self.add(Kind::Apply(op, imm, ty, args.to_vec()), ty.bits());
+            }
             _ => {
                 let is_test = matches!(op, Op::ICmp | Op::FCmp) || op.is_overflow_test();
                 let lane = |number| {
@@ -131,6 +146,13 @@ impl Terms {
                 let quotient = self.binary(if op == Op::SRem { Op::SDiv } else { Op::UDiv }, a, b);
                 let product = self.binary(Op::Mul, quotient, b);
                 self.binary(Op::Sub, a, product)
+            }
+            Op::MulLowHalves | Op::SMulLowHalves => {
+                let [a, b] = [a, b].map(|side| {
+                    let half = self.slice(side, 0, width / 2);
+                    self.resize(half, width, op == Op::SMulLowHalves)
+                });
+                self.binary(Op::Mul, a, b)
             }
             Op::FNeg => self.with_number(Op::Xor, a, sign),
             Op::FAbs => self.with_number(Op::And, a, !sign),

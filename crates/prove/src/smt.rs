@@ -21,7 +21,8 @@ pub struct Query {
 struct Bits<'a>(&'a str, u32);
 
 impl Query {
-    pub fn new(terms: &Terms, truth: Term, lists: Option<&Isa>) -> Self {
+    /// Asks whether `truth` can hold. The terms that are `left_out` may have any value.
+    pub fn new(isa: &Isa, terms: &Terms, truth: Term, left_out: &[Term]) -> Self {
         let involved = terms.beneath(&[truth]);
         let names: FxHashMap<Term, String> =
             involved.iter().zip(0..).map(|(&term, n)| (term, format!("t{n}"))).collect();
@@ -29,13 +30,17 @@ impl Query {
         for &term in &involved {
             let (name, width) = (&names[&term], terms.width(term));
             let text = match *terms.kind(term) {
+                _ if left_out.contains(&term) => None,
                 Kind::Constant(bits) => Some(number(bits, width)),
                 Kind::Slice(whole, from) => Some(slice(&names[&whole], from, width)),
                 Kind::Join(high, low) => Some(format!("(concat {} {})", names[&high], names[&low])),
-                Kind::Listed(list, value) => lists.map(|isa| {
+                Kind::Listed(list, value) => {
                     let is_one = |code: &(i64, u32)| format!(" (= {} #x{:016x})", names[&value], code.0);
-                    bit(&format!("(or false{})", isa.code_lists[list].codes.iter().map(is_one).collect::<String>()))
-                }),
+                    Some(bit(&format!(
+                        "(or false{})",
+                        isa.code_lists[list].codes.iter().map(is_one).collect::<String>()
+                    )))
+                }
                 Kind::Apply(op, imm, ty, ref args) if ty.is_int() && args.iter().all(|arg| arg.0.is_int()) => {
                     let args: Vec<Bits> = args.iter().map(|arg| Bits(&names[&arg.1], arg.0.bits())).collect();
                     operation(op, imm, width, &args)
@@ -114,7 +119,8 @@ fn operation(op: Op, imm: u64, to: u32, args: &[Bits]) -> Option<String> {
         }
         RotateLeft | RotateRight | FunnelLeft | FunnelRight => {
             let room = last.1.max(8);
-            let count = format!("(bvurem {} {})", resize(last, room, false), number(width.into(), room));
+            let (remainder, modulus) = if width.is_power_of_two() { ("bvand", width - 1) } else { ("bvurem", width) };
+            let count = format!("({remainder} {} {})", resize(last, room, false), number(modulus.into(), room));
             let (count, low) = (resize(Bits(&count, room), 2 * width, false), args[args.len() - 2].0);
             match op {
                 RotateLeft | FunnelLeft => slice(&format!("(bvshl (concat {a} {low}) {count})"), width, width),

@@ -5,11 +5,9 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use rustc_hash::FxHashMap;
 use tenonc_ir::{Error, Result};
-use tenonc_isa::Isa;
 use tenonc_sim::Value;
 
 use crate::smt::Query;
-use crate::term::{Term, Terms};
 
 /// The solver's own count of its work on one question, about a second's. Unlike time, it gives the same verdicts on
 /// every machine.
@@ -42,13 +40,11 @@ impl Solver {
         Ok(Self { process, answers, remembered: FxHashMap::default() })
     }
 
-    /// Without `lists`, any immediate may be taken for a listed one.
-    pub fn ask(&mut self, terms: &Terms, truth: Term, lists: Option<&Isa>) -> Result<Answer> {
-        let query = Query::new(terms, truth, lists);
+    pub fn ask(&mut self, query: Query) -> Result<Answer> {
         if let Some(answer) = self.remembered.get(&query.text) {
             return Ok(answer.clone());
         }
-        let answer = self.converse(&query, terms.unknowns.len());
+        let answer = self.converse(&query);
         let answer = answer.map_err(|error| Error::new(format!("the solver `z3` failed: {error}")))?;
         if !matches!(answer, Answer::When(_)) {
             self.remembered.insert(query.text, answer.clone());
@@ -56,14 +52,15 @@ impl Solver {
         Ok(answer)
     }
 
-    fn converse(&mut self, query: &Query, unknowns: usize) -> io::Result<Answer> {
+    fn converse(&mut self, query: &Query) -> io::Result<Answer> {
         let (limit, text) = (format!("(set-option :rlimit {EFFORT})"), &query.text);
         let answer =
             match &*self.exchange(&format!("(push){text}{limit}(check-sat-using qfbv)(set-option :rlimit 0)"))? {
                 "unsat" => Answer::Never,
                 "unknown" => Answer::GaveUp,
                 "sat" => {
-                    let mut values = vec![Value::default(); unknowns];
+                    let mut values =
+                        vec![Value::default(); query.unknowns.iter().map(|unknown| unknown.0 + 1).max().unwrap_or(0)];
                     for (number, name) in &query.unknowns {
                         let literal = self.exchange(&format!("(eval {name} :completion true)"))?;
                         values[*number] = parse(&literal).ok_or_else(|| io::Error::other(literal))?;

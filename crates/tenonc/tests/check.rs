@@ -120,6 +120,7 @@ fn a_wrong_rule_gets_a_counterexample() {
         ("(x: i32): trunc<i1>(x) => x", "neither 0 nor 1"),
         ("(c: condition, x: i32): (if c then -x else x) => cmov.rr<i32>(c, x, neg.r<i32>(x))", "flags have changed"),
         ("(x: i32): x * 1000 => div.r<i32>(x, 0, x)[0]", "`div.r<i32>` traps"),
+        ("(x: i32, y: i32): sdiv(x, y) => idiv.r<i32>(x, 0, y)[0]", "for x = "),
         ("(x: f64, y: f64): x - y => sub.f.rr<f64>(y, x)", "the result should be"),
         (
             "(d: mem, s: mem): store(d, load<i64>(s)) =>
@@ -139,7 +140,7 @@ fn what_is_not_proved_is_not_called_proved() {
     let log = prove(
         "rule ten(x: i32): x * 10 => shl.r.i<i32>(lea.times<i32, 5>(x), 1)
          rule twice(x: f64): x + x + x => add.f.rr<f64>(x, add.f.rr<f64>(x, x))
-         rule wide(x: i64, y: i64): sdiv(x, y) => idiv.r<i64>(x, sign_fill<i64>(x), y)[0]
+         rule wide(x: i64): udiv(x, 3) => shr.r.i<i64>(mul.wide.r<i64>(x, -0x5555555555555555)[1], 1)
          rule secret(x: i64): x + 12345 => add.rr<i64>(x, thread_pointer())",
     );
     let log = log.unwrap();

@@ -1,6 +1,6 @@
 //! Proves the rules of the extensions, or else those of the target and the generic expansions, and reports on them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::Path;
 
@@ -33,6 +33,8 @@ struct Report<'a> {
     log: &'a mut dyn Write,
     /// How many are proved, tested, not checked and wrong.
     counts: BTreeMap<Group, [usize; 4]>,
+    /// The rules of one loop may have one name.
+    written: BTreeSet<String>,
     /// Each is written when the next is found, so that the last can be the error.
     refutation: Option<Error>,
 }
@@ -40,7 +42,7 @@ struct Report<'a> {
 pub(crate) fn prove(options: &Options, log: &mut dyn Write) -> Result<()> {
     let machine = super::check(options, log)?;
     let (isa, mut prover) = (&machine.isa, Prover::new(&machine.isa)?);
-    let mut report = Report { options, log, counts: BTreeMap::new(), refutation: None };
+    let mut report = Report { options, log, counts: BTreeMap::new(), written: BTreeSet::new(), refutation: None };
     let is_whole = options.extensions.is_empty() || defined_target(options).is_some();
     let first_rule = if is_whole { 0 } else { machine.base(options)?.rules.len() };
     for (rule, patterns) in patterns_by_rule(isa, first_rule) {
@@ -106,7 +108,9 @@ impl Report<'_> {
             }
         };
         self.counts.entry(group).or_default()[column] += 1;
-        line.map(|line| writeln!(self.log, "{line}"));
+        if let Some(line) = line.filter(|line| self.written.insert(line.clone())) {
+            writeln!(self.log, "{line}").ok();
+        }
     }
 
     fn at(&self, error: Error, source: Option<&RuleSource>) -> Error {
