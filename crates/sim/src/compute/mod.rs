@@ -168,7 +168,10 @@ fn scalar(op: Op, imm: u64, to: Type, from: Type, [a, b, c]: [u128; 3], open: u1
 /// For each lane of a shuffle, its source among both arguments. `immediate` gives the value of an operand.
 pub fn shuffle_sources(lanes: &[Lane], mut immediate: impl FnMut(u8) -> u64) -> Vec<u32> {
     let mut field = |lane: &Lane| (immediate(lane.variable) >> lane.from) as u32 & ((1 << lane.width) - 1);
-    lanes.iter().map(|lane| u32::from(lane.first) + if lane.width == 0 { 0 } else { field(lane) }).collect()
+    lanes
+        .iter()
+        .map(|lane| u32::from(lane.first) + if lane.width == 0 { 0 } else { field(lane) << lane.shift })
+        .collect()
 }
 
 /// `ty` is the result's type, and `from` the arguments'.

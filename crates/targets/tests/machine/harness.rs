@@ -110,7 +110,19 @@ const SPARC: Harness = Harness {
     ..SPARC64
 };
 
-pub const HARNESSES: &[Harness] = &[X86_64, AARCH64, RISCV64, RISCV32, SPARC64, SPARC];
+const HEXAGON: Harness = Harness {
+    name: "hexagon",
+    source: include_str!("hexagon.s"),
+    assembler: &["llvm-mc-22", "-filetype=obj", "-triple=hexagon", "-mcpu=hexagonv67"],
+    own_registers: &["r27", "r28", "ugp"],
+    stride: 1,
+    states: &[],
+    // One step of a multiplication stands for all of them.
+    exempt: &["store_locked", "dfmpyhh"],
+    ..X86_64
+};
+
+pub const HARNESSES: &[Harness] = &[X86_64, AARCH64, RISCV64, RISCV32, SPARC64, SPARC, HEXAGON];
 
 /// From an instance to its label, and from there to the next instance.
 pub const LABEL_DISTANCE: u64 = 128;
@@ -130,7 +142,7 @@ pub struct Program<'a> {
 
 impl<'a> Program<'a> {
     pub fn link(harness: &'a Harness, instances: &[Instance]) -> Self {
-        let mut text = format!(".set WIDE, {}\n", u8::from(harness.name.ends_with("64")));
+        let mut text = format!(".set WIDE, {}\n.set WORD, 4 + 4 * WIDE\n", u8::from(harness.name.ends_with("64")));
         record::OFFSETS.iter().for_each(|(name, offset)| writeln!(text, ".set {name}, {offset}").unwrap());
         write!(text, ".globl _start, record, instances\n{}\n.balign 256\ninstances:\n", harness.source).unwrap();
         for instance in instances {

@@ -125,12 +125,17 @@ impl Instance {
         for index in description.inputs() {
             let ty = self.operands[index].as_reg().map_or(isa.pointer, |operand| operand.ty);
             for register in self.registers(index) {
+                let bits = value(ty, rng);
                 let above = match ty {
+                    // A predicate register is all ones or all zeros.
+                    Type::I1 if !isa.classes[isa.class_of(ty).unwrap()].registers.contains(&register) => {
+                        Value([bits.0[0].wrapping_neg(); Value::WORDS])
+                    }
                     Type::I1 => Value::default(),
                     _ if ty.is_float() && layout.harness.boxes_floats => Value([u64::MAX; Value::WORDS]),
                     _ => layout.register(&record, register),
                 };
-                layout.set_register(&mut record, register, merged(value(ty, rng), ty.bits(), above));
+                layout.set_register(&mut record, register, merged(bits, ty.bits(), above));
             }
         }
         for (number, access) in description.accesses.iter().enumerate().rev() {

@@ -90,9 +90,13 @@ fn the_machine_does_what_descriptions_say() {
     for harness in HARNESSES.iter().filter(|it| std::env::var("TENON_TARGET").ok().is_none_or(|name| name == it.name)) {
         let isa = (tenonc_targets::find(harness.name).unwrap().isa)();
         let family = |opcode| isa.instruction_name(opcode).split(['.', '<']).next().unwrap();
-        let all: Vec<Opcode> = isa.instructions.keys().filter(|&opcode| !isa[opcode].encodings.is_empty()).collect();
+        let all: Vec<Opcode> = isa.instructions.keys().filter(|&opcode| isa[opcode].stands_alone()).collect();
         let is_exempt = |opcode| harness.exempt.iter().any(|start| isa.instruction_name(opcode).starts_with(start));
-        let can_run = |opcode: &Opcode| !clauses(&isa, *opcode).is_empty() && !is_exempt(*opcode);
+        let needs_packet = |opcode: Opcode| {
+            isa[opcode].packing.new != 0 || isa[opcode].packing.is_half || isa[opcode].packing.mark.is_some()
+        };
+        let can_run =
+            |opcode: &Opcode| !needs_packet(*opcode) && !clauses(&isa, *opcode).is_empty() && !is_exempt(*opcode);
         let findings = compare(harness, &isa, &all.iter().copied().filter(can_run).collect::<Vec<_>>());
         let others: BTreeSet<_> =
             all.iter().filter(|it| !findings.compared.contains(it)).map(|&it| family(it)).collect();

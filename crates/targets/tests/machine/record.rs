@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use tenonc_ir::{Access, DataLayout, Error, Result, Type};
 use tenonc_isa::{
-    Condition, IndexExtension, Isa, NodeId, NodeKind, OperandKind, PhysReg, Semantics, Service, StateId, Statement,
+    Condition, IndexExtension, Isa, NodeId, NodeKind, OperandKind, PhysReg, Predicate, Semantics, Service, StateId,
+    Statement,
 };
 use tenonc_mir::{Address, Operand};
 use tenonc_sim::{Machine, Value, evaluate};
@@ -13,7 +14,7 @@ use crate::instances::Instance;
 
 pub type Record = Vec<u8>;
 
-/// The record begins with the instance's address. Each word of states and each general register has 8 bytes.
+/// The record begins with the instance's address. Each word of states has 8 bytes.
 const TAKEN: usize = 8;
 const STATES: usize = 16;
 const GENERAL: usize = 64;
@@ -49,14 +50,18 @@ pub fn merged(low: Value, width: u32, high: Value) -> Value {
 
 impl<'a> Layout<'a> {
     pub fn new(harness: &'a Harness, isa: &'a Isa) -> Self {
+        let holds_addresses = |class: &&tenonc_isa::Class| {
+            class.types.contains(&isa.pointer) && !class.types.iter().any(|ty| ty.is_vector())
+        };
+        let general = isa.classes.values().iter().filter(holds_addresses).flat_map(|class| &class.registers);
+        let general: Vec<_> = general.map(|&register| isa.registers[register].units).collect();
         let field = |(id, register): (PhysReg, &tenonc_isa::Register)| {
             let classes = || isa.classes.values().iter().filter(|class| class.registers.contains(&id));
             let widest = classes().flat_map(|class| &class.types).map(|ty| ty.bytes() as usize).max().unwrap_or(0);
-            let mut number = usize::from(register.number);
-            if classes().any(|class| class.types.contains(&isa.pointer) && !class.types.iter().any(|ty| ty.is_float()))
-            {
+            let (mut number, word) = (usize::from(register.number), isa.pointer.bytes() as usize);
+            if general.iter().any(|units| units.overlaps(register.units)) {
                 let is_zero = classes().any(|class| class.zero_register == Some(id));
-                return (!is_zero).then_some((GENERAL + 8 * number, isa.pointer.bytes() as usize));
+                return (!is_zero).then_some((GENERAL + word * number, word * register.parts.len().max(1)));
             }
             // The number of a register that takes two places has its highest bit lowest.
             if widest > harness.stride {
@@ -165,6 +170,11 @@ impl<'a> Layout<'a> {
         open: u128,
     ) -> Option<Record> {
         let mut model = Model { layout: self, instance, semantics, place, before, after: before.clone(), open };
+        if let Some(Predicate { operand, wanted }) = self.isa[instance.opcode].predicate
+            && (model.read(&NodeKind::Operand(operand), Type::I1, &[]).ok()?.0[0] & 1 != 0) != wanted
+        {
+            return Some(model.after);
+        }
         evaluate(semantics, &mut model).ok().map(|()| model.after)
     }
 
@@ -279,7 +289,7 @@ impl Machine for Model<'_> {
                 let name = layout.isa.instruction_name(self.instance.opcode);
                 let known = match layout.isa.classes[operand.class].clears_above {
                     _ if self.semantics.node(node).kind == NodeKind::Undefined => 0,
-                    _ if ty == Type::I1 => layout.truth_bits,
+                    _ if ty == Type::I1 && layout.isa.class_of(ty) == Some(operand.class) => layout.truth_bits,
                     Some(least)
                         if ty.bits() >= least && !layout.harness.uncleared.iter().any(|it| name.starts_with(it)) =>
                     {

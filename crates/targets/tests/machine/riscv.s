@@ -16,7 +16,7 @@
 .macro each_register move
   .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
     .if \n > 4 || \n == 1 || \n == 2
-      word \move, x\n, GENERAL+8*\n
+      word \move, x\n, GENERAL+WORD*\n
     .endif
     f\move\()d f\n, OTHERS+8*\n(gp)
   .endr
