@@ -10,6 +10,7 @@ pub fn run() -> Result<()> {
     crate::target::ALL.iter().try_for_each(|target| packages::install(target.packages))?;
     process::show(workspace::cargo().args(["test", "--workspace"]))?;
     crate::kernels::run(&crate::kernels::Options::default())?;
+    crate::fuzz::run_briefly()?;
     conformance::run(&conformance::Options {
         suites: vec![Suite::Corpus],
         programs: vec!["sqlite".to_owned()],

@@ -176,7 +176,7 @@ impl Case {
             command.args(&described);
         }
         let mut link = toolchain.link(&self.launch, self.build.relocation, &object, &executable)?;
-        link.args(extension.map(Extension::runtime));
+        link.args(extension.and_then(|extension| extension.runtime.as_ref()));
         for (step, mut command) in
             assemble.map(|command| ("assembling", command)).into_iter().chain([("linking", link)])
         {
@@ -217,7 +217,7 @@ impl Case {
             Some(_) => {
                 let mut simulate = Command::new(generator);
                 observe(
-                    simulate.arg("sim").arg(&executable).arg("-o").arg(scratch.path().join("report")),
+                    simulate.arg("sim").args(&described).arg(&executable).arg("-o").arg(scratch.path().join("report")),
                     TOOL_SECONDS,
                 )?
             }

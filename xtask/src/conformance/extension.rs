@@ -11,26 +11,26 @@ use crate::toolchain::{Language, Toolchain};
 
 pub struct Extension {
     pub description: PathBuf,
-    folder: tempfile::TempDir,
+    /// The trap runtime, as an object to link in.
+    pub runtime: Option<tempfile::TempPath>,
     executed: AtomicU64,
 }
 
 impl Extension {
     pub fn new(description: &Path, toolchain: &Toolchain, tenonc: &Path) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        let extension = Self { description: description.to_owned(), folder, executed: AtomicU64::new(0) };
-        let source = extension.runtime().with_extension("c");
+        let (source, object) =
+            (tempfile::NamedTempFile::with_suffix(".c")?, tempfile::NamedTempFile::with_suffix(".o")?);
         let mut runtime = Command::new(tenonc);
         runtime.args(["runtime", "-mtriple", toolchain.target.triple]).arg(description);
-        process::output(runtime.arg("-o").arg(&source))?;
+        process::output(runtime.arg("-o").arg(source.path()))?;
         let mut clang = toolchain.clang(Language::C);
-        process::output(clang.args(["-O1", "-fPIC", "-c"]).arg(source).arg("-o").arg(extension.runtime()))?;
-        Ok(extension)
+        process::output(clang.args(["-O1", "-fPIC", "-c"]).arg(source.path()).arg("-o").arg(object.path()))?;
+        Ok(Self { runtime: Some(object.into_temp_path()), ..Self::without_runtime(description) })
     }
 
-    /// The object to link in.
-    pub fn runtime(&self) -> PathBuf {
-        self.folder.path().join("trap.o")
+    /// For code that is simulated or expanded.
+    pub fn without_runtime(description: &Path) -> Self {
+        Self { description: description.to_owned(), runtime: None, executed: AtomicU64::new(0) }
     }
 
     /// Adds up what a program reports under `TENON_COUNTS`.

@@ -28,6 +28,7 @@ impl Generator {
                 }
             }
             6 => self.update(ty, depth),
+            11 if self.one_in(3) => self.atomic(),
             7..=10 if !self.functions.is_empty() => {
                 let callee = self.random.usize(..self.functions.len());
                 let is_inline = self.functions[callee].intrinsic.is_some() && !self.one_in(3);
@@ -97,6 +98,23 @@ impl Generator {
         let (operand, name) = (self.operand(ty, depth), if ty.is_float() { "fadd" } else { self.pick(&ARITHMETIC) });
         let new = self.temporary(Op::Binary(name), &[old, operand], ty);
         self.push(Op::Store(address), &[index, new], &[]);
+    }
+
+    fn atomic(&mut self) {
+        let (ty, (address, index)) = (WORD.int(self.pick(&[8, 16, 32, 32, 64])), self.address());
+        let name = self.pick(&["add", "sub", "and", "or", "xor", "smin", "umax", "xchg", "cmpxchg", "cmpxchg"]);
+        let mut args = vec![index, self.operand(ty, 1)];
+        if name == "cmpxchg" {
+            let present = self.temporary(Op::Load(address), &[index], ty);
+            args.insert(1, if self.one_in(3) { self.value(ty, 1) } else { present });
+        }
+        let old = self.temporary(Op::Update(name, address), &args, ty);
+        let extension = if ty.bits() == 64 { "bitcast" } else { self.pick(&["zext", "sext"]) };
+        let wide = self.temporary(Op::Cast(extension), &[old], ty.int(64));
+        if !self.one_in(4) {
+            let (address, index) = self.address();
+            self.push(Op::Store(address), &[index, wide], &[]);
+        }
     }
 
     pub fn any_int(&mut self) -> Type {

@@ -1,10 +1,12 @@
 //! Makes the shape of random programs: functions, their variables, and any graph of blocks.
 
 use super::program::{
-    Address, Base, Block, CENTER, Element, Exit, Function, INPUT_BYTES, MEMORY_BYTES, Op, Program, Statement, Type,
-    Var, ones,
+    Address, Base, Block, CENTER, Element, Exit, Function, INPUT_BYTES, Local, MEMORY_BYTES, Op, Program, Statement,
+    Type, Var, ones,
 };
 
+/// Every target has the first three.
+pub const CONVENTIONS: [&str; 6] = ["ccc", "fastcc", "coldcc", "tailcc", "preserve_mostcc", "preserve_nonecc"];
 pub const MAX_VECTOR_BITS: u32 = 256;
 pub const WORD: Type = Type { element: Element::Int(32), lanes: 0 };
 
@@ -107,7 +109,19 @@ impl Generator {
 
     fn add_function(&mut self, is_root: bool) {
         self.function.convention = if is_root { 0 } else { self.random.usize(..60) };
-        self.function.local_align = self.pick(&[16, 16, 16, 64]);
+        // A frame that is over-aligned or dynamic cannot always call, or belong to, a function that preserves nothing.
+        let may_realign = self
+            .functions
+            .iter()
+            .chain([&self.function])
+            .all(|it| CONVENTIONS[it.convention % CONVENTIONS.len()] != "preserve_nonecc");
+        self.function.local = match self.random.u32(..10) {
+            0 | 1 if may_realign => Local::OverAligned,
+            2 => Local::Far(self.pick(&[2048, 4096, 40_000, 70_000])),
+            3 if may_realign => Local::Dynamic,
+            4 if !is_root => Local::Passed,
+            _ => Local::Plain,
+        };
         (self.pool, self.counters) = (Vec::new(), Vec::new());
         for _ in 0..self.pick(&[1, 2, 3, 4, 6, 8, 14, 36]) {
             let ty = self.any_type();

@@ -132,6 +132,21 @@ impl Machine<'_> {
                 }
                 Vec::new()
             }
+            Op::Update(name, address) => {
+                let (start, width) = (self.locate(address, signed(first[0], bits), facts), to.bits());
+                let place = start..start + width as usize / 8;
+                let old =
+                    self.regroup(&self.memory[place.clone()].iter().map(|&it| it.into()).collect::<Lanes>(), 8, width);
+                let new = match name {
+                    "xchg" => args[1][0],
+                    "cmpxchg" if old[0] == args[1][0] => args[2][0],
+                    "cmpxchg" => old[0],
+                    _ => arithmetic::binary(name, width, old[0], args[1][0], &mut Facts::default()),
+                };
+                let bytes = self.regroup(&[new], width, 8);
+                self.memory.splice(place, bytes.into_iter().map(|byte| byte as u8));
+                old
+            }
             Op::Copy(to, from) => {
                 let (to, from) = (self.locate(to, signed(first[0], bits), facts), self.locate(from, 0, facts));
                 let size = bounded(args[1][0], SIZE_BOUND, facts);

@@ -3,6 +3,7 @@
 %Run = type { ptr, ptr, i32, i32 }
 
 @memory = internal global [MEMORY_BYTES x i8] zeroinitializer, align 16
+@size = internal global i32 INPUT_BYTES
 
 declare void @llvm.memcpy.p0.p0.i32(ptr, ptr, i32, i1)
 declare void @llvm.memmove.p0.p0.i32(ptr, ptr, i32, i1)

@@ -22,10 +22,10 @@ use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 use rayon::prelude::*;
 
-use self::generate::Generator;
+use self::generate::{CONVENTIONS, Generator};
 use self::print::Style;
 use self::program::Program;
-use crate::conformance::case::{Case, Failure, Fault};
+use crate::conformance::case::{Case, Failure, Fault, Simulated};
 use crate::conformance::extension::Extension;
 use crate::target::{self, Target};
 use crate::toolchain::{Build, Toolchain};
@@ -34,6 +34,8 @@ use crate::{process, workspace};
 /// Enough to make the cost of linking and starting a module small.
 const PROGRAMS_PER_MODULE: u64 = 120;
 const INSTRUCTIONS_PER_EXTENSION: u64 = 10;
+/// Compiling a trap runtime takes longer than all the rest.
+const TRAPPED_EVERY: u64 = 10;
 /// Findings beyond these are counted but not reduced.
 const MAX_REDUCED: usize = 12;
 
@@ -77,7 +79,7 @@ pub struct Options {
 pub enum Kind {
     /// Random IR, against an interpreter
     Programs,
-    /// Random instructions, selected and expanded, against the same
+    /// Random instructions, simulated, expanded and trapped, against the same
     Extensions,
     /// Damaged IR, descriptions, assembly and ELF files
     Parsers,
@@ -90,6 +92,11 @@ struct Campaign<'a> {
     /// Without their digits.
     messages: Mutex<HashSet<String>>,
     reduced: AtomicUsize,
+}
+
+/// What `cargo xtask test` runs.
+pub fn run_briefly() -> Result<()> {
+    run(&Options::parse_from(["fuzz", "--functions=400", "--extensions=5", "--mutants=150"]))
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -129,9 +136,14 @@ impl Campaign<'_> {
     }
 
     fn style(&self, target: &Target) -> Style<'_> {
-        const ALL: [&str; 6] = ["ccc", "fastcc", "coldcc", "tailcc", "preserve_mostcc", "preserve_nonecc"];
-        let conventions = if matches!(target.architecture, "x86_64" | "aarch64") { &ALL } else { &ALL[..3] };
-        Style { big_endian: target.big_endian, conventions, cpu: self.options.cpu.as_deref() }
+        let conventions =
+            if matches!(target.architecture, "x86_64" | "aarch64") { &CONVENTIONS } else { &CONVENTIONS[..3] };
+        let atomic_bits = match target.architecture {
+            "sparc" => 0,
+            "riscv32" => 32,
+            _ => 64,
+        };
+        Style { big_endian: target.big_endian, conventions, atomic_bits, cpu: self.options.cpu.as_deref() }
     }
 
     fn programs(&self) -> Result<()> {
@@ -173,28 +185,34 @@ impl Campaign<'_> {
         Ok(())
     }
 
-    fn extensions(&self, toolchain: &Toolchain) -> Result<()> {
+    fn extensions(&self, hosted: &Toolchain) -> Result<()> {
+        let bare = freestanding(hosted)?;
         (0..self.options.extensions).into_par_iter().try_for_each(|number| -> Result<()> {
             let (batch, folder) =
                 (self.batch(number, INSTRUCTIONS_PER_EXTENSION, extensions::program), tempfile::tempdir()?);
             let (description, file) = (extensions::description(&batch.programs), folder.path().join("random.isa"));
             fs::write(&file, &description)?;
-            let (text, _) = print::module(&batch.programs, &batch.inputs, self.style(&toolchain.target));
-            let extension = Extension::new(&file, toolchain, &self.tenonc);
-            let mut passes = extension.is_ok();
-            for (level, flags) in
-                self.options.levels.iter().map(|&level| (level, &[][..])).chain([(2, &["--expand"][..])])
-            {
-                let Some(extension) = extension.as_ref().ok().filter(|_| passes) else { break };
-                let case = |module: &Path| Case { flags, ..Case::new(module, Build::at_level(level)) };
-                let check = |module: &Path| case(module).check(toolchain, &self.tenonc, Some(extension));
-                passes =
-                    self.try_batch(&batch, &text, &toolchain.target, &format!("-O{level} {}", flags.concat()), check)?;
+            let (text, _) = print::module(&batch.programs, &batch.inputs, self.style(&bare.target));
+            let plain = Extension::without_runtime(&file);
+            let trapped =
+                (number % TRAPPED_EVERY == 0).then(|| Extension::new(&file, hosted, &self.tenonc)).transpose()?;
+            let level = self.options.levels[number as usize % self.options.levels.len()];
+            for (way, level, toolchain, extension) in [
+                ("sim", 2, &bare, Some(&plain)),
+                ("--expand", level, &bare, Some(&plain)),
+                ("runtime", level, hosted, trapped.as_ref()),
+            ] {
+                let (flags, simulated) =
+                    (if way == "--expand" { &["--expand"][..] } else { &[] }, (way == "sim").then_some(Simulated::Own));
+                let case = |module: &Path| Case { flags, simulated, ..Case::new(module, Build::at_level(level)) };
+                let check = |module: &Path| case(module).check(toolchain, &self.tenonc, extension);
+                if extension.is_some()
+                    && !self.try_batch(&batch, &text, &bare.target, &format!("-O{level}, {way}"), check)?
+                {
+                    return Ok(fs::write(findings()?.join(format!("random-{}.isa", batch.seed)), description)?);
+                }
             }
-            if !passes {
-                fs::write(findings()?.join(format!("random-{}.isa", batch.seed)), description)?;
-            }
-            extension.map(drop)
+            Ok(())
         })?;
         println!("{} extensions", self.options.extensions);
         Ok(())

@@ -96,6 +96,7 @@ fn parsers(toolchain: &Toolchain, tenonc: &Path) -> Result<Vec<Parser>> {
         },
         Parser { name: "s", is_text: true, commands: &["as -o out.o"], samples: assembly },
         Parser { name: "o", is_text: false, commands: &["dis -o out.o"], samples: objects },
+        Parser { name: "elf", is_text: false, commands: &["sim --max-steps=100000"], samples: vec![program] },
     ])
 }
 
@@ -140,7 +141,9 @@ fn check(tenonc: &Path, command: &str, folder: &Path, input: &[u8]) -> Result<Op
     let finished =
         observe(Command::new(tenonc).args(command.split(' ')).arg("input").current_dir(folder), CPU_SECONDS)?;
     let is_touched = fs::read(folder.join("out.o"))? != OLD_OUTPUT.as_bytes();
-    Ok((!finished.succeeded()).then(|| Failure::of_compiler(&finished, is_touched)))
+    // A simulated program may end with any status.
+    let has_run = command.starts_with("sim") && finished.status.code().is_some() && !finished.stderr.contains("error:");
+    Ok((!finished.succeeded() && !has_run).then(|| Failure::of_compiler(&finished, is_touched)))
 }
 
 fn damage_bytes(mut bytes: Vec<u8>, random: &mut fastrand::Rng) -> Vec<u8> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::interpret::{self, HASH_FACTOR};
 use super::program::{
-    Address, Base, CENTER, Element, Exit, Facts, Function, INDEX_BOUND, INPUT_BYTES, MEMORY_BYTES, Op, Program,
+    Address, Base, CENTER, Element, Exit, Facts, Function, INDEX_BOUND, INPUT_BYTES, Local, MEMORY_BYTES, Op, Program,
     SIZE_BOUND, Statement, Type, Var,
 };
 use super::ssa::{Names, result_name};
@@ -14,6 +14,8 @@ use super::ssa::{Names, result_name};
 pub struct Style<'a> {
     pub big_endian: bool,
     pub conventions: &'static [&'static str],
+    /// The widest access that is atomic without a library.
+    pub atomic_bits: u32,
     pub cpu: Option<&'a str>,
 }
 
@@ -73,6 +75,13 @@ struct Printer<'a> {
     temporaries: usize,
 }
 
+/// The arguments that come before a function's values.
+fn pointers(function: &Function, local: &str) -> String {
+    let passed =
+        (function.local == Local::Passed).then(|| format!(", ptr byval([{INPUT_BYTES} x i8]) align 16 {local}"));
+    format!("ptr %p, ptr %q{}", passed.unwrap_or_default())
+}
+
 fn result_type(function: &Function) -> String {
     match function.results.iter().map(|&result| function.ty(result).to_string()).collect::<Vec<_>>()[..] {
         [] => "void".to_owned(),
@@ -90,9 +99,8 @@ impl Printer<'_> {
 
     fn function(mut self, position: usize, facts: &[Facts]) -> String {
         let function = self.function;
-        if function.uses(Base::Local) {
-            self.line(format!("%local = alloca [{INPUT_BYTES} x i8], align {}", function.local_align));
-            self.line(format!("call void @llvm.memcpy.p0.p0.i32(ptr align 16 %local, ptr align 16 @memory, i32 {INPUT_BYTES}, i1 false)"));
+        if function.uses(Base::Local) && function.local != Local::Passed {
+            self.allocate_local();
         }
         let mut bodies = Vec::new();
         for (number, block) in function.blocks.iter().enumerate() {
@@ -105,10 +113,60 @@ impl Printer<'_> {
         }
         let params = function.params.iter().map(|&(it, attribute)| format!(", {} {attribute}%v{it}", function.ty(it)));
         let cpu = self.style.cpu.map(|cpu| format!("\"target-cpu\"=\"{cpu}\" ")).unwrap_or_default();
-        let head =
-            format!("define internal {}(ptr %p, ptr %q{}) {cpu}{{\n", self.head(position), params.collect::<String>());
+        let head = format!(
+            "define internal {}({}{}) {cpu}{{\n",
+            self.head(position),
+            pointers(function, "%local"),
+            params.collect::<String>()
+        );
         let phis = self.names.finish();
         bodies.iter().fold(head, |text, (block, body)| text + &format!("b{block}:\n{}{body}", phis[*block])) + "}\n\n"
+    }
+
+    fn allocate_local(&mut self) {
+        let text = match self.function.local {
+            Local::Far(padding) => {
+                let whole = self.emit(format!("alloca [{} x i8], align 16", 2 * padding));
+                format!("getelementptr inbounds i8, ptr {whole}, i32 {padding}")
+            }
+            Local::Dynamic => {
+                let size = self.emit("load volatile i32, ptr @size".to_owned());
+                format!("alloca i8, i32 {size}, align 16")
+            }
+            local => {
+                format!("alloca [{INPUT_BYTES} x i8], align {}", if local == Local::OverAligned { 64 } else { 16 })
+            }
+        };
+        self.line(format!("%local = {text}"));
+        self.line(format!(
+            "call void @llvm.memcpy.p0.p0.i32(ptr align 16 %local, ptr align 16 @memory, i32 {INPUT_BYTES}, i1 false)"
+        ));
+    }
+
+    /// Gives the text of the old value.
+    fn update(&mut self, name: &str, ty: Type, pointer: &str, args: &[String], order: Option<&str>) -> String {
+        let (operand, new) = (&args[1], &args[args.len() - 1]);
+        if let Some(order) = order {
+            if name != "cmpxchg" {
+                return format!("atomicrmw {} ptr {pointer}, {ty} {operand} {order}", name.replace("smin", "min"));
+            }
+            let pair = self.emit(format!("cmpxchg ptr {pointer}, {ty} {operand}, {ty} {new} {order} monotonic"));
+            return format!("extractvalue {{{ty}, i1}} {pair}, 0");
+        }
+        let old = self.emit(format!("load volatile {ty}, ptr {pointer}, align 1"));
+        let text = match name {
+            "xchg" => format!("freeze {ty} {new}"),
+            "cmpxchg" => {
+                format!("select i1 {}, {ty} {new}, {ty} {old}", self.emit(format!("icmp eq {ty} {old}, {operand}")))
+            }
+            "smin" | "umax" => {
+                self.intrinsic(ty, format!("{name}.{ty}"), &[&old, new].map(|it| (ty.to_string(), it.clone())))
+            }
+            _ => format!("{name} {ty} {old}, {new}"),
+        };
+        let stored = self.emit(text);
+        self.line(format!("store volatile {ty} {stored}, ptr {pointer}, align 1"));
+        format!("freeze {ty} {old}")
     }
 
     fn line(&mut self, text: String) {
@@ -222,7 +280,12 @@ impl Printer<'_> {
         }
         let args: String =
             params.map(|(&(it, attribute), arg)| format!(", {} {attribute}{arg}", callee.ty(it))).collect();
-        format!("{}call {}(ptr %p, ptr %q{args})", if may_jump { "tail " } else { "" }, self.head(position))
+        format!(
+            "{}call {}({}{args})",
+            if may_jump { "tail " } else { "" },
+            self.head(position),
+            pointers(callee, "@memory")
+        )
     }
 
     fn statement(&mut self, statement: &Statement, facts: Facts) {
@@ -298,6 +361,13 @@ impl Printer<'_> {
             Op::Store(address) => {
                 let value = self.settle(types[1], &args[1], facts);
                 format!("store {} {value}, ptr {}, align {align}", types[1], self.address(address, ty, a, facts))
+            }
+            Op::Update(name, address) => {
+                let is_atomic =
+                    to.bits() <= self.style.atomic_bits && facts.address_bits.is_multiple_of(to.bits() as usize / 8);
+                let order = is_atomic.then(|| ["monotonic", "acquire", "release", "seq_cst"][statement.id % 4]);
+                let pointer = self.address(address, ty, a, facts);
+                self.update(name, to, &pointer, args, order)
             }
             Op::Copy(address, _) | Op::Fill(address) => {
                 let (name, source) = match statement.op {

@@ -39,9 +39,22 @@ pub struct Function {
     pub blocks: Vec<Block>,
     /// Picks one of those that the target has.
     pub convention: usize,
-    pub local_align: usize,
+    pub local: Local,
     /// The intrinsic that stands for it, if it is the meaning of an extension's instruction.
     pub intrinsic: Option<String>,
+}
+
+/// Where a function's local array is.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Local {
+    #[default]
+    Plain,
+    OverAligned,
+    /// In the middle of twice this many bytes.
+    Far(usize),
+    Dynamic,
+    /// Its caller passes it by value.
+    Passed,
 }
 
 #[derive(Clone)]
@@ -88,6 +101,8 @@ pub enum Op {
     /// The first argument of each of these is the address's index.
     Load(Address),
     Store(Address),
+    /// Then the operand, and for `cmpxchg` the new value. It gives the old one, and is atomic where it can be.
+    Update(&'static str, Address),
     /// Then the size. The source has no index.
     Copy(Address, Address),
     /// Then the size and the byte.
@@ -121,7 +136,7 @@ impl Function {
 
     pub fn uses(&self, base: Base) -> bool {
         self.statements().any(|statement| match statement.op {
-            Op::Load(address) | Op::Store(address) | Op::Fill(address) => address.base == base,
+            Op::Load(address) | Op::Store(address) | Op::Fill(address) | Op::Update(_, address) => address.base == base,
             Op::Copy(to, from) => to.base == base || from.base == base,
             _ => false,
         })
