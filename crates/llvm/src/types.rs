@@ -2,6 +2,8 @@
 
 use tenonc_ir::{Aggregate, Error, Result, Type, TypeKind, Types, bail};
 
+const MAX_VECTOR_BITS: u64 = 1 << 20;
+
 #[derive(Clone, Debug, Default)]
 pub struct FunctionType {
     pub result: Type,
@@ -33,6 +35,9 @@ pub fn vector(element: Type, lanes: u64) -> Result<Type> {
     }
     if !(1..=Type::MAX_LANES.into()).contains(&lanes) {
         bail!("a vector has {lanes} lanes; it must have from 1 to {}", Type::MAX_LANES);
+    }
+    if lanes * u64::from(element.bits()) > MAX_VECTOR_BITS {
+        bail!("a vector of {lanes} lanes of {element} is too large; it may have at most {MAX_VECTOR_BITS} bits");
     }
     Ok(element.by(lanes as u32))
 }

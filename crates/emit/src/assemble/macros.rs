@@ -43,6 +43,9 @@ impl Assembler<'_> {
             ".rept" => {
                 let (count, place) = (self.number(cursor)?, self.place);
                 let body = block(cursor, &[".rept", ".irp"], &[".endr"])?.0;
+                if usize::try_from(count).is_ok_and(|count| count > MOST_BYTES / (body.rest().len() + 8)) {
+                    bail!("this loop expands to more than {MOST_BYTES} bytes");
+                }
                 for _ in 0..count {
                     self.nested(body.rest().len(), |this| this.run(place.source, body))?;
                     self.place = place;

@@ -11,6 +11,8 @@ use crate::fault_map::Field;
 use crate::sections::{Content, Item, Place, Plan, Section};
 use crate::{Code, Context, Encoded};
 
+const MAX_BYTES: u64 = 1 << 31;
+
 /// What a relocation names.
 #[derive(Clone, Copy)]
 pub(crate) enum Target {
@@ -63,6 +65,13 @@ impl<'a> Filler<'a> {
     pub fn fill(mut self, section: &Section<'_>) -> Result<Contents> {
         if section.elf_type == elf::SHT_NOBITS {
             return Ok(Contents::default());
+        }
+        if section.size > MAX_BYTES {
+            bail!(
+                "section `{}` is too large: it would put {} bytes in the file, and 2 GiB is the most",
+                section.name.escape_ascii(),
+                section.size
+            );
         }
         if self.code.bytes.try_reserve_exact(section.size as usize).is_err() {
             bail!("there is no memory for the {} bytes of section `{}`", section.size, section.name.escape_ascii());

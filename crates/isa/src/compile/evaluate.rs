@@ -11,6 +11,8 @@ use crate::{OperandKind, Piece, Range, Template};
 
 const MAX_CALL_DEPTH: u32 = 32;
 const MAX_LIST: i128 = 4096;
+/// Without it, a few lines that each name a value twice would fill the memory.
+const MAX_VALUE_SIZE: usize = 20_000;
 /// Far beyond any real description, and spent in well under a second.
 const MAX_STEPS: u32 = 5_000_000;
 
@@ -156,7 +158,14 @@ impl Compiler {
             Some(&Value::Pair { register, number_bits, .. }) if self.reads_bits => {
                 return Ok(Value::Int(self.isa.registers[register].number.into(), Some(number_bits)));
             }
-            Some(value) => return Ok(value.clone()),
+            Some(value) => {
+                let (size, value) = (value.size(), value.clone());
+                if size > MAX_VALUE_SIZE {
+                    return Err(place.fault(format!("`{name}` has more than {MAX_VALUE_SIZE} parts")));
+                }
+                self.spent += (size / 16) as u32;
+                return Ok(value);
+            }
             None => {}
         }
         if let Some((owner, part)) = name.split_once('.')

@@ -53,6 +53,21 @@ pub enum Kind {
 }
 
 impl Value {
+    /// How many values, bits or characters it is made of.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Tuple(parts) | Self::List(parts) | Self::Untyped(_, parts) => {
+                1 + parts.iter().map(Self::size).sum::<usize>()
+            }
+            Self::Text(text) => {
+                text.pieces().map(|piece| if let crate::Piece::Text(text) = piece { text.len() } else { 1 }).sum()
+            }
+            Self::Name(name) => name.len(),
+            Self::Bits(bits) => bits.len(),
+            _ => 1,
+        }
+    }
+
     pub const NOTHING: Self = Self::Tuple(Vec::new());
 
     pub fn int(value: impl Into<i128>) -> Self {

@@ -1,5 +1,6 @@
 //! Terminators, and the turning of phis into block parameters and edge arguments.
 
+use smallvec::SmallVec;
 use tenonc_ir::{Block, EdgeId, Error, Flags, Label, Op, Result, Span, Table, Type, Value, bail};
 
 use super::Lowering;
@@ -100,6 +101,12 @@ impl Lowering<'_> {
                 bail!("the cases of a `switch` must be constant integers");
             }
         }
+        let mut cases: SmallVec<[_; 16]> = value_and_cases[1..].iter().map(|&case| self.function.words(case)).collect();
+        cases.sort_unstable();
+        if cases.windows(2).any(|pair| pair[0] == pair[1]) {
+            bail!("this `switch` has the same case twice");
+        }
+        drop(cases);
         Ok(self.emit(Op::Switch, Type::VOID, value_and_cases, 0))
     }
 

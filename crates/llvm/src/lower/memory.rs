@@ -141,6 +141,9 @@ impl Lowering<'_> {
         if !types::is_sized(ty) {
             bail!("cannot access type {ty}, which has no size");
         }
+        if access.ordering() != Ordering::NotAtomic && ty.is_int() && (ty.bits() < 8 || !ty.bits().is_power_of_two()) {
+            bail!("an atomic access cannot have type {ty}, whose size in bytes is not a power of two");
+        }
         Ok(access.with_address_space(self.address_space(address)?).0)
     }
 

@@ -29,7 +29,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
         fs::write(path, bytes)
     } else {
         // Nor must a link to the file.
-        replace(fs::canonicalize(path).as_deref().unwrap_or(path), bytes)
+        crate::interruption::postponed(|| replace(fs::canonicalize(path).as_deref().unwrap_or(path), bytes))
     };
     written.map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))
 }

@@ -5,6 +5,7 @@ mod cc;
 mod commands;
 mod explain;
 mod files;
+mod interruption;
 mod job_slots;
 mod launch;
 mod llc_flags;
