@@ -100,7 +100,9 @@ impl Frames for Described {
             let error = Error::new(format!("a temporary that is aligned to {align} bytes is not supported"));
             return Err(if base.is_none() { error.with_help("give `convention c` a `base_pointer`") } else { error });
         }
-        let outgoing = frame.outgoing_bytes.next_multiple_of(align.max(1));
+        // An `alloca` takes the place of the outgoing arguments, up to a multiple of the stack's alignment.
+        let least_align = if frame.has_dynamic_allocas { stack_align } else { 1 };
+        let outgoing = frame.outgoing_bytes.next_multiple_of(align.max(least_align));
         let bytes = u64::from(outgoing) + u64::from(needs.local_bytes) + u64::from(self.saves(frame, &saved).1);
         let is_empty = bytes == self.pushed as u64 && !frame.has_calls;
         let bytes = i32::try_from(if is_empty { bytes } else { bytes.next_multiple_of(stack_align.into()) });
