@@ -239,7 +239,7 @@ impl Checker<'_> {
                     return Err("a spill slot is too small".into());
                 }
                 if class.moves.last().is_some_and(|widest| widest.bytes == moves.bytes) {
-                    self.take_apart(from, state);
+                    self.take_apart(from, moves.bytes, state);
                 }
                 self.write(to, read(from, moves.bytes, state), state)?;
                 self.reassemble(to, state);
@@ -263,14 +263,13 @@ impl Checker<'_> {
     }
 
     /// Notes what each part of a tuple holds, when one of them is about to be saved.
-    fn take_apart(&self, location: Location, state: &mut State) {
+    fn take_apart(&self, location: Location, part_bytes: u32, state: &mut State) {
         for tuple in self.tuples_with(location) {
             let whole = state.get(&Location::Register(tuple)).cloned().unwrap_or_default();
             for (index, &part) in self.isa.registers[tuple].parts.iter().enumerate().filter(|_| !whole.is_empty()) {
-                state.insert(
-                    Location::Register(part),
-                    whole.iter().map(|&(value, bytes)| (part_of(value, index), bytes)).collect(),
-                );
+                let share = |bytes: u32| bytes.saturating_sub(index as u32 * part_bytes).min(part_bytes);
+                let held = whole.iter().map(|&(value, bytes)| (part_of(value, index), share(bytes)));
+                state.insert(Location::Register(part), held.collect());
             }
         }
     }
@@ -280,14 +279,12 @@ impl Checker<'_> {
         for tuple in self.tuples_with(location) {
             let parts = &self.isa.registers[tuple].parts;
             let contents = |part: PhysReg| state.get(&Location::Register(part)).into_iter().flatten().copied();
-            let whole = contents(parts[0]).map(|(part, bytes)| (VReg(part.0 % FIRST_PART), bytes));
-            let is_complete = |&(value, _): &(VReg, u32)| {
-                parts
-                    .iter()
-                    .enumerate()
-                    .all(|(index, &part)| contents(part).any(|held| held.0 == part_of(value, index)))
+            let total = |value: VReg| -> Option<u32> {
+                let held = |(index, &part)| contents(part).find(|held| held.0 == part_of(value, index));
+                parts.iter().enumerate().map(|part| held(part).map(|held| held.1)).sum()
             };
-            let whole: Contents = whole.filter(is_complete).collect();
+            let values = contents(parts[0]).map(|(part, _)| VReg(part.0 % FIRST_PART));
+            let whole: Contents = values.filter_map(|value| Some((value, total(value)?))).collect();
             state.insert(Location::Register(tuple), whole);
         }
     }

@@ -143,8 +143,8 @@ impl Rebuilder<'_> {
             let result = self.binary(if is_remainder(op) { Op::URem } else { Op::UDiv }, a[0], b[0]);
             return self.cast(Op::ZExt, ty, result);
         }
-        // Libraries go up to twice the width of a word.
-        match ty.bits() <= (2 * self.ints.word().bits()).max(64) && !self.context.target.has_lanes() {
+        // Libraries go up to twice the width of an address.
+        match ty.bits() <= (2 * self.pointer.bits()).max(64) && !self.context.target.has_lanes() {
             true => self.arithmetic_call(node),
             false => self.divide_in_loop(node),
         }

@@ -63,6 +63,8 @@ pub(super) fn move_to(
         return value;
     }
     let class = context.coverage.enclosing_class(class);
+    // An instruction may read more bits than the value's own file holds.
+    let ty = if classes[context.coverage.enclosing_class(own.class)].types.contains(&ty) { ty } else { own.ty };
     let copy = function.add_vreg(ty, class);
     function.vregs[copy].origin = own.origin;
     let operands = [(copy, class, Role::Def), (value, own.class, Role::Use)].map(|(reg, class, role)| {
