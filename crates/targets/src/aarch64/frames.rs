@@ -9,6 +9,8 @@
 //! dynamic allocations
 //! outgoing arguments          <- sp
 //! ```
+//!
+//! A small frame with no outgoing arguments has its locals above the saved registers, so that one push makes all of it.
 
 use tenonc_codegen::calls::Names;
 use tenonc_codegen::frame::{Code, Frames, Needs, PAGE_BYTES, Plan};
@@ -22,6 +24,8 @@ use super::{Aapcs, STACK_ALIGN, WORD};
 const GNU_PROPERTY_AARCH64_FEATURE_1_AND: u32 = 0xc000_0000;
 /// How far the stack pointer may be below the last byte that was touched, when a function is called.
 const UNPROBED_BYTES: u32 = 1024;
+/// How far the pushes and pops of one register, and of two, can move the stack pointer.
+const LONGEST_PUSHES: [i32; 2] = [240, 496];
 
 /// The instructions that save and restore registers of one kind: each for one register, then for two.
 pub(super) struct Saves {
@@ -50,6 +54,11 @@ fn saved_bytes(saved: &[PhysReg]) -> i32 {
     (saved.len() as u32 * WORD).next_multiple_of(STACK_ALIGN) as i32
 }
 
+/// How far the first push moves the stack pointer.
+fn pushed_bytes(plan: &Plan, frame: &Frame) -> i32 {
+    plan.incoming.1 - if frame.keeps_frame_pointer { 0 } else { plan.stack_bytes as i32 }
+}
+
 impl Aapcs {
     /// The saved registers in ones and twos, each with its offset from the first.
     fn groups<'a>(&'a self, plan: &'a Plan) -> impl DoubleEndedIterator<Item = (&'a Saves, &'a [PhysReg], i32)> {
@@ -67,7 +76,7 @@ impl Aapcs {
 
     /// Touches each whole page that the frame will take, and leaves the stack pointer where it was.
     fn probe(&self, plan: &Plan, code: &mut Code<'_>) -> Result<()> {
-        let (sp, pushed) = (self.conventions.stack_pointer, saved_bytes(&plan.saved));
+        let (sp, pushed) = (self.conventions.stack_pointer, pushed_bytes(plan, code.frame()));
         let bytes =
             ((plan.stack_bytes + plan.realign.unwrap_or(0)).min(i32::MAX as u32) / PAGE_BYTES * PAGE_BYTES) as i32;
         self.touch_stack(code)?;
@@ -127,12 +136,17 @@ impl Frames for Aapcs {
         };
         let above = saved_bytes(&saved);
         let incoming = if frame.keeps_frame_pointer { (fp, above) } else { (sp, stack_bytes + above) };
-        Ok(Plan { locals, incoming, saved, stack_bytes: stack_bytes as u32, realign })
+        let plan = Plan { locals, incoming, saved, stack_bytes: stack_bytes as u32, realign };
+        let longest_push = self.groups(&plan).next().map_or(0, |(_, first, _)| LONGEST_PUSHES[first.len() - 1]);
+        if outgoing == 0 && realign.is_none() && !is_dynamic && stack_bytes <= longest_push - above {
+            return Ok(Plan { locals: (sp, above), incoming: (incoming.0, above + stack_bytes), stack_bytes: 0, ..plan });
+        }
+        Ok(plan)
     }
 
     fn prologue(&self, plan: &Plan, code: &mut Code<'_>) -> Result<()> {
         let (sp, fp) = (self.conventions.stack_pointer, self.conventions.frame_pointer);
-        let (pushed, below) = (saved_bytes(&plan.saved), plan.stack_bytes as i32);
+        let (pushed, below) = (pushed_bytes(plan, code.frame()), plan.stack_bytes as i32);
         if code.frame().signs_return {
             code.emit(self.opcodes.sign, &[], &[])?;
             code.unwind(UnwindOp::ToggleSigned);
@@ -179,7 +193,7 @@ impl Frames for Aapcs {
     }
 
     fn epilogue(&self, plan: &Plan, code: &mut Code<'_>) -> Result<()> {
-        let (sp, pushed) = (self.conventions.stack_pointer, saved_bytes(&plan.saved));
+        let (sp, pushed) = (self.conventions.stack_pointer, pushed_bytes(plan, code.frame()));
         let has_frame_pointer = code.frame().keeps_frame_pointer;
         if has_frame_pointer && (plan.stack_bytes > 0 || plan.realign.is_some() || code.frame().has_dynamic_allocas) {
             self.add_offset(code, sp, self.conventions.frame_pointer, 0)?;
