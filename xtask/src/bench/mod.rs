@@ -1,6 +1,7 @@
 //! Measures `tenonc` and its code against `llc`, and keeps the tables of `docs/performance.md`.
 
 mod compiler;
+mod executed;
 mod kernels;
 mod levels;
 mod measure;
@@ -34,7 +35,7 @@ pub struct Options {
     report: bool,
     #[command(flatten)]
     target: target::Choice,
-    /// The rows of the topic `targets` [default: all others]
+    /// The rows of the topics `targets` and `executed` [default: all others]
     #[arg(long, value_delimiter = ',', value_parser = target::parser())]
     targets: Vec<&'static Target>,
     /// The compiler to measure [default: a fresh release build]
@@ -74,6 +75,8 @@ enum Topic {
     Shapes,
     /// Compile speed and code size on the other targets
     Targets,
+    /// How many instructions their code executes in `tenonc sim`
+    Executed,
     /// Compile speed and the number of packets on Hexagon
     Packets,
     /// Compile speed, executed instructions and registers of AMDGPU kernels
@@ -128,6 +131,7 @@ impl Bench<'_> {
             Topic::Extension => self.extension(),
             Topic::Shapes => self.shapes(),
             Topic::Targets => self.targets(),
+            Topic::Executed => self.executed(),
             Topic::Packets => self.packets(),
             Topic::Kernels => self.kernels(),
             Topic::Driver => self.driver(),

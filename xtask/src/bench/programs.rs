@@ -30,6 +30,15 @@ impl Bench<'_> {
     }
 
     pub(super) fn targets(&self) -> Result<Table> {
+        self.on_other_targets(&COLUMNS[..3], |bench, program| bench.compare(program, 2, false))
+    }
+
+    /// A row for each portable program on each of the other targets.
+    pub(super) fn on_other_targets(
+        &self,
+        columns: &[Column],
+        measure: impl Fn(&Bench<'_>, &str) -> Result<Vec<Pair>>,
+    ) -> Result<Table> {
         let others = target::ALL.into_iter().filter(|other| other.triple != self.toolchain.target.triple);
         let targets = if self.options.targets.is_empty() { others.collect() } else { self.options.targets.clone() };
         let mut rows = Vec::new();
@@ -38,11 +47,11 @@ impl Bench<'_> {
             rows.extend(programs.map(|program| (format!("{} {program}", target.architecture), target, program)));
         }
         let names: Vec<_> = rows.iter().map(|row| row.0.clone()).collect();
-        Table::of_ratios("target", &names, &COLUMNS[..3], |name| {
+        Table::of_ratios("target", &names, columns, |name| {
             let (_, target, program) = rows.iter().find(|row| row.0 == name).expect("the names are the rows'");
             let freestanding = Program::load(program)?.freestanding.is_some();
             let toolchain = Toolchain::new(Target { freestanding, ..**target })?;
-            Bench { toolchain, tenonc: self.tenonc.clone(), ..*self }.compare(program, 2, false)
+            measure(&Bench { toolchain, tenonc: self.tenonc.clone(), ..*self }, program)
         })
     }
 
