@@ -19,6 +19,8 @@ pub const NOWHERE: Position = Position::MAX;
 /// Costs are in loads, times the frequency of their place.
 const CALL_CROSSING_COST: f32 = 1.5;
 const FIXED_CROSSING_COST: f32 = 0.7;
+/// An instruction takes room however seldom it runs.
+const SIZE_WEIGHT: f32 = 0.05;
 /// A copy on an edge may also cost a jump.
 const EDGE_AFFINITY: f32 = 4.0;
 const MAX_HAZARDS: usize = 12;
@@ -137,7 +139,7 @@ impl Survey {
         }
         for rank in 0..self.loops.order().len() {
             let block = self.loops.order()[rank];
-            let weight = function.blocks[block].frequency.clamp(1e-9, 1e15);
+            let weight = function.blocks[block].frequency.min(1e15) + SIZE_WEIGHT;
             let position = self.next_position(rank);
             self.starts.push(position);
             for &value in function.params(block) {

@@ -13,6 +13,10 @@ const LEAST: f32 = 1e-12;
 const MOST: f32 = 1e18;
 /// An exit from more loops than this at once is ignored, because each of them has to pass its flow on.
 const MOST_LEVELS_LEFT: u32 = 16;
+/// The trips of a cycle that has several entrances, and how many such cycles around a block count.
+const CYCLE_TRIPS: f32 = 4.0;
+const MOST_CYCLE_LEVELS: u8 = 3;
+const SEARCH_STEPS_PER_BLOCK: usize = 16;
 
 /// A loop whose blocks are being visited.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +33,11 @@ pub struct Frequencies {
     blocks: Table<Block, f32>,
     open: Vec<Open>,
     exits: Vec<(Block, f32)>,
+    /// The edges that go backward but close no loop, as their targets and sources.
+    turns: Vec<(Block, Block)>,
+    /// The head of the last such cycle that a block was found in, and how many it is in.
+    cycles: Table<Block, (Block, u8)>,
+    pending: Vec<Block>,
 }
 
 impl Frequencies {
@@ -45,14 +54,15 @@ impl Frequencies {
                 flow = 1.0;
             }
             // Flow that went backward in a cycle that is not a loop would be lost, so the other edges get it.
-            let edges = cfg
-                .successors(block)
-                .iter()
-                .enumerate()
-                .filter(|&(_, &target)| loops.position(target) as usize > position || cfg.dominates(target, block));
+            let keeps_flow = |target| loops.position(target) as usize > position || cfg.dominates(target, block);
+            let edges = cfg.successors(block).iter().enumerate().filter(|&(_, &target)| keeps_flow(target));
             let (count, total) = edges
                 .clone()
                 .fold((0.0, 0.0), |(count, total), (edge, _)| (count + 1.0, total + weight(block, edge) as f32));
+            if count < cfg.successors(block).len() as f32 {
+                let turns = cfg.successors(block).iter().filter(|&&target| !keeps_flow(target));
+                self.turns.extend(turns.map(|&target| (target, block)));
+            }
             for (edge, &target) in edges {
                 let share = if total > 0.0 { weight(block, edge) as f32 / total } else { 1.0 / count };
                 let flow = (flow * share).max(LEAST);
@@ -72,6 +82,32 @@ impl Frequencies {
                 .and_then(|id| if loops.header(id) == block { loops.parent(id) } else { Some(id) });
             let scale = level.map_or(1.0, |id| self.blocks[loops.header(id)]);
             self.blocks[block] = (self.blocks[block] * scale).clamp(LEAST, MOST);
+        }
+        if !self.turns.is_empty() {
+            self.warm_cycles(cfg, loops);
+        }
+    }
+
+    /// Gives some trips to the cycles that have several entrances, such as those of a coroutine.
+    fn warm_cycles(&mut self, cfg: &Cfg, loops: &Loops) {
+        self.cycles.reset(cfg.block_count(), (Block::NONE, 0));
+        self.turns.sort_unstable_by_key(|&(head, _)| std::cmp::Reverse(loops.position(head)));
+        let mut budget = SEARCH_STEPS_PER_BLOCK * cfg.block_count();
+        for (head, source) in self.turns.drain(..) {
+            self.pending.push(source);
+            while let Some(block) = self.pending.pop() {
+                let (last, depth) = &mut self.cycles[block];
+                if budget == 0 || std::mem::replace(last, head) == head {
+                    continue;
+                }
+                if *depth < MOST_CYCLE_LEVELS {
+                    *depth += 1;
+                    self.blocks[block] = (self.blocks[block] * CYCLE_TRIPS).min(MOST);
+                }
+                budget = budget.saturating_sub(cfg.predecessors(block).len());
+                let sources = cfg.predecessors(block).iter().map(|from| from.block);
+                self.pending.extend(sources.filter(|&from| block != head && loops.position(from) >= loops.position(head)));
+            }
         }
     }
 
