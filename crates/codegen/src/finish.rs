@@ -50,7 +50,10 @@ impl Finisher {
         if optimize {
             self.peephole.run(isa, target.sums(), function)?;
             after("peephole", function)?;
-            self.merger.run(isa, function);
+            // An access can stand for a null check only if no other path leads to it.
+            if !flags.contains(FunctionFlags::IMPLICIT_NULL_CHECKS) {
+                self.merger.run(isa, function);
+            }
             after("merge-tails", function)?;
         }
         self.frame.run(isa, target, module, optimize, function)?;

@@ -75,6 +75,7 @@ fn machine(has_exchange: bool) -> Isa {
             let (input, result) = (register(class, ty, true, false), register(class, ty, false, true));
             Moves {
                 bytes: ty.bytes(),
+                features: 0,
                 copy: define(&mut isa, "move", plain(vec![result.clone(), input.clone()])),
                 load: define(&mut isa, "load", accessing(Direction::Read, ty, vec![result, address()])),
                 store: define(&mut isa, "store", accessing(Direction::Write, ty, vec![address(), input])),

@@ -244,6 +244,11 @@ pub trait Abi: Sync {
         sequences::extend(site, value, flags, self.extended_type())
     }
 
+    /// Whether a caller may rely on the extension of a narrow result.
+    fn extends_results(&self) -> bool {
+        true
+    }
+
     /// How far below the top the register of this name is, if it is one of a stack.
     fn depth_in_register_stack(&self, _name: &str) -> Option<usize> {
         None

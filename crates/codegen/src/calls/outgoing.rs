@@ -338,7 +338,9 @@ pub(super) fn ret(site: &mut Site<'_>, ret: Value) -> Result<()> {
     let (values, results) = (function.args(ret), &function.signature.results);
     let returned = assign_results(site, results)?.inside(abi.conventions());
     let mut operands = Operands::new();
-    pass_in_registers(site, values, results, &returned, &mut operands)?;
+    let ignored = if abi.extends_results() { ParamFlags::empty() } else { EXTENSIONS };
+    let results: SmallVec<[Param; 2]> = results.iter().map(|&it| Param { flags: it.flags - ignored, ..it }).collect();
+    pass_in_registers(site, values, &results, &returned, &mut operands)?;
     // The first result ends up on top.
     for (&value, _) in values.iter().zip(&returned.locations).rev().filter(|part| *part.1 == Location::RegisterStack) {
         let value = site.input(value)?;

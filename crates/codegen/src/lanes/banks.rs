@@ -269,11 +269,8 @@ impl Pass<'_> {
         let may_be_scalar =
             class.has_bank(Bank::Scalar) && words.iter().all(is_scalar) && !words.iter().any(is_signed_copy);
         let is_forced = !class.has_bank(Bank::Vector);
-        let bank = if (is_forced || may_be_scalar) && (budget.take(&words) || is_forced) {
-            Bank::Scalar
-        } else {
-            Bank::Vector
-        };
+        let is_affordable = (is_forced || may_be_scalar) && budget.take(&words);
+        let bank = if is_forced || is_affordable { Bank::Scalar } else { Bank::Vector };
         let reg = self.as_part(&words, bank, signs).unwrap_or_else(|| self.copy(words, bank, operand.ty));
         Operand::Reg(RegOperand { reg: reg.into(), ..operand })
     }

@@ -83,7 +83,7 @@ pub(super) fn evaluate(
     let mut words = arg(0)?;
     match op {
         Op::Bitcast => {}
-        _ if node.ty.bits() % 32 != 0 || from.bits() % 32 != 0 => return None,
+        _ if !node.ty.bits().is_multiple_of(32) || !from.bits().is_multiple_of(32) => return None,
         Op::Trunc => words.truncate(count),
         Op::ZExt => words.resize(count, Word::Constant(0)),
         Op::ExtractLane if count == 1 => words = smallvec![*words.get(number(1)?)?],

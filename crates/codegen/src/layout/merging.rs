@@ -1,74 +1,158 @@
-//! Lets blocks that end with the same instructions, and then go to the same place, share that ending.
+//! Lets blocks that go to the same places share their code: all of it if they are twins, or else their common ending.
 //!
-//! This costs no jump: those that jumped to the place now jump to the shared ending, which falls into it.
+//! An ending with one way out costs no jump: those that jumped to that place now jump to the shared ending, which
+//! falls into it.
 
 use std::hash::{Hash, Hasher};
 
-use rustc_hash::FxHasher;
-use tenonc_ir::Block;
-use tenonc_isa::{Isa, Opcode};
+use rustc_hash::{FxHashMap, FxHasher};
+use tenonc_ir::{Block, Span, Table};
+use tenonc_isa::{Effects, Isa, Opcode};
 use tenonc_mir::{Function, Inst, MemoryReference, Object};
 
 use super::branches::falls_off;
 
-/// Shorter endings are not worth a block.
-const MIN_LENGTH: usize = 3;
+/// Shorter endings are not worth a block, and those that branch must also pay for a jump.
+const MIN_LENGTHS: [usize; 2] = [2, 5];
 /// Blocks that run more often than this for each run of the function keep their own code, which they can fall out of.
-const MAX_FREQUENCY: f32 = 0.5;
+const MAX_FREQUENCIES: [f32; 2] = [0.5, 0.2];
+/// Some of the blocks that share an ending may have more in common.
+const ROUNDS: usize = 3;
 
 #[derive(Default)]
 pub struct TailMerger {
-    /// A hash of the successor and the last instructions, with the block.
+    /// The block that stands for each one that has been visited.
+    twins: Table<Block, Block>,
+    known: FxHashMap<u64, Block>,
+    /// A hash of the successors and the last instructions, with the block.
     endings: Vec<(u64, Block)>,
+    shortened: Vec<Block>,
 }
 
 impl TailMerger {
     /// Runs before the frame is built, since it adds blocks.
     pub fn run(&mut self, isa: &Isa, function: &mut Function) {
-        self.endings.clear();
-        for (block, data) in function.blocks.iter() {
-            if let ([edge], Some(ending)) = (function.edges(block), data.insts.last_chunk::<MIN_LENGTH>())
-                && data.frequency <= MAX_FREQUENCY
-                && falls_off(isa, function, block)
-            {
-                let mut hasher = FxHasher::default();
-                edge.target.hash(&mut hasher);
-                ending.iter().for_each(|inst| (inst.opcode, function.operands(inst)).hash(&mut hasher));
-                self.endings.push((hasher.finish(), block));
+        if function.blocks.len() < 3 {
+            return;
+        }
+        self.unite_twins(isa, function);
+        self.shortened.clear();
+        self.shortened.extend(function.blocks.keys());
+        for _ in 0..ROUNDS {
+            self.endings.clear();
+            let keyed = |block| Some((hash_ending(function, block, shortest_ending(isa, function, block)?), block));
+            self.endings.extend(self.shortened.drain(..).filter_map(keyed));
+            self.endings.sort_unstable();
+            for group in self.endings.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1) {
+                let blocks = group.iter().map(|entry| entry.1);
+                if merge(isa, function, blocks.clone()).is_some() && group.len() > 2 {
+                    self.shortened.extend(blocks);
+                }
             }
         }
-        self.endings.sort_unstable();
-        for group in self.endings.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1) {
-            merge(isa, function, group.iter().map(|entry| entry.1));
+    }
+
+    /// Successors come first, so that whole regions that are alike become one.
+    fn unite_twins(&mut self, isa: &Isa, function: &mut Function) {
+        self.twins.reset(function.blocks.len(), Block::NONE);
+        self.known.clear();
+        let mut has_twins = false;
+        for block in function.blocks.keys().take(function.occupied.len()).rev() {
+            has_twins |= self.visit(isa, function, block);
+        }
+        for edge in function.edges.iter_mut().filter(|_| has_twins) {
+            edge.target = self.twins[edge.target].get().unwrap_or(edge.target);
         }
     }
+
+    /// Says whether it found a twin.
+    fn visit(&mut self, isa: &Isa, function: &mut Function, block: Block) -> bool {
+        self.twins[block] = block;
+        let mut has_twins = false;
+        for edge in function.blocks[block].edges.range() {
+            let target = function.edges[edge].target;
+            // The allocator's blocks for edges are numbered after all others.
+            if target.index() >= function.occupied.len() && self.twins[target].is_none() {
+                has_twins |= self.visit(isa, function, target);
+            }
+            function.edges[edge].target = self.twins[target].get().unwrap_or(target);
+        }
+        let data = &function.blocks[block];
+        // Paths that need no frame must not meet those that do.
+        let returns = data.insts.last().is_some_and(|last| isa[last.opcode].effects.contains(Effects::RETURN));
+        // A jump table belongs to its block.
+        let is_special = match data.edges.len {
+            0 => returns || data.insts.is_empty(),
+            _ => !falls_off(isa, function, block),
+        };
+        if data.frequency > MAX_FREQUENCIES[0] || data.label.is_some() || is_special || block == Block::ENTRY {
+            return has_twins;
+        }
+        let length = data.insts.len();
+        let twin = *self.known.entry(hash_ending(function, block, length.min(2)) ^ length as u64).or_insert(block);
+        if twin == block
+            || function.blocks[twin].insts.len() != length
+            || common_length(function, twin, block) != Some(length)
+        {
+            return has_twins;
+        }
+        let data = &mut function.blocks[block];
+        let frequency = std::mem::take(&mut data.frequency);
+        data.insts.clear();
+        data.edges = Span::default();
+        function.blocks[twin].frequency += frequency;
+        forget_accesses(function, twin);
+        self.twins[block] = twin;
+        true
+    }
+}
+
+/// How much of the block's end would have to be shared for that to pay, if it can.
+fn shortest_ending(isa: &Isa, function: &Function, block: Block) -> Option<usize> {
+    let data = &function.blocks[block];
+    let kind = (data.edges.len as usize).checked_sub(1)?;
+    let length = *MIN_LENGTHS.get(kind)?;
+    (data.insts.len() >= length && data.frequency <= MAX_FREQUENCIES[kind] && falls_off(isa, function, block))
+        .then_some(length)
+}
+
+fn hash_ending(function: &Function, block: Block, length: usize) -> u64 {
+    let (mut hasher, insts) = (FxHasher::default(), &function.blocks[block].insts);
+    function.edges(block).iter().for_each(|edge| edge.target.hash(&mut hasher));
+    insts[insts.len() - length..].iter().for_each(|inst| (inst.opcode, function.operands(inst)).hash(&mut hasher));
+    hasher.finish()
 }
 
 fn merge(isa: &Isa, function: &mut Function, group: impl Iterator<Item = Block> + Clone) -> Option<()> {
     let first = group.clone().next()?;
-    let length = group.clone().skip(1).map(|other| common_length(function, first, other)).min()?;
+    let length = group.clone().skip(1).map(|other| common_length(function, first, other)).min()??;
     let length = self_contained_length(isa, &function.blocks[first].insts, length);
-    if length < MIN_LENGTH {
+    if length < shortest_ending(isa, function, first)? {
         return None;
     }
     let shared = function.add_block(0.0);
-    function.add_edge(shared, function.edges(first)[0].target, &[], 1.0);
+    function.blocks[shared].edges = function.blocks[first].edges;
     for block in group {
         let data = &mut function.blocks[block];
         let (ending, frequency) = (data.insts.split_off(data.insts.len() - length), data.frequency);
-        // What was known of each block's accesses does not hold for the others'.
-        for position in ending.iter().flat_map(|inst| inst.references.range()) {
-            let reference = function.references[position];
-            if !function.is_spill(&reference) {
-                let access = reference.access.with_alias_tag(0).with_invariant(false).with_align_log2(0);
-                function.references[position] = MemoryReference { access, object: Object::Unknown, ..reference };
-            }
-        }
+        data.edges = Span::default();
         function.blocks[shared].insts = ending;
         function.blocks[shared].frequency += frequency;
-        function.edges_mut(block)[0].target = shared;
+        function.add_edge(block, shared, &[], 1.0);
     }
+    forget_accesses(function, shared);
     Some(())
+}
+
+/// What was known of one block's accesses does not hold for those of the others that it now stands for.
+fn forget_accesses(function: &mut Function, block: Block) {
+    for position in function.blocks[block].insts.iter().flat_map(|inst| inst.references.range()) {
+        let reference = function.references[position];
+        if !function.is_spill(&reference) {
+            let access = reference.access.with_alias_tag(0).with_invariant(false).with_align_log2(0);
+            function.references[position] = MemoryReference { access, object: Object::Unknown, ..reference };
+        }
+    }
 }
 
 /// The length of the longest ending, up to `most`, that sets all the flags it reads: none may be live between blocks.
@@ -84,10 +168,10 @@ fn self_contained_length(isa: &Isa, insts: &[Inst], most: usize) -> usize {
     longest
 }
 
-fn common_length(function: &Function, a: Block, b: Block) -> usize {
-    if function.edges(a)[0].target != function.edges(b)[0].target {
-        return 0;
-    }
+/// How many instructions at their ends are the same, if they go to the same places.
+fn common_length(function: &Function, a: Block, b: Block) -> Option<usize> {
+    let targets = |block| function.edges(block).iter().map(|edge| edge.target);
+    targets(a).eq(targets(b)).then_some(())?;
     let orderings = |inst: &Inst| function.references(inst).iter().map(|reference| reference.access.is_plain());
     let is_same = |(a, b): &(&Inst, &Inst)| {
         a.opcode == b.opcode
@@ -95,5 +179,5 @@ fn common_length(function: &Function, a: Block, b: Block) -> usize {
             && function.operands(a) == function.operands(b)
             && orderings(a).eq(orderings(b))
     };
-    function.blocks[a].insts.iter().rev().zip(function.blocks[b].insts.iter().rev()).take_while(is_same).count()
+    Some(function.blocks[a].insts.iter().rev().zip(function.blocks[b].insts.iter().rev()).take_while(is_same).count())
 }

@@ -55,6 +55,14 @@ fn dispatches(isa: &Isa, function: &Function, block: Block) -> bool {
     !falls_off(isa, function, block) && first.is_some_and(|edge| function.blocks[edge.target].label.is_some())
 }
 
+/// Whether the block is a rare part of its handler, or one that makes a call, beside which one more jump is nothing.
+fn is_slow_path(isa: &Isa, function: &Function, block: Block, dispatch: Block) -> bool {
+    let handler = function.blocks[dispatch].frequency / function.edges(dispatch).len() as f32;
+    let data = &function.blocks[block];
+    let calls = || data.insts.iter().any(|inst| isa[inst.opcode].effects.contains(Effects::CALL));
+    data.frequency < 0.1 * handler || data.frequency < 0.9 * handler && calls()
+}
+
 /// The size up to which `tail` is worth copying into `block`.
 fn limit(isa: &Isa, function: &Function, block: Block, tail: Block, next: Option<Block>) -> usize {
     let Some(last) = function.blocks[tail].insts.last() else { return 0 };
@@ -63,9 +71,14 @@ fn limit(isa: &Isa, function: &Function, block: Block, tail: Block, next: Option
     if isa[last.opcode].effects.contains(Effects::RETURN) && edges.is_empty() {
         if frequency >= HOT { HOT_RETURN_LIMIT } else { RETURN_LIMIT }
     } else if !falls_off(isa, function, tail) {
-        if dispatches(isa, function, tail) { INDIRECT_JUMP_LIMIT } else { 0 }
+        if dispatches(isa, function, tail) && !is_slow_path(isa, function, block, tail) {
+            INDIRECT_JUMP_LIMIT
+        } else {
+            0
+        }
     } else if let [only] = edges {
-        if dispatches(isa, function, only.target) { BRANCH_LIMIT } else { 0 }
+        let is_wanted = dispatches(isa, function, only.target) && !is_slow_path(isa, function, block, only.target);
+        if is_wanted { BRANCH_LIMIT } else { 0 }
     } else if let [first, second] = edges {
         let saves_jump = [first, second].iter().any(|edge| Some(edge.target) == next || edge.probability > 0.8);
         if saves_jump && frequency >= HOT { BRANCH_LIMIT } else { 0 }

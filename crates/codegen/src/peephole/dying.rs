@@ -111,3 +111,41 @@ pub(super) fn update_in_memory(isa: &Isa, function: &mut Function, insts: &[Inst
         Inst { opcode, operands, references: Span::append(&mut function.references, references), ..*update }
     })
 }
+
+/// Has an indirect call read its target from where one of `earlier` loads it, if the call destroys that register.
+pub(super) fn call_through_memory(
+    isa: &Isa,
+    function: &mut Function,
+    earlier: &mut [Inst],
+    call: &mut Inst,
+) -> Option<()> {
+    let &(0, opcode) = isa[call.opcode].memory_forms.first()? else { return None };
+    let (target, others) = function.operands(call).split_first()?;
+    let target = *target.as_reg()?;
+    let (own, moves) = (units(isa, target.reg), isa.classes[target.class].moves_for(target.ty)?);
+    let is_destroyed = others.iter().any(|it| matches!(it, Operand::Clobbers(clobbers) if clobbers.overlaps(own)));
+    let mut arguments = others.iter().filter_map(Operand::as_reg).filter(|it| it.role == Role::Use);
+    (is_destroyed && !arguments.any(|it| units(isa, it.reg).overlaps(own))).then_some(())?;
+    let mut changed = UnitSet::EMPTY;
+    for inst in earlier.iter_mut().rev().filter(|inst| !inst.opcode.is_none()).take(WINDOW) {
+        let (read, written) = touched(isa, function, inst);
+        if !written.overlaps(own) {
+            let is_harmless = !inst.opcode.is_pseudo() && Effects::READS_MEMORY.contains(isa[inst.opcode].effects);
+            let is_plain = function.references(inst).iter().all(|reference| reference.access.is_plain());
+            (is_harmless && is_plain && !read.overlaps(own)).then_some(())?;
+            changed |= written;
+            continue;
+        }
+        let &[Operand::Reg(_), Operand::Address(address)] = function.operands(inst) else { return None };
+        let is_possible = inst.opcode == moves.load
+            && !read.overlaps(changed)
+            && address.relocation.is_none()
+            && function.references(inst)[0].access.is_plain()
+            && isa[moves.load].operands[1].kind == isa[opcode].operands[0].kind;
+        is_possible.then_some(())?;
+        function.operands_mut(call)[0] = Operand::Address(address);
+        (call.opcode, call.references, inst.opcode) = (opcode, inst.references, Opcode::NONE);
+        return Some(());
+    }
+    None
+}

@@ -167,6 +167,9 @@ fn shorten(
             (three[0].opcode, three[1].opcode, three[2]) = (Opcode::NONE, Opcode::NONE, update);
         }
         let (earlier, [inst, ..]) = insts.split_at_mut(index) else { continue };
+        if isa[inst.opcode].effects.contains(Effects::CALL) {
+            dying::call_through_memory(isa, function, earlier, inst);
+        }
         let (mut read, written) = touched(isa, function, inst);
         if !written.is_empty() && !written.overlaps(registers) && dying::is_needless(isa, function, inst, live) {
             inst.opcode = Opcode::NONE;

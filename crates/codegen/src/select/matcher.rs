@@ -197,9 +197,13 @@ impl Matcher {
                     && inst.flags.contains(needs)
                     && input.operation(value).detail == detail
                     && (op.is_pure() || is_root)
-                    && self
-                        .enter(attempt, value, worth, above, is_root)
-                        .is_some_and(|fate| self.args(attempt, value, fate))
+                    && self.enter(attempt, value, worth, above, is_root).is_some_and(|fate| {
+                        // On its own, the operation too would need a register for a constant on its left.
+                        if fate == Fate::Dies && arity == 2 && function[function.arg(value, 0)].op == Op::Const {
+                            self.worth += register_cost(input, function.arg(value, 0), self.place);
+                        }
+                        self.args(attempt, value, fate)
+                    })
             }
             PatternNode::Memory { op: Op::Load, ty, access, worth, index, .. } if inst.block.is_none() => {
                 inst.ty == ty && self.pooled_load(attempt, value, access, worth, index)

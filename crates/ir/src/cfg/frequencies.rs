@@ -106,7 +106,8 @@ impl Frequencies {
                 }
                 budget = budget.saturating_sub(cfg.predecessors(block).len());
                 let sources = cfg.predecessors(block).iter().map(|from| from.block);
-                self.pending.extend(sources.filter(|&from| block != head && loops.position(from) >= loops.position(head)));
+                self.pending
+                    .extend(sources.filter(|&from| block != head && loops.position(from) >= loops.position(head)));
             }
         }
     }

@@ -193,7 +193,10 @@ fn find_moves(isa: &mut Isa, class: ClassId, opcodes: &[Opcode]) {
     let cheapest = |fits: &dyn Fn(Opcode) -> bool| {
         let harmless = |opcode: Opcode| tables[opcode].reads | tables[opcode].writes == 0;
         let fitting = candidates.clone().filter(|&opcode| harmless(opcode) && fits(opcode));
-        fitting.min_by_key(|&opcode| (tables[opcode].features.count_ones(), tables[opcode].cost, result_bytes(opcode)))
+        // Writing part of a register would wait for the rest of it.
+        let is_partial =
+            |opcode| tables.classes[class].clears_above.is_some_and(|bits| 8 * result_bytes(opcode) < bits);
+        fitting.min_by_key(|&it| (tables[it].features.count_ones(), is_partial(it), tables[it].cost, result_bytes(it)))
     };
     let transfers = |opcode: Opcode, direction: Direction, bytes: u32| {
         let instruction = &tables[opcode];

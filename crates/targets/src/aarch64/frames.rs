@@ -139,7 +139,12 @@ impl Frames for Aapcs {
         let plan = Plan { locals, incoming, saved, stack_bytes: stack_bytes as u32, realign };
         let longest_push = self.groups(&plan).next().map_or(0, |(_, first, _)| LONGEST_PUSHES[first.len() - 1]);
         if outgoing == 0 && realign.is_none() && !is_dynamic && stack_bytes <= longest_push - above {
-            return Ok(Plan { locals: (sp, above), incoming: (incoming.0, above + stack_bytes), stack_bytes: 0, ..plan });
+            return Ok(Plan {
+                locals: (sp, above),
+                incoming: (incoming.0, above + stack_bytes),
+                stack_bytes: 0,
+                ..plan
+            });
         }
         Ok(plan)
     }

@@ -107,6 +107,10 @@ impl Abi for SystemV {
         Ok((moves::compute(site, opcode, Type::I32, &[input])?, Type::I32))
     }
 
+    fn extends_results(&self) -> bool {
+        false
+    }
+
     fn depth_in_register_stack(&self, name: &str) -> Option<usize> {
         if name == "st" { Some(0) } else { name.strip_prefix("st(")?.strip_suffix(')')?.parse().ok() }
     }
