@@ -71,7 +71,7 @@ impl Finisher {
             after("expand", function)?;
         }
         if optimize && (isa.packet.is_some() || isa.has_predicates) {
-            self.live.compute(isa, function);
+            self.live.compute(isa, function, flags.contains(FunctionFlags::STRICT_FLOAT));
             crate::bundle::copies::forward(isa, &self.live, function);
             self.predication.run(context, &self.live, function);
             if !isa.contractions.is_empty() {

@@ -18,9 +18,11 @@ pub(crate) struct Live {
 
 impl Live {
     /// No instruction may be predicated yet. It takes one sweep more than loops nest deep.
-    pub fn compute(&mut self, isa: &Isa, function: &Function) {
+    pub fn compute(&mut self, isa: &Isa, function: &Function, is_strict: bool) {
         let allocatable = isa.classes.values().iter().fold(UnitSet::EMPTY, |all, class| all | class.allocatable);
         self.fixed = !allocatable | function.frame.reserved;
+        // Strict arithmetic may not run in vain, so no result counts as unused.
+        self.fixed |= if is_strict { allocatable } else { UnitSet::EMPTY };
         self.cfg.compute(function.blocks.len(), |block| function.edges(block).iter().map(|edge| edge.target));
         self.on_entry.reset(function.blocks.len(), self.fixed);
         self.written.reset(function.blocks.len(), UnitSet::EMPTY);

@@ -71,6 +71,8 @@ pub(super) fn derive_test(semantics: &Semantics, instruction: &mut Instruction) 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Form {
     meaning: u64,
+    /// Those at which it reads its operands, which an immediate's kind does not say.
+    types: Vec<Type>,
     kinds: Vec<OperandKind>,
     predicate: Option<Predicate>,
     new: u16,
@@ -82,8 +84,10 @@ impl Form {
         let instruction = &isa[opcode];
         let only_jumps = instruction.effects == Effects::BRANCH && instruction.results().next().is_none();
         let is_jump = only_jumps && instruction.predicate.is_some();
+        let read = isa.semantics[opcode].nodes.iter().filter(|node| matches!(node.kind, NodeKind::Operand(_)));
         Self {
             meaning: if is_jump { 0 } else { Fingerprint::default().of(&isa.semantics[opcode]) },
+            types: if is_jump { Vec::new() } else { read.map(|node| node.ty).collect() },
             kinds: instruction.operands.iter().map(|operand| operand.kind).collect(),
             predicate: instruction.predicate,
             new: instruction.packing.new,
@@ -92,10 +96,10 @@ impl Form {
     }
 
     /// What it has in common with its predicated forms, whose immediates and addresses may have less room.
-    fn outline(&self) -> (u64, Vec<Option<OperandKind>>) {
+    fn outline(&self) -> (u64, Vec<Type>, Vec<Option<OperandKind>>) {
         let kinds = &self.kinds[..self.kinds.len() - usize::from(self.predicate.is_some())];
         let register = |kind: &OperandKind| matches!(kind, OperandKind::Register { .. }).then_some(*kind);
-        (self.meaning, kinds.iter().map(register).collect())
+        (self.meaning, self.types.clone(), kinds.iter().map(register).collect())
     }
 }
 

@@ -38,6 +38,12 @@ KERNEL int length(const unsigned char *const *node) {
 KERNEL void scale(int *to, int a, int b) { *to = a ^ b; }
 KERNEL void tally(int *counts, int n) { counts[3] += n; }
 
+// Each store has a predicated form of its own width.
+KERNEL void mark(int n, int *word, short *half) {
+    if (n > 0) *word = 21;
+    if (n & 1) *half = -3;
+}
+
 // A narrow comparison must not see the upper bits of a new value.
 KERNEL int narrow(int a, int b, volatile int *p) {
     if ((unsigned char)(a + b) == 5) return *p + *p + *p + *p + *p;
@@ -85,6 +91,8 @@ int main(void) {
     for (int n = -1; n < 4; n++) {
         print(dot(a, b, n * 5));
         blur(b, a, n + 1, n * 3);
+        short half = 0x1234;
+        mark(n, a + n + 1, &half), print(half);
         clip(a, n * 7, 60 - n);
         print(narrow(OPAQUE(256), n + 3, a) + narrow(n, 3, a));
     }
