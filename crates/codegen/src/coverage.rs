@@ -364,6 +364,10 @@ impl Legality for Coverage<'_> {
         (self.isa[counted.end].features & !self.features() == 0).then_some(counted.counter)
     }
 
+    fn packs_vectors(&self) -> bool {
+        self.isa.packs_vectors
+    }
+
     fn passes_lone_lanes(&self) -> bool {
         self.isa.passes_lone_lanes
     }

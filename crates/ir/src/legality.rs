@@ -147,6 +147,11 @@ pub trait Legality: Sync {
     /// Whether a load or store may be less aligned than its size.
     fn allows_misalignment(&self) -> bool;
 
+    /// Whether calls pass vectors as the integers that have their bits.
+    fn packs_vectors(&self) -> bool {
+        false
+    }
+
     /// Whether calls pass a vector of one 64-bit lane in a vector register.
     fn passes_lone_lanes(&self) -> bool {
         false

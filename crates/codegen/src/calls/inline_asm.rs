@@ -195,7 +195,11 @@ impl Lowering<'_, '_> {
             Code::Tied(output) => (constraint.direction == Direction::Input).then_some(Place::Tied(output)),
             Code::Named(name) if name.starts_with('@') => None,
             Code::Named(name) => find_register(isa, name).map_or_else(unallocatable, |register| fixed(register, None)),
-            Code::Letter("r" | "p") => any(integer),
+            Code::Letter("r" | "p") => any(integer).or_else(|| {
+                let is_of_pairs =
+                    |class: &ClassId| isa.classes[*class].allocatable.overlaps(isa.classes[integer].allocatable);
+                any(isa.class_of(ty).filter(is_of_pairs)?)
+            }),
             Code::Letter("m" | "o" | "V" | "<" | ">") => Some(Place::Memory),
             Code::Letter("n") => number(i64::MIN, i64::MAX),
             Code::Letter("s") => symbol(),

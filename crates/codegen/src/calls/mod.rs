@@ -28,7 +28,7 @@ pub use abi::{Abi, Assignment, Conventions, Letter, Location, Names, Transfer};
 pub use duties::Duty;
 pub use outgoing::{after_call, is_tail_call};
 pub use parameters::enter;
-pub use sequences::walk_frames;
+pub use sequences::{allocate, walk_frames};
 pub use variadic::expand_variadic_arguments;
 pub use window::Window;
 

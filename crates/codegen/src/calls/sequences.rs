@@ -40,7 +40,7 @@ pub(super) fn copy_memory(site: &mut Site<'_>, to: Address, from: Address, bytes
     Ok(())
 }
 
-pub(super) fn allocate(site: &mut Site<'_>, result: VReg, bytes: Reg, align: u64) -> Result<()> {
+pub fn allocate(site: &mut Site<'_>, result: VReg, bytes: Reg, align: u64) -> Result<()> {
     let (conventions, pointer) = (site.context.abi.conventions(), site.context.isa.pointer);
     let stack_align = site.mir.frame.outgoing_align.max(conventions.stack_align);
     let outgoing = site.mir.frame.outgoing_bytes.next_multiple_of(stack_align) as i32 + conventions.stack_bias;

@@ -3,7 +3,7 @@
 //! One whose length is a power of two is padded to fill a register, or takes several. One of another length is
 //! padded too if it fits one register, and either uses more than half of it or has floating-point lanes.
 //! Integers that no register has, masks among them, are widened if they then fill exactly one, and only their own
-//! bits mean anything. Any other vector is passed as a scalar for each lane.
+//! bits mean anything. Any other vector is passed as a scalar for each lane, or on some targets in integers.
 
 use smallvec::SmallVec;
 use tenonc_ir::{Block, Op, Param, ParamFlags, Result, Span, Type, Value, bail};
@@ -13,8 +13,48 @@ use super::emit::{Emitter, Values};
 use super::forms::{is_mask, part_count};
 
 impl Rewriter<'_> {
+    /// The integer type that carries several of the vector's lanes, the first lowest.
+    fn packed_as(&self, ty: Type) -> Option<Type> {
+        (self.emit.target.packs_vectors() && ty.is_vector() && ty.lanes() > 1).then_some(())?;
+        let (lane, bits) = (self.element(ty).bits(), self.element(ty).bits() * ty.lanes());
+        ((8..64).contains(&lane) && bits >= 32 && bits.is_power_of_two()).then(|| Type::int(bits.min(64)))
+    }
+
+    fn count_passed(&self, ty: Type, part: Type) -> u32 {
+        match self.packed_as(ty) {
+            Some(_) => self.element(ty).bits() * ty.lanes() / part.bits(),
+            None => part_count(ty, part),
+        }
+    }
+
+    fn pack(&mut self, lanes: &[Value], part: Type) -> Value {
+        let (lane, mut packed) = (self.emit.ty(lanes[0]).as_int(), Value::NONE);
+        for (&value, position) in lanes.iter().zip(0..) {
+            let bits = self.emit.cast(Op::Bitcast, lane, value);
+            let wide = self.emit.cast(Op::ZExt, part, bits);
+            let placed = self.emit.scalar_with(Op::Shl, wide, position * u64::from(lane.bits()));
+            packed = packed.get().map_or(placed, |lower| self.emit.inst(Op::Or, part, &[lower, placed], 0));
+        }
+        packed
+    }
+
+    fn unpack(&mut self, parts: &[Value], element: Type) -> Values {
+        let mut lanes = Values::new();
+        for &part in parts {
+            for start in (0..self.emit.ty(part).bits()).step_by(element.bits() as usize) {
+                let lowered = self.emit.scalar_with(Op::LShr, part, start.into());
+                let bits = self.emit.cast(Op::Trunc, element.as_int(), lowered);
+                lanes.push(self.emit.cast(Op::Bitcast, element, bits));
+            }
+        }
+        lanes
+    }
+
     /// The type of the parts in which a value is passed.
     fn passed_as(&self, ty: Type) -> Type {
+        if let Some(part) = self.packed_as(ty) {
+            return part;
+        }
         let (element, lanes, registers) = (self.element(ty), ty.lanes(), self.emit.registers_to_pass(ty));
         let register = match registers.of(element).or_else(|| registers.of(element.as_int())) {
             _ if lanes == 1 && (element.bits() != 64 || !self.emit.target.passes_lone_lanes()) => None,
@@ -37,7 +77,8 @@ impl Rewriter<'_> {
                 continue;
             }
             let ty = self.passed_as(param.ty);
-            let (count, keeps_whole) = (part_count(param.ty, ty), ty.is_vector() || self.emit.target.has_lanes());
+            let (count, keeps_whole) =
+                (self.count_passed(param.ty, ty), ty.is_vector() || self.emit.target.has_lanes());
             parts.extend((0..count).map(|position| {
                 let mut part = Param { ty, whole: if keeps_whole { param.ty } else { ty }, ..param };
                 part.flags.set(ParamFlags::CONTINUED, ty.is_vector() && position + 1 < count);
@@ -55,6 +96,9 @@ impl Rewriter<'_> {
             let part = self.passed_as(ty);
             if !ty.is_vector() {
                 parts.push(value);
+            } else if self.packed_as(ty).is_some() {
+                let (lanes, each) = (self.lanes(value), part.bits() / self.element(ty).bits());
+                parts.extend(lanes.chunks(each as usize).map(|lanes| self.pack(lanes, part)));
             } else if part.element() == self.element(ty) || is_mask(ty) {
                 parts.extend(self.parts(value, part));
             } else {
@@ -71,6 +115,10 @@ impl Rewriter<'_> {
     fn receive(&mut self, value: Value, parts: &[Value]) {
         let ty = self.emit.ty(value);
         let element = self.element(ty);
+        if self.packed_as(ty).is_some() {
+            let lanes = self.unpack(parts, element);
+            return self.define(value, &lanes);
+        }
         if self.emit.ty(parts[0]).element() == element {
             return self.define(value, parts);
         }
@@ -101,7 +149,7 @@ impl Rewriter<'_> {
                 continue;
             }
             let part = self.passed_as(ty);
-            let parts = self.new_params(param, part, part_count(ty, part));
+            let parts = self.new_params(param, part, self.count_passed(ty, part));
             self.receive(param, &parts);
             params.extend(parts);
         }
@@ -147,7 +195,7 @@ impl Rewriter<'_> {
         for result in old_results.into_iter().chain(inst.ty.is_vector().then_some(old)) {
             let ty = self.emit.ty(result);
             let part = if ty.is_vector() { self.passed_as(ty) } else { ty };
-            let numbers = numbers.by_ref().take(part_count(ty, part) as usize);
+            let numbers = numbers.by_ref().take(self.count_passed(ty, part) as usize);
             received.push((result, numbers.map(|number| self.emit.inst(Op::Result, part, &[call], number)).collect()));
         }
         for (result, parts) in received {

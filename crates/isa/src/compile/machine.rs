@@ -19,6 +19,7 @@ const TARGET_CLAUSES: &[&str] = &[
     "relative_to_end",
     "allows_misalignment",
     "passes_lone_lanes",
+    "packs_vectors",
     "padding",
     "free",
     "prefix",
@@ -105,6 +106,7 @@ impl Compiler {
                 "lanes" => this.isa.lanes = this.number(clause.only()?, 2..=32)? as u32,
                 "allows_misalignment" => this.isa.allows_misalignment = true,
                 "passes_lone_lanes" => this.isa.passes_lone_lanes = true,
+                "packs_vectors" => this.isa.packs_vectors = true,
                 "system_calls" | "stack_gap" | "idle_prefixes" => this.simulation_clause(clause)?,
                 "padding" => {
                     let bytes = this.bytes(clause.only()?)?;

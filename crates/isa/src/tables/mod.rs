@@ -59,6 +59,8 @@ pub struct Isa {
     /// How many threads run each instruction together, under a mask. 0 for an ordinary processor.
     pub lanes: u32,
     pub passes_lone_lanes: bool,
+    /// Calls pass vectors as the integers that have their bits.
+    pub packs_vectors: bool,
     /// Padding, one entry for each length, shortest first.
     pub nops: Vec<Vec<u8>>,
     /// Words that may go before any instruction, with their bytes.

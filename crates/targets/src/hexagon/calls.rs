@@ -7,7 +7,7 @@ use tenonc_ir::{
     Access, Builder, IntPredicate, Module, Op, Param, ParamFlags, Result, SymbolId, Type, Types, Value, bail,
 };
 use tenonc_isa::{Isa, PhysReg};
-use tenonc_mir::{Address, Anchor, Function, Input, Inst, Operand, Role, VReg};
+use tenonc_mir::{Address, Anchor, Function, Input, Inst, Operand, Reg, Role, VReg};
 
 use super::{Musl, PAIR, WORD};
 
@@ -16,6 +16,9 @@ pub(super) const SAVE_AREA_BYTES: u32 = 6 * WORD;
 /// A `va_list`: the next saved register, the end of those, and the next argument on the stack.
 const LIST_FIELDS: [i32; 3] = [0, 4, 8];
 pub(super) const LIST_BYTES: u32 = 3 * WORD;
+
+/// The stack promises 8, but portable C has come to count on this much from `alloca`.
+const ALLOCA_ALIGN: u64 = 16;
 
 impl Musl {
     /// A register that is passed over is not used later.
@@ -106,6 +109,10 @@ impl Abi for Musl {
         builder.store(fields[2], next_on_stack, word);
         let address = builder.select(is_saved, saved, on_stack);
         Ok(builder.cast(Op::IntToPtr, Type::PTR, address))
+    }
+
+    fn allocate(&self, site: &mut Site<'_>, result: VReg, bytes: Reg, align: u64) -> Result<()> {
+        calls::allocate(site, result, bytes, align.max(ALLOCA_ALIGN))
     }
 
     fn frame_address(&self, site: &mut Site<'_>, result: VReg, depth: u64) -> Result<()> {
