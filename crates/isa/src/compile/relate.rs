@@ -57,7 +57,9 @@ impl Fingerprint {
                         }
                         _ => {}
                     }
-                    hash((op, imm, node.ty, args))
+                    // An immediate has no type of its own to say how much a store writes.
+                    let ty = if op == Op::Store { semantics.node(node.args[1]).ty } else { node.ty };
+                    hash((op, imm, ty, args))
                 }
                 // Two opaque functions are not known to be the same one.
                 NodeKind::Opaque => hash((std::ptr::from_ref(node), args)),
@@ -67,7 +69,7 @@ impl Fingerprint {
         let node = |id: NodeId| hashes[id.index()];
         let statements = semantics.statements.iter().map(|statement| match *statement {
             Statement::SetOperand(index, value) if self.loaded == Some(index) => {
-                (3, 0, hash((Op::Store, 0u64, Type::VOID, vec![hash(("operand", index)), node(value)])))
+                (3, 0, hash((Op::Store, 0u64, semantics.node(value).ty, vec![hash(("operand", index)), node(value)])))
             }
             Statement::SetOperand(index, value) => (0, u64::from(index), node(value)),
             Statement::SetRegister(register, value) => (1, register.0.into(), node(value)),
