@@ -9,8 +9,9 @@ use tenonc_ir::{Error, Result, SymbolId};
 use tenonc_isa::{Isa, PhysReg};
 use tenonc_mir::UnwindOp;
 
+use crate::Context;
 use crate::exceptions::{DISTANCE, DISTANCE_TO_CELL};
-use crate::{Code, Context};
+use crate::sections::{Content, Plan};
 
 /// The state of the frame when any function is entered. Registers are DWARF's numbers.
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +51,7 @@ pub(crate) struct Frames {
 }
 
 impl Frames {
-    pub fn new(context: &Context<'_>, functions: &[Code]) -> Result<Self> {
+    pub fn new(context: &Context<'_>, plan: &Plan<'_>) -> Result<Self> {
         let (isa, facts) = (context.isa, &context.platform.unwind);
         let encoding = Encoding { address_size: isa.pointer.bytes() as u8, format: gimli::Format::Dwarf32, version: 1 };
         let (code_align, return_address) = (context.platform.instruction_align as u8, Register(facts.return_address));
@@ -64,7 +65,9 @@ impl Frames {
         let mut table = FrameTable::default();
         let plain = table.add_cie(common.clone());
         common.lsda_encoding = Some(DISTANCE);
-        for code in functions {
+        // In the order that the text has them, so that assembling it gives the same bytes.
+        for item in plan.sections.iter().flat_map(|section| &section.items) {
+            let Content::Function(code) = item.content else { continue };
             let Some(steps) = &code.unwind else { continue };
             let mut entry = FrameDescriptionEntry::new(Pointee::Code.of(code.symbol), code.encoded.bytes.len() as u32);
             for &(offset, op) in steps {

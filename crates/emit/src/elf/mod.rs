@@ -65,7 +65,7 @@ pub(crate) fn write(context: &Context<'_>, plan: &Plan<'_>) -> Result<Vec<u8>> {
     let eh_frame = extra(".eh_frame", context.platform.unwind.section_type, elf::SHF_ALLOC, pointer_bytes.into());
     sections.push(&stack_note);
     contents.push(Contents::default());
-    let frames = Frames::new(context, plan.functions)?;
+    let frames = Frames::new(context, plan)?;
     if !frames.pointers.is_empty() {
         contents.push(Filler::new(context, plan, sections.len() as u32).eh_frame(frames)?);
         sections.push(&eh_frame);
