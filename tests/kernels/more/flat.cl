@@ -15,6 +15,9 @@ KERNEL {
     out[64 + i] = 9;
     uint *places[4] = {&own, &shared[i], &out[64 + i], 0};
     uint result = bump(places[i & 3], primes[own & 7] + primes[n & 7] + offsets[i & 3]);
+    constant ushort *prime = primes;
+    for (uint k = own & 3; k > 0; k--) result += *prime, prime = k & 1 ? &primes[5] : prime + 1;
+    __builtin_memmove(&out[128 + 4 * i], &shared[i], (own >> 2 & 3) + 1);
     SYNC();
     out[i] = result + own + shared[63 - i];
 }

@@ -122,6 +122,8 @@ impl Site<'_> {
         let register = self.make_constant(value)?;
         if let [inst] = self.state.insts[start..]
             && self.definition(register).is_some()
+            // Where lanes part, an edge has no place of its own for an instruction.
+            && (self.context.uniformity.is_none() || self.ir[value].op != Op::Symbol)
         {
             let mut registers = 0;
             for operand in self.mir.operands(&inst) {

@@ -12,10 +12,17 @@ pub(super) fn lower(module: &Module, shares_cache: bool, function: &mut Function
         let (inst, access) = (function[value], function[value].access());
         match inst.op {
             Op::AddrSpaceCast => {
-                let cast =
-                    cast(module, &mut Builder::before(function, value), value).map_err(|it| it.at(inst.origin))?;
-                replacements.add(value, cast);
+                let pointer = function.arg(value, 0);
+                replacements.add(value, cast(module, &mut Builder::before(function, value), pointer, inst.ty)?);
                 function.remove(value);
+            }
+            // Only flat addresses show whether the two overlap.
+            Op::MemMove if function.ty(function.arg(value, 0)) != function.ty(function.arg(value, 1)) => {
+                for index in 0..2 {
+                    let pointer = function.arg(value, index);
+                    function.args_mut(value)[index] =
+                        cast(module, &mut Builder::before(function, value), pointer, Type::PTR)?;
+                }
             }
             Op::Fence => {
                 fence(&mut Builder::before(function, value), access, shares_cache);
@@ -46,8 +53,7 @@ pub(super) fn is_within(module: &Module, builder: &mut Builder<'_>, name: &str, 
 }
 
 /// In local and private memory, the null pointer is all ones.
-fn cast(module: &Module, builder: &mut Builder<'_>, cast: Value) -> Result<Value> {
-    let (pointer, ty) = (builder.function.arg(cast, 0), builder.function.ty(cast));
+fn cast(module: &Module, builder: &mut Builder<'_>, pointer: Value, ty: Type) -> Result<Value> {
     let (from, to) = (builder.function.ty(pointer).address_space(), ty.address_space());
     let [old, new] = [from, to].map(|space| module.types.layout.without_pointers(Type::pointer(space)));
     let address = builder.cast(Op::PtrToInt, old, pointer);
@@ -59,7 +65,11 @@ fn cast(module: &Module, builder: &mut Builder<'_>, cast: Value) -> Result<Value
             let (upper, lower) = (with_constant(builder, Op::Shl, upper, 32), builder.cast(Op::ZExt, new, address));
             (builder.binary(Op::Or, lower, upper), (builder.function[pointer].op != Op::Slot).then_some((-1, 0)))
         }
-        _ => return Err(Error::new(format!("a cast from address space {from} to {to} is not supported"))),
+        _ => {
+            return Err(
+                Error::new(format!("a cast from address space {from} to {to} is not supported")).at(builder.origin)
+            );
+        }
     };
     let result = nulls.map_or(converted, |(old_null, new_null)| {
         let (old_null, new_null) = (builder.int(old, old_null), builder.int(new, new_null));
