@@ -95,7 +95,7 @@ impl Printer<'_> {
                 (Some(literal), _) => format!("{literal:#x}"),
                 _ if i8::try_from(value).is_ok() => value.to_string(),
                 (_, 64) => format!("{:?}", f64::from_bits(value as u64)),
-                (_, 32) => format!("{:?}", f32::from_bits(value as u32)),
+                (_, 32) if u16::try_from(value).is_err() => format!("{:?}", f32::from_bits(value as u32)),
                 _ => format!("{value:#x}"),
             };
             text.extend(spelling.bytes());

@@ -19,4 +19,6 @@ KERNEL {
     OPERATIONS(float, uint, small(word) * 1.3f, small(in[i + 32]) + 0.3f);
     OPERATIONS(double, ulong, small(word) * 1.3, small(in[n]) + 0.3);
     *to = as_uint(__builtin_ldexpf(small(word), i - 140)) + as_ulong(__builtin_ldexp(small(word), i * 9));
+    __int128 wide = (__int128)(small(word) * 1e30f) + word;
+    to[32] = as_ulong((double)wide) + as_uint((float)(unsigned __int128)(wide >> 3 & ~((__int128)1 << 127)));
 }

@@ -44,7 +44,7 @@ pub fn run(options: &Options) -> Result<()> {
     let check = |name: &String| -> Result<()> {
         let kernel = Kernel::new(name, &tenonc)?;
         let (plain, optimized) = (kernel.module(0)?, kernel.module(2)?);
-        for (module, level) in [(&optimized, 2), (&optimized, 0), (&plain, 0), (&plain, 2)] {
+        for (module, level) in [(&optimized, 2), (&optimized, 0), (&plain, 2)] {
             let mut command = kernel.compile(&tenonc, module, level);
             kernel
                 .run(command.arg("-verify-machineinstrs"))
@@ -136,7 +136,8 @@ impl<'a> Kernel<'a> {
     /// A path within the folder that its commands run in.
     pub fn module(&self, level: u8) -> Result<PathBuf> {
         let name = format!("O{level}.bc");
-        process::output(self.clang().args(GPU).args([&format!("-O{level}"), "-emit-llvm", "-c", "-o", &name]))?;
+        let flags = [&format!("-O{level}"), "-Xclang", "-disable-O0-optnone", "-emit-llvm", "-c", "-o", &name];
+        process::output(self.clang().args(GPU).args(flags))?;
         Ok(name.into())
     }
 

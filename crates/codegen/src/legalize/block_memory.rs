@@ -45,7 +45,7 @@ impl Rebuilder<'_> {
             }
         };
         let size = self.resize(Op::ZExt, self.ty(to), size);
-        let is_forced = self.context.target.has_lanes()
+        let is_forced = self.lacks_library()
             || stated.is_always_inline()
             || destination.access.address_space() | source_access.address_space() != 0;
         let align = destination.access.align().min(source_access.align());

@@ -25,12 +25,41 @@ impl Rebuilder<'_> {
                 self.cast(Op::Bitcast, ty, at_top)
             }
             Op::FpExt => self.libcall(&format!("__extend{}{}2", mode(from), mode(ty)), ty, &[a]),
+            Op::FpTrunc if ty == Type::BF16 && from.bits() <= 64 && self.lacks_library() => self.round_to_bfloat(a),
             Op::FpTrunc => self.libcall(&format!("__trunc{}{}2", mode(from), mode(ty)), ty, &[a]),
             Op::FpToSi | Op::FpToUi => self.float_to_int(node),
             Op::FpToSiSat | Op::FpToUiSat => self.float_to_int_saturating(node),
             Op::SiToFp | Op::UiToFp => self.int_to_float(node),
             _ => self.unsupported(node),
         }
+    }
+
+    pub(super) fn lacks_library(&self) -> bool {
+        self.context.target.has_lanes()
+    }
+
+    /// A double is first rounded to the single that is odd, so that rounding again makes no error of its own.
+    fn round_to_bfloat(&mut self, a: Value) -> Value {
+        let is_double = self.ty(a) == Type::F64;
+        let single = if is_double { self.cast(Op::FpTrunc, Type::F32, a) } else { a };
+        let mut bits = self.bitcast_to_int(single);
+        if is_double {
+            let back = self.cast(Op::FpExt, Type::F64, single);
+            let [rounded, exact] = [back, a].map(|it| self.unary(Op::FAbs, it));
+            for (op, predicate) in [(Op::Sub, FloatPredicate::Ogt), (Op::Or, FloatPredicate::One)] {
+                let holds = self.fcmp(predicate, rounded, exact);
+                let step = self.cast(Op::ZExt, Type::I32, holds);
+                bits = self.binary(op, bits, step);
+            }
+        }
+        let kept = self.shift(Op::LShr, bits, 16);
+        let (parity, almost) = (self.binary_int(Op::And, kept, 1), self.binary_int(Op::Add, bits, 0x7fff));
+        let (nearest, quiet) = (self.binary(Op::Add, almost, parity), self.binary_int(Op::Or, bits, 1 << 22));
+        let is_nan = self.fcmp(FloatPredicate::Uno, single, single);
+        let chosen = self.select(is_nan, quiet, nearest);
+        let upper = self.shift(Op::LShr, chosen, 16);
+        let upper = self.cast(Op::Trunc, Type::I16, upper);
+        self.cast(Op::Bitcast, Type::BF16, upper)
     }
 
     fn reinterpret(&mut self, ty: Type, a: Value) -> Value {
@@ -98,7 +127,7 @@ impl Rebuilder<'_> {
             let is_large = self.fcmp(FloatPredicate::Oge, a, half);
             return self.select(is_large, large, small);
         }
-        if ty != library_type {
+        if ty != library_type || self.lacks_library() {
             return self.float_to_wide_int(ty, a);
         }
         let name = if op == Op::FpToSi { "fix" } else { "fixuns" };
@@ -139,7 +168,8 @@ impl Rebuilder<'_> {
         if wider.is_none() && ty.bits() == 16 {
             // The first step must be exact, except for numbers that are too large for the result anyway.
             let is_exact = |between: &Type| ty == Type::F16 || from.bits() <= Format::of(*between).precision;
-            let Some(between) = [Type::F32, Type::F64, Type::F128].into_iter().find(is_exact) else {
+            let exact = [Type::F32, Type::F64, Type::F128].into_iter().find(is_exact);
+            let Some(between) = exact.filter(|&between| between != Type::F128 || !self.lacks_library()) else {
                 return self.wide_int_to_float(node);
             };
             let exact = self.cast(op, between, a);
@@ -155,7 +185,7 @@ impl Rebuilder<'_> {
         {
             return converted;
         }
-        if from != library_type {
+        if from != library_type || self.lacks_library() {
             return self.wide_int_to_float(node);
         }
         let name = if op == Op::SiToFp { "float" } else { "floatun" };

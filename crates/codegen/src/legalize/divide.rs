@@ -144,7 +144,7 @@ impl Rebuilder<'_> {
             return self.cast(Op::ZExt, ty, result);
         }
         // Libraries go up to twice the width of an address.
-        match ty.bits() <= (2 * self.pointer.bits()).max(64) && !self.context.target.has_lanes() {
+        match ty.bits() <= (2 * self.pointer.bits()).max(64) && !self.lacks_library() {
             true => self.arithmetic_call(node),
             false => self.divide_in_loop(node),
         }
@@ -158,11 +158,7 @@ impl Rebuilder<'_> {
             return self.remainder(a, quotient, b);
         }
         // A machine with lanes has no library.
-        if self.context.target.has_lanes() && op != Op::Mul {
-            self.divide_in_loop(node)
-        } else {
-            self.arithmetic_call(node)
-        }
+        if self.lacks_library() && op != Op::Mul { self.divide_in_loop(node) } else { self.arithmetic_call(node) }
     }
 
     fn arithmetic_call(&mut self, node: Node) -> Value {

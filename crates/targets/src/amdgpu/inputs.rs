@@ -3,7 +3,8 @@
 
 use tenonc_codegen::prepare::Replacements;
 use tenonc_ir::{
-    Access, Block, Builder, CallFlags, Error, Function, Module, Op, Param, ParamFlags, Result, Span, Type, Value, bail,
+    Access, Block, Builder, CallFlags, Error, Function, Module, Op, Ordering, Param, ParamFlags, Result, Span, Type,
+    Value, bail,
 };
 
 use super::survey::{Facts, Kernel, Survey};
@@ -203,9 +204,10 @@ impl Pass<'_> {
             ("kernarg.segment.ptr", []) => self.arguments.get().unwrap_or_else(|| builder.int(POINTER, 0)),
             ("wavefrontsize", []) => builder.int(Type::I32, 32),
             ("groupstaticsize", []) => builder.int(Type::I32, self.facts.kernel.as_ref()?.local_bytes.into()),
-            ("wave.barrier" | "sched.barrier" | "sched.group.barrier" | "iglp.opt", _) => {
+            ("wave.barrier" | "sched.barrier" | "sched.group.barrier" | "iglp.opt" | "s.nop", _) => {
                 memory::compiler_barrier(builder)
             }
+            ("s.waitcnt", _) => builder.inst(Op::Fence, Type::VOID, &[], Access(0).with_ordering(Ordering::Release).0),
             ("is.shared" | "is.private", [Type::PTR]) => memory::is_within(self.module, builder, &name[3..], args[0]),
             ("ballot.i64", [Type::I1]) => {
                 let lanes = intrinsic(self.module, builder, "ballot.i32", Type::I32, args);
