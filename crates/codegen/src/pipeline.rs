@@ -138,6 +138,9 @@ impl Pipeline {
 
         self.vectors.run(module, coverage, input)?;
         lanes.map_or(Ok(()), |target| target.before_legalizing(module, input))?;
+        if let Some(target) = lanes.filter(|_| optimize) {
+            crate::lanes::separate_offsets(target, &module.types.layout, input);
+        }
         watch.after_ir("legalize-vectors", context, input)?;
 
         let returns_in_registers = &|results: &[ir::Param]| abi.returns_in_registers(results);

@@ -206,6 +206,17 @@ fn fits_constant_bus(isa: &Isa, opcode: Opcode, operands: &[Operand]) -> bool {
         || isa[opcode].inputs().filter(is_scalar).count() <= most
 }
 
+/// Whether the halves of a dual-issue instruction read their sources from different banks.
+fn suits_dual_issue(isa: &Isa, opcode: Opcode, operands: &[Operand]) -> bool {
+    let bank = |operand: &Operand| {
+        let register = &isa.registers[operand.as_reg()?.reg.as_physical()?];
+        (register.bank() == Bank::Vector).then_some(register.number % 4)
+    };
+    let second = isa[opcode].results().nth(1).filter(|_| isa.instruction_name(opcode).starts_with("v_dual_"));
+    let Some((first, second)) = second.map(|second| operands.split_at(second)) else { return true };
+    first.iter().zip(second).skip(1).all(|(own, other)| bank(own).is_none() || bank(own) != bank(other))
+}
+
 fn instances(isa: &Isa) -> Vec<Instance> {
     let mut generator = Generator { isa, rng: Rng::with_seed(1) };
     let mut instances = Vec::new();
@@ -231,6 +242,7 @@ fn instances(isa: &Isa) -> Vec<Instance> {
                     .for_each(|index| held[usize::from(index)] = Operand::Immediate(1));
                 let is_valid = are_apart(isa, description, &operands)
                     && fits_constant_bus(isa, opcode, &operands)
+                    && suits_dual_issue(isa, opcode, &operands)
                     && encode(isa, opcode, &held, &mut encoded).is_ok();
                 let new = operands.iter().enumerate().filter(|(index, _)| description.packing.new >> index & 1 != 0);
                 let producers = new.map(|(_, operand)| producer(&mut generator, *operand.as_reg().unwrap())).collect();

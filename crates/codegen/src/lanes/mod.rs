@@ -12,6 +12,7 @@ mod clusters;
 mod dead_code;
 mod entries;
 mod escapes;
+mod offsets;
 mod ranges;
 mod shape;
 mod spill;
@@ -27,6 +28,7 @@ use tenonc_mir::{self as mir, Stage};
 pub use accesses::{join, split_address, word_of};
 pub use allocate::{Allocation, RegisterFile};
 pub use escapes::rewrite_operands;
+pub(crate) use offsets::separate as separate_offsets;
 pub use shape::split_block;
 pub use uniformity::{Level, Uniformity};
 
@@ -83,6 +85,9 @@ pub trait Lanes: Sync {
     /// Whether an access may take the constant of this sum as its displacement.
     fn takes_displacement(&self, function: &ir::Function, space: u32, sum: ir::Value) -> bool;
 
+    /// The displacements that an access can add to any base.
+    fn displacements(&self, space: u32) -> std::ops::Range<i64>;
+
     /// Whether one access can move this many words.
     fn has_wide_access(&self, access: ir::Access, words: usize) -> bool;
 
@@ -98,7 +103,7 @@ pub trait Lanes: Sync {
     /// Turns copies and pseudo-instructions into instructions, and builds the frame.
     fn finish(&self, isa: &Isa, function: &mut mir::Function, allocation: &Allocation, locals: u32) -> Result<()>;
 
-    /// Makes instructions wait for whatever the hardware does not.
+    /// Joins the instructions that issue together, and makes all wait for whatever the hardware does not.
     fn add_waits(&self, isa: &Isa, function: &mut mir::Function) -> Result<()>;
 }
 

@@ -46,6 +46,8 @@ pub struct Pairing {
     singles: Vec<(usize, Job)>,
     /// Instructions to put before a position.
     additions: Vec<(usize, Inst)>,
+    /// The bases that those make: each with its position, the old base and its distance from that.
+    bases: Vec<(usize, Reg, i64, Reg)>,
     /// The block's, once it has been asked for.
     load: Option<Load>,
 }
@@ -113,6 +115,7 @@ impl Pairing {
     fn pair(&mut self, context: Context<'_>, function: &mut Function, insts: &mut [Inst]) -> Result<bool> {
         let (isa, mut has_changed) = (context.isa, false);
         self.singles.clear();
+        self.bases.clear();
         for later in 0..insts.len() {
             let [reference] = function.references(&insts[later]) else { continue };
             let is_due = |job: &Job| job.base.as_virtual().is_some() || is_fixed(isa, function, job.base);
@@ -156,6 +159,7 @@ impl Pairing {
         let (isa, first, second) = (context.isa, insts[earlier], insts[later]);
         let budget = isa[first.opcode].cost + isa[second.opcode].cost;
         let found = self.solve(isa, &job, budget).map(|solution| (None, solution));
+        let found = found.or_else(|| Some((None, self.off_earlier_step(isa, &job, earlier, budget)?)));
         let Some((step, solution)) = found.or_else(|| self.rebase(context, function, &job, budget)) else {
             return Ok(false);
         };
@@ -180,12 +184,25 @@ impl Pairing {
         }
         if let Some(step) = step {
             self.additions.push((position, Inst { origin: first.origin, ..step.create(isa, function)? }));
+            // Only a machine with lanes has registers to spare for keeping them.
+            let base = Reg::from(tenonc_mir::VReg(function.vregs.len() as u32 - 1));
+            self.bases.extend((isa.lanes != 0).then_some((position, job.base, job.pieces[0].offset, base)));
         }
         (insts[earlier].opcode, insts[later].opcode) = (Opcode::NONE, Opcode::NONE);
         insts[position] = Inst { origin: first.origin, ..solution.create(isa, function)? };
         let name = isa.instruction_name(solution.opcode);
         function.remarks.add("pair", second.origin, format_args!("paired with its neighbour in `{name}`"));
         Ok(true)
+    }
+
+    /// The pair off a base that one of the last steps before `position` has made.
+    fn off_earlier_step(&mut self, isa: &Isa, job: &Job, position: usize, budget: u16) -> Option<Solution> {
+        (0..self.bases.len()).rev().take(4).find_map(|index| {
+            let (place, old, distance, base) = self.bases[index];
+            (place <= position && old == job.base).then_some(())?;
+            let pieces = job.pieces.iter().map(|piece| job::Piece { offset: piece.offset - distance, ..*piece });
+            self.solve(isa, &Job { base, pieces: pieces.collect(), ..*job }, budget)
+        })
     }
 
     /// Where offsets are out of a pair's reach: a step to a new base, and the pair off that, if that is still cheaper.

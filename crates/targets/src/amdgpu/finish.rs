@@ -81,7 +81,7 @@ fn operands(function: &Function) -> impl Iterator<Item = &Operand> {
     function.blocks.values().iter().flat_map(|block| &block.insts).flat_map(|inst| function.operands(inst))
 }
 
-fn input(operand: &Operand) -> Input {
+pub(super) fn input(operand: &Operand) -> Input {
     match *operand {
         Operand::Immediate(value) => Input::Immediate(value),
         _ => Input::Reg(operand.as_reg().map_or(Reg::NONE, |operand| operand.reg)),

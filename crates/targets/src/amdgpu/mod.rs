@@ -5,6 +5,7 @@ mod calls;
 mod code_object;
 mod device;
 mod dispatch;
+mod dual;
 mod finish;
 mod inputs;
 mod memory;
@@ -120,6 +121,7 @@ opcodes! {
 pub struct Gpu {
     conventions: Conventions,
     opcodes: Opcodes,
+    duals: dual::Duals,
     masks: Masks,
     registers: RegisterFile,
     scalar_class: ClassId,
@@ -162,6 +164,7 @@ impl Gpu {
         Ok(Self {
             conventions,
             opcodes,
+            duals: dual::Duals::new(isa)?,
             masks,
             registers: RegisterFile::new(isa)?,
             scalar_class: names.class("sgpr")?,
@@ -232,6 +235,15 @@ impl Lanes for Gpu {
         !self.is_private(space) || is_frame || function[sum].flags.contains(tenonc_ir::Flags::NO_UNSIGNED_WRAP)
     }
 
+    fn displacements(&self, space: u32) -> std::ops::Range<i64> {
+        match space {
+            GLOBAL => -4096..4096,
+            CONSTANT => 0..4096,
+            LOCAL => 0..1 << 16,
+            _ => 0..0,
+        }
+    }
+
     fn has_wide_access(&self, access: Access, words: usize) -> bool {
         match access.address_space() {
             CONSTANT => matches!(words, 2 | 4 | 8),
@@ -278,6 +290,7 @@ impl Lanes for Gpu {
     }
 
     fn add_waits(&self, isa: &Isa, function: &mut mir::Function) -> Result<()> {
+        self.duals.form(isa, function)?;
         waits::insert(self, isa, function)
     }
 }

@@ -147,6 +147,27 @@ fn calls_go_both_ways_between_our_code_and_llcs() {
 }
 
 #[test]
+fn inline_expansions_give_what_llcs_code_gives() {
+    let folder =
+        with_input(&[("k.ll", include_str!("expansions.ll"))], (1..=64u32).map(|n| n.wrapping_mul(0x9e37_8000)));
+    let [ours, theirs] = [TENONC, "llc-22"].map(|compiler| {
+        folder.run(compiler, "-mcpu=gfx1100 k.ll -filetype=obj -o k.o");
+        launch(&folder, "k.o", "--kernel run --grid 32 --group 32 --arg out:out:1024 --arg in:in")
+    });
+    assert!(ours == theirs && ours[..8].iter().all(|&word| word != 0), "{ours:x?}\n{theirs:x?}");
+}
+
+#[test]
+fn tiles_take_wide_loads_and_issue_in_pairs() {
+    let source = include_str!("../../../../tests/kernels/more/tiles.cl").replace("../", "");
+    let folder = Folder::with(&[("k.cl", &source), ("kernel.h", include_str!("../../../../tests/kernels/kernel.h"))]);
+    folder.run("clang-22", "--target=amdgcn-amd-amdhsa -mcpu=gfx1100 -nogpulib -O2 -emit-llvm -c k.cl");
+    let assembly = folder.run(TENONC, "k.bc -o -");
+    let count = |name: &str| body(&assembly, "run").matches(name).count();
+    assert!(count("global_load_b128") > 0 && count("v_dual_fmac_f32") > count("v_fmac_f32"), "{assembly}");
+}
+
+#[test]
 fn an_extension_adds_a_vector_instruction() {
     let extension = "extends amdgpu
         inst v_mix(d: i32, a: src<i32>, b: src<i32>, c: src<i32>) {
