@@ -136,8 +136,9 @@ impl Campaign<'_> {
     }
 
     fn style(&self, target: &Target) -> Style<'_> {
-        let conventions =
-            if matches!(target.architecture, "x86_64" | "aarch64") { &CONVENTIONS } else { &CONVENTIONS[..3] };
+        // The simulator, which runs freestanding programs, cannot return from a `tailcc` function on x86-64.
+        let has_all = matches!(target.architecture, "x86_64" | "aarch64") && !target.freestanding;
+        let conventions = if has_all { &CONVENTIONS } else { &CONVENTIONS[..3] };
         let atomic_bits = match target.architecture {
             "sparc" => 0,
             "riscv32" => 32,
