@@ -83,7 +83,8 @@ impl Pipeline {
         let mut homes = Table::<Value, Home>::default();
         homes.reset(input.values.len(), Home::default());
         let legalized = parts(input).into_iter().map(|(origin, part)| (origin, self.legalizer.counterparts(part)));
-        for (origin, values) in legalized.chain(loop_variables(legal)) {
+        // The allocator for lanes keeps no record.
+        for (origin, values) in legalized.chain(loop_variables(legal)).filter(|_| context.isa.lanes == 0) {
             for register in values.into_iter().filter_map(|value| review.register(value)) {
                 let (found, home) = (self.allocator.whereabouts(register), &mut homes[origin]);
                 // A later home is only a plan, until something is put there.

@@ -43,6 +43,11 @@ fn local_accesses_take_two_addresses_where_they_may() {
 }
 
 #[test]
+fn kernels_can_be_explained() {
+    assert!(exchange().run(TENONC, "explain local.ll").contains("ds_load_2addr_b32"));
+}
+
+#[test]
 fn a_pair_of_local_accesses_has_both_places() {
     let (mut options, (sender, found)) = (tenonc::Options::default(), std::sync::mpsc::channel());
     options.add_machine_pass("places", tenonc::mir::Point::AfterFraming, move |function| {
