@@ -96,7 +96,8 @@ struct Campaign<'a> {
 
 /// What `cargo xtask test` runs.
 pub fn run_briefly() -> Result<()> {
-    run(&Options::parse_from(["fuzz", "--functions=400", "--extensions=5", "--mutants=150"]))
+    let targets = "--target=x86_64,aarch64,riscv64,riscv32,sparc64,sparc";
+    run(&Options::parse_from(["fuzz", targets, "--functions=400", "--extensions=5", "--mutants=150"]))
 }
 
 pub fn run(options: &Options) -> Result<()> {
