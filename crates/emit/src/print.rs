@@ -160,6 +160,7 @@ impl Printer<'_> {
         };
         symbol.len() <= LONGEST
             && self.isa.dialects[self.dialect].register_prefix.is_empty()
+            && !self.isa.dialects[self.dialect].has_bare_symbols
             && self.isa.registers.values().iter().any(is_named)
     }
 

@@ -28,10 +28,11 @@ const TARGET_CLAUSES: &[&str] = &[
     "stack_gap",
     "idle_prefixes",
 ];
-const DIALECT_CLAUSES: [&str; 11] = [
+const DIALECT_CLAUSES: [&str; 12] = [
     "symbol_prefix",
     "word_size",
     "aligns_in_bytes",
+    "bare_symbols",
     "ignores",
     "directive",
     "register_prefix",
@@ -179,6 +180,7 @@ impl Compiler {
                 "immediate_prefix" => dialect.immediate_prefix = this.only_string(clause)?,
                 "symbol_prefix" => dialect.symbol_prefix = this.only_string(clause)?,
                 "word_size" => dialect.word_size = Some(this.number(clause.only()?, 1..=8)? as u8),
+                "bare_symbols" => dialect.has_bare_symbols = true,
                 "aligns_in_bytes" => dialect.aligns_in_bytes = true,
                 "ignores" => dialect.ignored.extend(this.strings(clause)?),
                 "comment" => dialect.comment = this.only_string(clause)?,

@@ -168,6 +168,8 @@ pub struct Dialect {
     pub word_size: Option<u8>,
     /// Whether `.align` takes bytes rather than a power of two.
     pub aligns_in_bytes: bool,
+    /// A symbol that has a register's name is not put in quotes.
+    pub has_bare_symbols: bool,
     /// Directives that the assembler passes over.
     pub ignored: Vec<String>,
     /// Endings of mnemonics, and words among operands, that only give a size and may be left out where it is clear.
