@@ -32,9 +32,17 @@ pub fn run() -> Result<()> {
         conformance::run(&conformance::Options {
             target,
             suites: vec![Suite::Programs, Suite::Csmith, Suite::Sim],
-            filter: ["programs/abi.c", "programs/float.c", "exception_filters", "overflow_intrinsics", "sparc", "csmith/", "sim/"]
-                .map(String::from)
-                .to_vec(),
+            filter: [
+                "programs/abi.c",
+                "programs/float.c",
+                "exception_filters",
+                "overflow_intrinsics",
+                "sparc",
+                "csmith/",
+                "sim/",
+            ]
+            .map(String::from)
+            .to_vec(),
             count: 2,
             levels: vec![2],
             ir_levels: vec![2],

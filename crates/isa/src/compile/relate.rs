@@ -195,9 +195,10 @@ fn find_moves(isa: &mut Isa, class: ClassId, opcodes: &[Opcode]) {
     let cheapest = |fits: &dyn Fn(Opcode) -> bool| {
         let harmless = |opcode: Opcode| tables[opcode].reads | tables[opcode].writes == 0;
         let fitting = candidates.clone().filter(|&opcode| harmless(opcode) && fits(opcode));
-        // Writing part of a register would wait for the rest of it.
-        let is_partial =
-            |opcode| tables.classes[class].clears_above.is_some_and(|bits| 8 * result_bytes(opcode) < bits);
+        // Writing part of a register would wait for the rest of it, unless the parts are lanes.
+        let has_lanes = tables.classes[class].types.iter().any(|ty| ty.is_vector());
+        let whole_bits = tables.classes[class].clears_above.filter(|_| !has_lanes);
+        let is_partial = |opcode| whole_bits.is_some_and(|bits| 8 * result_bytes(opcode) < bits);
         fitting.min_by_key(|&it| (tables[it].features.count_ones(), is_partial(it), tables[it].cost, result_bytes(it)))
     };
     let transfers = |opcode: Opcode, direction: Direction, bytes: u32| {
