@@ -290,7 +290,10 @@ fn width(description: &Instruction) -> u32 {
 /// An immediate that is as wide as the whole operation may be written as signed or not: the bits are the same.
 fn fit(isa: &Isa, description: &Instruction, range: Range, number: i64) -> Option<i64> {
     let wrapped = || {
-        if range.most.abs_diff(range.least) == u32::MAX.into() && (-1 << 31..1 << 32).contains(&number) {
+        // A machine with wider registers would extend the one spelling differently from the other.
+        let is_whole =
+            range.most.abs_diff(range.least) == u32::MAX.into() && isa.pointer.bits().min(width(description)) < 64;
+        if is_whole && (-1 << 31..1 << 32).contains(&number) {
             return Some(if range.is_signed() { (number as i32).into() } else { (number as u32).into() });
         }
         let bits = Some(width(description)).filter(|bits| (8..64).contains(bits))?;
