@@ -96,7 +96,7 @@ struct Campaign<'a> {
 
 /// What `cargo xtask test` runs.
 pub fn run_briefly() -> Result<()> {
-    let targets = "--target=x86_64,aarch64,riscv64,riscv32,sparc64,sparc";
+    let targets = "--target=x86_64,aarch64,riscv64,riscv32,sparc64,sparc,hexagon";
     run(&Options::parse_from(["fuzz", targets, "--functions=400", "--extensions=5", "--mutants=150"]))
 }
 

@@ -221,7 +221,7 @@ impl Open {
 
     /// The seats whose accesses must happen before those of `inst`.
     fn earlier_accesses<'a>(&self, machine: Machine<'a>, function: &Function, inst: &Inst) -> Result<u8, Refusal<'a>> {
-        let Machine { isa, format, module, .. } = machine;
+        let Machine { isa, module, .. } = machine;
         let mut after = 0;
         for (seat, earlier) in self.members.iter().enumerate().filter(|_| inst.references.len > 0) {
             let conflicts =
@@ -235,9 +235,7 @@ impl Open {
                 // Devices and other threads may see the accesses of one packet in any order.
                 let are_watched =
                     [&earlier.inst, inst].map(|inst| function.references(inst).iter().any(|it| !it.access.is_plain()));
-                if are_watched == [true; 2]
-                    || sees && (format.in_order_suffix.is_empty() || own.contains(Effects::WRITES_MEMORY))
-                {
+                if are_watched == [true; 2] || sees {
                     return Err(Refusal::Memory);
                 }
                 after |= 1 << seat;
