@@ -27,7 +27,7 @@ pub fn run(Options { names, profile, tenonc, target }: &Options) -> Result<()> {
     let toolchain = Toolchain::new(target.target())?;
     let build = |folder: &Path, flags: &str| -> Result<PathBuf> {
         let mut cargo = workspace::cargo();
-        cargo.args(["build", "--package=tenonc", "--profile", profile, "--target-dir"]).arg(folder);
+        cargo.args(["build", "--bin=tenonc", "--bin=tenonc-cc", "--profile", profile, "--target-dir"]).arg(folder);
         if !flags.is_empty() {
             cargo.env("CARGO_ENCODED_RUSTFLAGS", flags);
         }
