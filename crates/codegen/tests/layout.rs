@@ -13,7 +13,7 @@ const RETURN: Opcode = Opcode(FIRST + 3);
 const TRAP: Opcode = Opcode(FIRST + 4);
 
 fn isa() -> Isa {
-    let mut isa = Isa { jump: JUMP, ..Isa::default() };
+    let mut isa = Isa { jump: JUMP, loop_align_log2: 4, ..Isa::default() };
     let mut add = |effects, kinds: &[OperandKind]| {
         let operand = |&kind| OperandInfo {
             name: "x".into(),

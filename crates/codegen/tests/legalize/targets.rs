@@ -38,7 +38,7 @@ impl Target {
                     Op::Load | Op::Store => operation.ty != Type::I1,
                     Op::MemCopy | Op::MemMove | Op::MemSet => false,
                     Op::Call | Op::InlineAsm => ty == Type::VOID,
-                    _ if !op.is_pure() => true,
+                    _ if !op.is_pure() || op == Op::Freeze => true,
                     _ => {
                         self.covers(operation)
                             || flags.contains(Flags::ZERO_UNDEFINED) && self.covers_nonzero(operation)

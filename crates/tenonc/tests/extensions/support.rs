@@ -34,7 +34,11 @@ impl Folder {
     /// What a script that must succeed prints: its standard output, then its standard error.
     pub fn run(&self, script: &str) -> String {
         let Output { status, stdout, stderr } = self.attempt(script);
-        let printed = String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned();
+        // The simulator reports its progress when the machine is slow.
+        let is_progress = |line: &str| line.starts_with("sim: ") && line.contains(", now at ");
+        let messages = String::from_utf8_lossy(&stderr);
+        let mut printed = String::from_utf8_lossy(&stdout).into_owned();
+        printed.extend(messages.split_inclusive('\n').filter(|line| !is_progress(line)));
         assert!(status.success(), "{script}: {status}\n{printed}");
         printed
     }
