@@ -17,6 +17,7 @@ const MAX_TOTAL_LEAVES: usize = 1 << 26;
 #[derive(Default)]
 pub struct SplitAggregates {
     cfg: Cfg,
+    is_reached: Table<Block, bool>,
     shapes: Shapes,
     /// Each aggregate's leaves, in `pool`.
     leaves: Table<Value, Option<Span>>,
@@ -47,6 +48,14 @@ impl SplitAggregates {
         }
         for position in 0..self.cfg.order().len() {
             self.split_block(types, function, self.cfg.order()[position])?;
+        }
+        // A block that nothing reaches is not split, so it must not lead to one that is.
+        self.is_reached.reset(function.blocks().count(), false);
+        self.cfg.order().iter().for_each(|&block| self.is_reached[block] = true);
+        for block in function.blocks().filter(|&block| !self.is_reached[block]) {
+            let Some(last) = function.last(block) else { continue };
+            function.clear_edges(block);
+            (function[last].op, function[last].ty, function[last].args.len) = (Op::Unreachable, Type::VOID, 0);
         }
         for &call in &self.calls {
             function[call].ty = Type::VOID;
