@@ -232,5 +232,5 @@ pub fn intrinsic(
             results.push(ty);
         }
     }
-    Some(Intrinsic { name, opcode, params, results, pattern })
+    Some(Intrinsic { name, opcode, params, results, pattern: pattern.into() })
 }

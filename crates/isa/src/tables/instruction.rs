@@ -188,6 +188,7 @@ pub struct AccessInfo {
 
 /// An `llvm.*` function that stands for an instruction.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Intrinsic {
     pub name: String,
     pub opcode: Opcode,
@@ -195,7 +196,7 @@ pub struct Intrinsic {
     pub params: Vec<Type>,
     pub results: Vec<Type>,
     /// Its nodes are one leaf for each argument, and its outcomes are the results.
-    pub pattern: Pattern,
+    pub pattern: super::Lazy<Pattern>,
 }
 
 /// An `llvm.*` function that is replaced by what it computes.
