@@ -13,7 +13,7 @@ pub fn run() -> Result<()> {
     crate::fuzz::run_briefly()?;
     conformance::run(&conformance::Options {
         suites: vec![Suite::Corpus],
-        programs: vec!["sqlite".to_owned()],
+        programs: vec!["zstd".to_owned()],
         ext: Some(workspace::root().join("examples/cache_add.isa")),
         levels: vec![2],
         ir_levels: vec![2],
@@ -25,6 +25,7 @@ pub fn run() -> Result<()> {
         programs: vec!["zlib".to_owned()],
         count: 5,
         seeds: 1,
+        levels: vec![2],
         ir_levels: vec![2],
         ..conformance::Options::default()
     })?;
