@@ -14,7 +14,7 @@ use tenonc_mir::{Anchor, Constraint, Function, Inst, Operand, Reg, RegOperand, R
 
 use super::survey::is_repeatable;
 
-/// The states of all blocks together may hold this many slots. A function that needs more is not checked further.
+/// The states of all blocks together may hold this many values. A function that needs more is not checked further.
 const MAX_FACTS: usize = 4_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -90,14 +90,17 @@ impl Checker<'_> {
         let mut states = vec![None::<State>; self.before.blocks.len()];
         states[0] = Some(State::default());
         let mut queue = BTreeSet::from([Block(0)]);
-        let mut facts = 0;
+        let (mut facts, mut block) = (0, Block(0));
         // States only shrink, so an input that is missing on any visit is missing in the end.
-        while let Some(block) = queue.pop_first().filter(|_| facts < MAX_FACTS) {
+        // Going on to the end before going back spares inner loops a fresh start for each change in an outer one.
+        while let Some(&next) = queue.range(block..).next().or(queue.first()).filter(|_| facts < MAX_FACTS) {
+            block = next;
+            queue.remove(&block);
             let mut state = states[block.index()].clone().unwrap_or_default();
             self.run_block(block, &mut state).map_err(|message| format!("in {block}, {message}"))?;
             for (old, new) in self.before.edges(block).iter().zip(self.after.edges(block)) {
                 let mut state = state.clone();
-                facts += state.len().saturating_sub(64);
+                facts += state.values().map(Contents::len).sum::<usize>().saturating_sub(128);
                 let mut target = new.target;
                 if target != old.target {
                     self.after.blocks[target].insts.iter().try_for_each(|inst| self.run_inserted(inst, &mut state))?;
