@@ -143,9 +143,11 @@ impl Case {
     /// What the program prints through `llc`, or why it fails. The answer is cached.
     pub fn through_llc(&self, toolchain: &Toolchain) -> Result<Result<String, String>> {
         let modified = fs::metadata(&self.module)?.modified()?;
-        let inputs = (&toolchain.identity, &self.module, modified, self.build, &self.launch, self.seconds);
+        // AArch64's selector for -O0 gets `smul.with.overflow` of byte vectors wrong.
+        let flags = ["-global-isel=false"];
+        let inputs = (&toolchain.identity, &self.module, modified, self.build, &self.launch, self.seconds, flags);
         cache::value(&format!("llc/{}.json", cache::fingerprint(inputs)), || {
-            Ok(self.execute(toolchain, Path::new(LLC), &[], None)?.map_err(|failure| failure.message))
+            Ok(self.execute(toolchain, Path::new(LLC), &flags, None)?.map_err(|failure| failure.message))
         })
     }
 

@@ -21,7 +21,8 @@ pub fn tests(options: &Options) -> Vec<Test> {
 }
 
 fn cases(harness: &Harness, name: &str, theme: Theme, seed: u64) -> Result<Vec<Case>> {
-    let (program, toolchain) = (sweep::generate(theme, seed), &harness.toolchain);
+    let toolchain = &harness.toolchain;
+    let program = sweep::generate(theme, seed, toolchain.target.architecture == "x86_64");
     let stem = format!("{name}.{}", cache::fingerprint((&toolchain.identity, &program.main, &program.partner)));
     let module = cache::entry(&format!("{stem}.ll"), |path| Ok(fs::write(path, &program.main)?))?;
     let mut launch = Launch::default();
@@ -33,7 +34,15 @@ fn cases(harness: &Harness, name: &str, theme: Theme, seed: u64) -> Result<Vec<C
         launch.libraries.push(partner.display().to_string());
     }
     let case = |level: u8| Case { launch: launch.clone(), ..Case::new(&module, Build::at_level(level)) };
-    let expected = case(0).through_llc(toolchain)?.map_err(|why| anyhow!("through llc: {why}"))?;
+    // On some targets, `llc` cannot select everything at every level.
+    let expected = match case(0).through_llc(toolchain)? {
+        Ok(expected) => expected,
+        Err(why) => match case(2).through_llc(toolchain)? {
+            Ok(expected) => expected,
+            Err(_) if why.contains("LLVM ERROR") => return Ok(Vec::new()),
+            Err(_) => return Err(anyhow!("through llc: {why}")),
+        },
+    };
     Ok(harness
         .options
         .levels

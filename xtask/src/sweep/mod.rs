@@ -40,6 +40,7 @@ pub struct Program {
 struct Generator {
     random: fastrand::Rng,
     theme: Theme,
+    has_x87: bool,
     body: String,
     /// Those of the function at hand, for using again.
     values: Vec<(Type, String)>,
@@ -50,10 +51,11 @@ struct Generator {
     program: Program,
 }
 
-pub fn generate(theme: Theme, seed: u64) -> Program {
+pub fn generate(theme: Theme, seed: u64, has_x87: bool) -> Program {
     let mut generator = Generator {
         random: fastrand::Rng::with_seed(seed << 8 | theme as u64),
         theme,
+        has_x87,
         body: String::new(),
         values: Vec::new(),
         names: 0,
@@ -87,7 +89,7 @@ impl Generator {
         Element::Float(if self.theme == Theme::Vectors {
             self.pick(&[32, 64])
         } else {
-            self.pick(&[16, 32, 32, 64, 64, 80, 128])
+            self.pick(&[16, 32, 32, 64, 64, if self.has_x87 { 80 } else { 128 }, 128])
         })
     }
 
