@@ -87,7 +87,9 @@ impl Abi for Aapcs {
     }
 
     fn stack_type(&self, param: &Param) -> Type {
-        if param.whole.is_vector() && param.whole.bits() <= 64 { Type::F64 } else { param.ty }
+        // The lanes of a mask are widened before it is passed.
+        let is_short = param.whole.is_vector() && param.whole.lanes() * param.ty.element_bits() <= 64;
+        if is_short { Type::F64 } else { param.ty }
     }
 
     fn variadic_registers(&self, named: &Assignment) -> Vec<(PhysReg, Type, i32)> {
