@@ -64,6 +64,9 @@ pub struct Options {
     /// How many random extensions, of ten instructions each
     #[arg(long, value_name = "N", default_value_t = 100)]
     pub extensions: u64,
+    /// The parsers to try, by their kind of file [default: all]
+    #[arg(long, value_delimiter = ',', value_parser = ["ll", "bc", "isa", "s", "o", "elf"])]
+    pub parser: Vec<String>,
     /// How many damaged inputs for each parser
     #[arg(long, value_name = "N", default_value_t = 5000)]
     pub mutants: u64,

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rayon::prelude::*;
 
 use super::{Campaign, reduce};
 use crate::conformance::case::{Failure, Fault};
@@ -101,37 +102,39 @@ fn parsers(toolchain: &Toolchain, tenonc: &Path) -> Result<Vec<Parser>> {
 }
 
 pub fn run(campaign: &Campaign<'_>, toolchain: &Toolchain) -> Result<()> {
+    let chosen = &campaign.options.parser;
+    let mut parsers = parsers(toolchain, &campaign.tenonc)?;
+    parsers.retain(|parser| chosen.is_empty() || chosen.iter().any(|name| name == parser.name));
+    parsers.iter().par_bridge().try_for_each(|parser| damage(campaign, parser))
+}
+
+fn damage(campaign: &Campaign<'_>, parser: &Parser) -> Result<()> {
     let (options, folder) = (campaign.options, tempfile::tempdir()?);
-    for parser in parsers(toolchain, &campaign.tenonc)? {
-        let (start, mut count, mut refused) = (Instant::now(), 0, 0);
-        while options
-            .minutes
-            .map_or(count < options.mutants, |minutes| start.elapsed() < Duration::from_secs(60 * minutes))
-        {
-            let seed = options.seed << 32 | count;
-            let mut random = fastrand::Rng::with_seed(seed);
-            let mut input = parser.samples[random.usize(..parser.samples.len())].clone();
-            for _ in 0..[1, 1, 2, 4][random.usize(..4)] {
-                input =
-                    if parser.is_text { damage_text(&input, &mut random) } else { damage_bytes(input, &mut random) };
-            }
-            let command = parser.commands[random.usize(..parser.commands.len())];
-            let check = |input: &[u8]| check(&campaign.tenonc, command, folder.path(), input);
-            count += 1;
-            let Some(failure) = check(&input)? else { continue };
-            if failure.fault == Fault::ClearError {
-                refused += 1;
-            } else if campaign.is_new(&failure) {
-                if parser.is_text && failure.fault != Fault::Timeout {
-                    let lines = input.split_inclusive(|&byte| byte == b'\n').collect();
-                    let is_same = |other: Failure| other.fault == failure.fault;
-                    input = reduce::shorten(lines, |lines| Ok(check(&lines.concat())?.is_some_and(is_same)))?.concat();
-                }
-                campaign.keep(&format!("mutant-{seed}.{}", parser.name), &input, command, &failure)?;
-            }
+    let (start, mut count, mut refused) = (Instant::now(), 0, 0);
+    while options.minutes.map_or(count < options.mutants, |minutes| start.elapsed() < Duration::from_secs(60 * minutes))
+    {
+        let seed = options.seed << 32 | count;
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut input = parser.samples[random.usize(..parser.samples.len())].clone();
+        for _ in 0..[1, 1, 2, 4][random.usize(..4)] {
+            input = if parser.is_text { damage_text(&input, &mut random) } else { damage_bytes(input, &mut random) };
         }
-        println!(".{}: {count} mutants, of which {refused} were refused", parser.name);
+        let command = parser.commands[random.usize(..parser.commands.len())];
+        let check = |input: &[u8]| check(&campaign.tenonc, command, folder.path(), input);
+        count += 1;
+        let Some(failure) = check(&input)? else { continue };
+        if failure.fault == Fault::ClearError {
+            refused += 1;
+        } else if campaign.is_new(&failure) {
+            if parser.is_text && failure.fault != Fault::Timeout {
+                let lines = input.split_inclusive(|&byte| byte == b'\n').collect();
+                let is_same = |other: Failure| other.fault == failure.fault;
+                input = reduce::shorten(lines, |lines| Ok(check(&lines.concat())?.is_some_and(is_same)))?.concat();
+            }
+            campaign.keep(&format!("mutant-{seed}.{}", parser.name), &input, command, &failure)?;
+        }
     }
+    println!(".{}: {count} mutants, of which {refused} were refused", parser.name);
     Ok(())
 }
 
