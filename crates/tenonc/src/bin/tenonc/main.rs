@@ -5,6 +5,8 @@ mod cc;
 mod commands;
 mod explain;
 mod files;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod heap;
 mod interruption;
 mod job_slots;
 mod launch;
