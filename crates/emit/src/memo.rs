@@ -6,7 +6,7 @@ use tenonc_mir::{Address, Anchor, Operand, Reg};
 
 use crate::encode::{Encoded, Fixup, encode_from};
 
-const INDEX_BITS: u32 = 12;
+const INDEX_BITS: u32 = 11;
 const MAX_BYTES: usize = 10;
 const REGISTER_BITS: u32 = 11;
 
@@ -23,7 +23,6 @@ struct Key {
 struct Entry {
     key: Key,
     bytes: [u8; MAX_BYTES],
-    /// 0 in an empty entry.
     length: u8,
     encoding: u8,
     /// The fixup, if an operand names a symbol.
@@ -35,13 +34,17 @@ struct Entry {
 /// A direct-mapped cache, which serves one [`Isa`].
 pub(crate) struct Memo {
     entries: Box<[Entry; 1 << INDEX_BITS]>,
+    /// More bits of each entry's hash, or 0 if it is empty. They are few enough to stay in the processor's cache, so
+    /// a miss does not wait for its entry.
+    tags: Box<[u8; 1 << INDEX_BITS]>,
     features: Features,
 }
 
 impl Default for Memo {
     fn default() -> Self {
         let entries = vec![Entry::default(); 1 << INDEX_BITS].try_into();
-        Self { entries: entries.unwrap_or_else(|_| unreachable!("it has that length")), features: 0 }
+        let entries = entries.unwrap_or_else(|_| unreachable!("it has that length"));
+        Self { entries, tags: Box::new([0; _]), features: 0 }
     }
 }
 
@@ -49,7 +52,7 @@ impl Memo {
     /// Which encoding is the first that fits depends on the features.
     pub fn use_features(&mut self, features: Features) {
         if std::mem::replace(&mut self.features, features) != features {
-            self.entries.fill(Entry::default());
+            self.tags.fill(0);
         }
     }
 
@@ -71,11 +74,14 @@ impl Memo {
             }
             return encode_from(isa, opcode, operands, first, output);
         };
-        let (entry, start) = (&mut self.entries[key.index()], output.bytes.len());
-        if entry.key != key || entry.length == 0 {
+        let (index, tag) = key.hash();
+        let (entry, start) = (&mut self.entries[index], output.bytes.len());
+        if self.tags[index] != tag || entry.key != key {
             let first_fixup = output.fixups.len();
             let encoding = encode_from(isa, opcode, operands, first, output)?;
-            *entry = Entry::new(key, anchor, encoding, output, (start, first_fixup)).unwrap_or(*entry);
+            if let Some(new) = Entry::new(key, anchor, encoding, output, (start, first_fixup)) {
+                (*entry, self.tags[index]) = (new, tag);
+            }
             return Some(encoding);
         }
         // A copy of fixed length is two stores, where one of the instruction's own length is a call.
@@ -136,10 +142,12 @@ impl Key {
         (bits <= u64::BITS && numbers <= 2 && excess == 0).then_some((key, symbol))
     }
 
+    /// Its entry's position, and its tag.
     #[inline]
-    fn index(self) -> usize {
+    fn hash(self) -> (usize, u8) {
         let mix = |word: u64| word.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (mix(mix(self.fields).rotate_left(32) ^ self.numbers) >> (u64::BITS - INDEX_BITS)) as usize
+        let hash = mix(mix(self.fields).rotate_left(32) ^ self.numbers) >> (u64::BITS - INDEX_BITS - u8::BITS);
+        (hash as usize >> u8::BITS, hash as u8 | 1)
     }
 }
 

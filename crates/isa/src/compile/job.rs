@@ -88,7 +88,7 @@ impl Job {
             pattern.outcomes[..=first].rotate_right(1);
             if !statements[1..].iter().any(|statement| matches!(statement, Statement::Branch { .. })) {
                 let trees = speller.trees(&statements).into_iter().filter(|nodes| self.is_complete(nodes));
-                patterns.extend(trees.map(|nodes| Pattern { nodes, ..pattern.clone() }));
+                patterns.extend(trees.map(|nodes| Pattern { nodes: nodes.into(), ..pattern.clone() }));
             }
         }
         patterns
@@ -112,7 +112,7 @@ fn one_step(opcode: Opcode, instruction: &Instruction, rule: RuleId) -> Pattern 
         _ => Argument::Variable(index as u8),
     };
     let accesses = (0..instruction.accesses.len() as u8).map(Some).collect();
-    let steps = vec![Step { opcode, arguments: instruction.inputs().map(argument).collect(), accesses }];
+    let steps = smallvec::smallvec![Step { opcode, arguments: instruction.inputs().map(argument).collect(), accesses }];
     Pattern { steps, cost: instruction.cost, features: instruction.features, rule, ..Pattern::default() }
 }
 

@@ -39,7 +39,7 @@ impl Compiler {
 
         self.steps = Some(Vec::new());
         let mut results = self.evaluate(right).map(tuple);
-        rest.steps = self.steps.take().unwrap_or_default();
+        rest.steps = self.steps.take().unwrap_or_default().into();
         for statement in &semantics.statements {
             let outcome = match statement {
                 Statement::Perform(node) if semantics.node(*node).ty != Type::VOID => {
@@ -204,7 +204,7 @@ impl Compiler {
             return Err(place.fault(format!("a rule has at most {MAX_STEPS} instructions")));
         }
         let step = steps.len() as u8;
-        steps.push(Step { opcode, arguments, accesses: Vec::new() });
+        steps.push(Step { opcode, arguments, accesses: Default::default() });
         let mut results: Vec<Value> =
             (0..result_count).map(|result| Value::Argument(Argument::Result { step, result })).collect();
         Ok(Some(if results.len() == 1 { results.remove(0) } else { Value::Tuple(results) }))

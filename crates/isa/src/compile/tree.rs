@@ -116,7 +116,7 @@ impl<'a> Speller<'a> {
         let variables: Vec<_> = expression.iter().filter_map(range).collect();
         let leaf = match variables.is_empty() {
             true => evaluate(&expression, |_| 0).map(|bits| PatternNode::Constant { ty, bits: bits as u64 }),
-            false => Some(PatternNode::Derived { ty, variables, expression }),
+            false => Some(PatternNode::Derived { ty, variables: variables.into(), expression: expression.into() }),
         };
         leaf.map(|leaf| vec![leaf]).into_iter().collect()
     }

@@ -53,17 +53,23 @@ bitflags::bitflags! {
     }
 }
 
+/// What every pass asks comes first, and so shares a line or two of the processor's cache.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[repr(C)]
 pub struct Instruction {
     pub operands: Vec<OperandInfo>,
     pub effects: Effects,
-    pub reads: StateSet,
-    pub writes: StateSet,
-    /// Loads before stores.
-    pub accesses: Vec<AccessInfo>,
-    pub summary: Summary,
     /// Two register inputs that may change places.
     pub commutes: Option<(u8, u8)>,
+    pub delay: Delay,
+    pub reads: StateSet,
+    pub writes: StateSet,
+    pub summary: Summary,
+    /// Loads before stores.
+    pub accesses: Vec<AccessInfo>,
+    pub encodings: Vec<Encoding>,
+    pub transfer: Option<super::Transfer>,
+
     /// For a register input that is not tied, the instruction that does the same but loads it, with an address in
     /// that operand's place and the other operands unchanged.
     pub memory_forms: Vec<(u8, Opcode)>,
@@ -76,7 +82,6 @@ pub struct Instruction {
     pub opposite: Option<Opcode>,
     /// If it encodes only some conditions, the next instruction that does the same for others.
     pub for_other_conditions: Option<Opcode>,
-    pub delay: Delay,
     /// For a conditional branch, the same but with [`Delay::IfTaken`].
     pub annulling: Option<Opcode>,
     pub predicate: Option<super::Predicate>,
@@ -96,7 +101,6 @@ pub struct Instruction {
     pub syntax: Vec<Template>,
     /// An immediate operand, one of its values, and the word that text has for that.
     pub number_names: Vec<(u8, i64, String)>,
-    pub encodings: Vec<Encoding>,
     pub features: Features,
     /// In tenths of a simple instruction.
     pub cost: u16,
@@ -105,7 +109,6 @@ pub struct Instruction {
     pub overrules_models: bool,
     /// The stages that it goes through, each at most once: it loads, computes and stores.
     pub groups: smallvec::SmallVec<[super::Group; 3]>,
-    pub transfer: Option<super::Transfer>,
     /// Selection does not look for it.
     pub is_manual: bool,
     pub reading: Reading,

@@ -4,6 +4,7 @@
 //! so a matcher never has to try arguments in another order. They follow the legalizer's normal form.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use tenonc_ir::{Op, Reach, Type};
 
 use super::{AddressKindId, Condition, Features, Node, Opcode, Range, RelocationId, id};
@@ -20,6 +21,7 @@ pub struct RuleSource {
     pub variables: Option<Vec<String>>,
 }
 
+/// Its lists are nearly always short, and are held in place so that a match follows no pointers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pattern {
     /// Trees in preorder, one for each of `outcomes`. The first has the root that the pattern is filed under.
@@ -27,12 +29,12 @@ pub struct Pattern {
     /// quotient; the pattern is also filed with each of those first.
     ///
     /// A variable or access that appears again must be the same value again.
-    pub nodes: Vec<PatternNode>,
+    pub nodes: SmallVec<[PatternNode; 3]>,
     /// If not empty, an expression over immediate variables (as [`super::NodeKind::Operand`]) whose last node must be
     /// true: see [`super::evaluate`].
     pub guard: Vec<Node>,
-    pub steps: Vec<Step>,
-    pub outcomes: Vec<Outcome>,
+    pub steps: SmallVec<[Step; 1]>,
+    pub outcomes: SmallVec<[Outcome; 1]>,
     /// For a branch: it is taken when the condition is false, so the block's two edges change places.
     pub swaps_edges: bool,
     /// Of the steps, in tenths of a simple instruction.
@@ -84,7 +86,7 @@ pub enum PatternNode {
     /// An integer constant in range.
     Immediate { variable: u8, ty: Type, range: Range },
     /// An integer constant that `expression` gives for some values of these immediate variables.
-    Derived { ty: Type, variables: Vec<(u8, Range)>, expression: Vec<Node> },
+    Derived { ty: Type, variables: Box<[(u8, Range)]>, expression: Box<[Node]> },
     /// This scalar constant, or a vector with it in every defined lane.
     Constant { ty: Type, bits: u64 },
     /// Any constant of this type, for [`Argument::Pool`].
@@ -116,10 +118,10 @@ pub struct Lane {
 pub struct Step {
     pub opcode: Opcode,
     /// One for each of [`super::Instruction::inputs`].
-    pub arguments: Vec<Argument>,
+    pub arguments: SmallVec<[Argument; 2]>,
     /// For each of the instruction's accesses, the matched access whose reference it takes (narrowed to its own
     /// offset and width), or `None` if it touches the pool, a scratch slot or a table of the linker's.
-    pub accesses: Vec<Option<u8>>,
+    pub accesses: SmallVec<[Option<u8>; 4]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
