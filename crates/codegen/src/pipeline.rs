@@ -21,6 +21,9 @@ use crate::select::{self, Selector};
 use crate::split_aggregates::SplitAggregates;
 use crate::vectors::VectorLegalizer;
 
+/// In values. Real programs seldom have one.
+const HUGE_FUNCTION: usize = 50_000;
+
 /// The names of the passes, in order.
 pub fn passes() -> impl Iterator<Item = &'static str> {
     [
@@ -84,6 +87,8 @@ pub trait Hooks {
 /// One thread's passes, whose buffers are reused from one function to the next.
 #[derive(Default)]
 pub struct Pipeline {
+    /// Nobody will look at the buffers that passes leave behind, unless the function has debug information.
+    is_frugal: bool,
     pub(crate) input: ir::Function,
     pub(crate) legal: ir::Function,
     pub(crate) machine: mir::Function,
@@ -100,6 +105,11 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
+    /// One that only makes code. On a huge function it frees each pass's buffers, which halves its memory.
+    pub fn frugal() -> Self {
+        Self { is_frugal: true, ..Self::default() }
+    }
+
     /// Compiles `symbol` with the instructions of `coverage`.
     pub fn run(
         &mut self,
@@ -167,6 +177,11 @@ impl Pipeline {
             hooks.after_pass(pass, function)
         };
         after("select", machine)?;
+        let frees_buffers = self.is_frugal && self.debug.is_none() && legal.values.len() > HUGE_FUNCTION;
+        if frees_buffers {
+            (self.input, self.legal, self.aggregates, self.vectors) = Default::default();
+            (self.legalizer, self.prepare, self.selector) = Default::default();
+        }
         if optimize && abi.conventions().extends_fully {
             self.extensions.run(isa, machine);
             after("drop-extensions", machine)?;
@@ -185,6 +200,9 @@ impl Pipeline {
         self.debug.iter_mut().for_each(|notes| notes.before_allocation(machine));
         self.allocator.run(isa, machine, allocate::Options { optimize, verify: context.verify_passes })?;
         after("allocate", machine)?;
+        if frees_buffers {
+            (self.scheduler, self.allocator) = Default::default();
+        }
 
         self.finisher.run(tuning, context.frames, optimize, machine, after)?;
         Ok(&mut self.machine)

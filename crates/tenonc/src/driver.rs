@@ -61,7 +61,7 @@ pub(crate) fn with_job<T>(
     let isa = base.as_ref().unwrap_or(&described);
     let expander = base.as_ref().map(|base| Expander::new(base, &described, has_system(&module.triple))).transpose()?;
     let mut hooks = (target.hooks)(isa)?;
-    hooks.survey(&mut module, &bodies, options.cpu.as_deref().unwrap_or_default(), &options.features)?;
+    hooks.survey(isa, &mut module, &bodies, options.cpu.as_deref().unwrap_or_default(), &options.features)?;
     let libcalls = Libcalls::declare(&mut module);
     let intrinsics = Intrinsics::new(&described, &mut module, expander, tenonc_llvm::intrinsic_names)?;
     let libcalls = libcalls.with_routines(&mut module, hooks.conventions().routines);
@@ -130,11 +130,16 @@ pub(crate) struct Job<'a> {
     pub output: emit::Context<'a>,
 }
 
-#[derive(Default)]
 struct Worker {
     pipeline: Pipeline,
     emitter: Emitter,
     watch: Watch,
+}
+
+impl Worker {
+    fn new(options: &Options) -> Self {
+        Self { pipeline: Pipeline::frugal(), emitter: Emitter::default(), watch: Watch::new(options.time_passes) }
+    }
 }
 
 impl Job<'_> {
@@ -170,7 +175,7 @@ impl Job<'_> {
             let (more, watches) = workers::run(
                 self.threads(),
                 functions.iter().map(|function| self.passes.bodies.size(function.0)),
-                (|| Worker { watch: Watch::new(self.options.time_passes), ..Worker::default() }, |worker| worker.watch),
+                (|| Worker::new(self.options), |worker| worker.watch),
                 |worker, number| {
                     (self.compile(worker, output, functions[number]), std::mem::take(&mut worker.watch.printed))
                 },

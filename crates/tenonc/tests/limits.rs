@@ -139,6 +139,14 @@ fn modules_that_make_no_sense() {
 }
 
 #[test]
+fn a_wide_vector_does_not_reach_foreign_code_in_halves() {
+    let call = body("%v = call <8 x double> @sine()\nstore <8 x double> %v, ptr %p") + "declare <8 x double> @sine()";
+    assert_refuses(&format!("-mcpu=x86-64-v4 {COMPILE}"), &[(&call, "AVX-512")]);
+    assert_refuses(COMPILE, &[(&format!("{call} \"target-features\"=\"+avx512vl\""), "AVX-512")]);
+    tenonc(&format!("-mcpu=x86-64-v3 {COMPILE}"), &call).succeeded();
+}
+
+#[test]
 fn descriptions_past_a_limit() {
     let doubling: String = (0..30).map(|n| format!("def f{}(x) = f{n}(x) + f{n}(x + 1)\n", n + 1)).collect();
     let texts: String = (0..60).map(|n| format!("let s{} = \"{{s{n}}}{{s{n}}}\"\n", n + 1)).collect();

@@ -198,6 +198,7 @@ pub trait Abi: Sync {
     /// Looks at the whole module before any function is compiled. `cpu` and `features` are the options'.
     fn survey(
         &mut self,
+        _: &Isa,
         _: &mut tenonc_ir::Module,
         _: &dyn tenonc_ir::Bodies,
         _cpu: &str,

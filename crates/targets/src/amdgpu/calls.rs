@@ -13,7 +13,7 @@ use tenonc_ir::{
     Access, Block, Bodies, Builder, Convention, Error, Flags, Function, IntPredicate, Module, Op, Param, ParamFlags,
     Result, Span, SymbolId, Type, Types, Value, bail,
 };
-use tenonc_isa::{Opcode, PhysReg};
+use tenonc_isa::{Isa, Opcode, PhysReg};
 use tenonc_mir::{Address, VReg};
 
 use super::inputs::{add_param, convert};
@@ -352,7 +352,7 @@ impl Abi for Gpu {
         Some(self)
     }
 
-    fn survey(&mut self, module: &mut Module, bodies: &dyn Bodies, cpu: &str, features: &str) -> Result<()> {
+    fn survey(&mut self, _: &Isa, module: &mut Module, bodies: &dyn Bodies, cpu: &str, features: &str) -> Result<()> {
         self.survey = Survey::new(module, bodies, cpu, features)?;
         self.usage = self.survey.functions.keys().map(|_| Default::default()).collect();
         Ok(())

@@ -3,8 +3,10 @@
 use tenonc_codegen::calls::moves::{self, advance};
 use tenonc_codegen::calls::{Abi, Assignment, Conventions, Letter, Location, pointee_layout};
 use tenonc_codegen::select::Site;
-use tenonc_ir::{Access, Builder, IntPredicate, Op, Param, ParamFlags, Result, SymbolId, Type, Types, Value, bail};
-use tenonc_isa::{Opcode, PhysReg};
+use tenonc_ir::{
+    Access, Bodies, Builder, IntPredicate, Module, Op, Param, ParamFlags, Result, SymbolId, Type, Types, Value, bail,
+};
+use tenonc_isa::{Isa, Opcode, PhysReg};
 use tenonc_mir::{Address, Anchor, Input, Operand, Reg, Role, VReg};
 
 use super::system_v::{SAVED_INTEGERS, SAVED_VECTORS, STACK_ALIGN, SystemV, VECTOR, VECTOR_BYTES, WORD};
@@ -37,6 +39,26 @@ fn saved_vector_offset(number: u32) -> i32 {
 impl Abi for SystemV {
     fn conventions(&self) -> &Conventions {
         &self.conventions
+    }
+
+    /// Other compilers' code would look for a 512-bit vector in a register that is not described.
+    fn survey(&mut self, isa: &Isa, module: &mut Module, _: &dyn Bodies, cpu: &str, features: &str) -> Result<()> {
+        for symbol in module.symbols.values().iter().filter(|symbol| !symbol.is_defined()) {
+            let Some(info) = symbol.function().filter(|_| !symbol.name.0.starts_with(b"llvm.")) else { continue };
+            let mut passed = info.signature.params.iter().chain(&info.signature.results);
+            if passed.any(|param| param.ty.is_vector() && param.ty.bits() > 256) {
+                let cpu = isa.cpus.iter().find(|known| known.name == info.target_cpu.as_deref().unwrap_or(cpu));
+                let changes = features.split(',').chain(info.target_features.as_deref().unwrap_or("").split(','));
+                let features = changes.fold(cpu.map_or(0, |cpu| cpu.features), |all, it| isa.change_features(all, it));
+                if isa.change_features(features, "-avx512f") != features {
+                    bail!(
+                        "`{}` is defined elsewhere and takes or returns a vector in a register of AVX-512",
+                        symbol.name
+                    );
+                }
+            }
+        }
+        Ok(())
     }
 
     fn assign_arguments(&self, types: &Types, params: &[Param]) -> Result<Assignment> {
