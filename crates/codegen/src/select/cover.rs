@@ -120,11 +120,13 @@ impl Cover {
                     let choice = self.choose(input, value).get().ok_or_else(|| input.no_pattern(value))?;
                     let Choice { is_hosted, is_direct, bindings, .. } = self.choices[choice];
                     self.retain_leaves(bindings);
-                    self.release_args(input, value);
                     if is_hosted {
+                        // First, since the root may be the host's only user.
                         self.move_to_host(choice);
+                        self.release_args(input, value);
                         continue;
                     }
+                    self.release_args(input, value);
                     self.chosen[value] = choice;
                     if !is_direct {
                         self.absorb(input, choice);

@@ -18,3 +18,21 @@ fn each_idiom_uses_its_instruction_and_gives_what_clang_gives() {
     folder
         .run(&format!("{tenonc} -o idioms.o; clang-22 -w -fwrapv -I. $TESTS/idioms_driver.c idioms.o trap.o; ./a.out"));
 }
+
+#[test]
+fn one_result_may_be_a_step_towards_the_other() {
+    let folder = Folder::new();
+    folder.write(
+        "both.isa",
+        "extends x86_64
+         inst both(d: i64, e: i64, a: i64, b: i64, c: i64) {
+           does d = a - b, e = ctpop(c)
+           syntax \"both {d}, {e}, {a}, {b}, {c}\"
+           encoding 0x0f 0x0c register(d) register(e) register(a) register(b) register(c)
+         }",
+    );
+    // Counting bits without an instruction for it begins with a subtraction.
+    folder.write("count.c", "int main(int n, char **) { return __builtin_popcountl(n * 0x1234567L) != 12; }");
+    folder.prepare("--ext both.isa");
+    folder.run("tenonc cc --ext both.isa -std=c23 -O2 count.c trap.o; ./a.out");
+}
