@@ -93,7 +93,9 @@ impl Needs {
             self.add_edges(shape, function, recurrences, block)?;
         }
 
-        let latch_exits = function.edges(shape.latch).len() > 1;
+        // Its other edge may instead close an irreducible cycle within the loop.
+        let latch_exits =
+            function.edges(shape.latch).iter().any(|edge| !shape.flow.loops.contains(shape.id, edge.target));
         let share = if self.exit_count == 1 { SHARE_AFTER_ONE_EXIT } else { SHARE_AFTER_EXITS };
         for found in
             recurrences.found.iter().filter(|found| found.recurrence.varies() && uses[found.value] > found.uses_inside)
