@@ -42,6 +42,8 @@ pub(super) fn guard(context: &Context<'_>, function: &mut Function) {
     for call in insts.filter(|inst| isa[inst.opcode].effects.contains(Effects::CALL)) {
         for operand in &mut function.operands[call.operands.range()] {
             if let Operand::Clobbers(clobbered) = operand {
+                // Some conventions keep no part of them.
+                function.frame.partly_preserved = function.frame.partly_preserved & !*clobbered;
                 *clobbered |= units;
             }
         }
