@@ -162,14 +162,16 @@ impl<'a> Plan<'a> {
         if let Some(SymbolKind::Variable(Variable { initializer: Some(data), .. })) = used {
             data.references.iter().for_each(|reference| plan.symbols[owner(reference.target)].is_retained = true);
         }
+        let names = symbols.values().iter().flat_map(|symbol| [&symbol.name].into_iter().chain(&symbol.section));
+        let mut names = names.chain(context.module.comdats.iter().map(|comdat| &comdat.name));
+        if let Some(name) = names.find(|name| name.0.contains(&0)) {
+            bail!("the name {name:?} has a zero byte, which ELF cannot hold");
+        }
         let blame = |id: SymbolId| move |error: Error| error.with_place(format!("in `{}`", symbols[id].name));
         for code in functions {
             plan.add_function(code).map_err(blame(code.symbol))?;
         }
         for (id, symbol) in symbols.iter() {
-            if symbol.name.0.contains(&0) || symbol.section.as_ref().is_some_and(|name| name.0.contains(&0)) {
-                bail!("the name or the section of {:?} has a zero byte, which ELF cannot hold", symbol.name);
-            }
             if let SymbolKind::Variable(variable @ Variable { initializer: Some(data), .. }) = &symbol.kind
                 && symbol.is_defined()
             {

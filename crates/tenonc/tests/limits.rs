@@ -121,6 +121,8 @@ fn modules_that_make_no_sense() {
             ("BC\u{c0}\u{de}", "error"),
             ("\x7fELF\x02\x01\x01\0", "ELF"),
             (&body("%x = add i32 %y, 1\n%y = add i32 %x, 1\nstore i32 %y, ptr %p"), "in function `f`"),
+            ("$\"a\\00\" = comdat any\n@g = global i8 1, comdat($\"a\\00\")", "zero byte"),
+            ("@g = global i8 1, section \"a\\00\"", "zero byte"),
             (&body("%x = add i32 %x, 1\nstore i32 %x, ptr %p"), "in function `f`"),
             (
                 &body("br i1 %c, label %a, label %b\na: %x = load i32, ptr %p\nbr label %b\nb: store i32 %x, ptr %p"),
