@@ -32,7 +32,16 @@ above:
     return mark + number + a - b + c - d + e - f + g - a;
 }
 
+__attribute__((noinline)) static int without_inputs(void) {
+    int unused;
+    asm goto("" : "=r"(unused) ::: taken);
+    return 1;
+taken:
+    return 2;
+}
+
 int main(void) {
+    CHECK(without_inputs() == 1);
     CHECK(step(5, 0) == 106 && step(5, 6) == 206 && step(5, 7) == 207 && step(5, 8) == 307);
     return 0;
 }

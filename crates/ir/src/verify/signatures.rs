@@ -203,7 +203,7 @@ fn is_effect(function: &Function, value: Value, args: &[Type]) -> bool {
             is_address(address) && operand == ty && operand_fits
         }
         (CmpXchg, &[address, expected, new]) => is_address(address) && is_address(ty) && expected == ty && new == ty,
-        (Fence | Trap | DebugTrap | Jump | LoopEnd | Unreachable | Invoke | CallBranch, []) => void,
+        (Fence | Trap | DebugTrap | Jump | LoopEnd | Unreachable | Invoke, []) => void,
         (MemCopy | MemMove, &[to, from, size]) => is_address(to) && is_address(from) && size.is_int() && void,
         (MemSet, &[to, byte, size]) => is_address(to) && byte.is_int() && size.is_int() && void,
         (Prefetch | LifetimeStart | LifetimeEnd | StackRestore | VaStart | IndirectBranch, &[address]) => {
@@ -214,6 +214,7 @@ fn is_effect(function: &Function, value: Value, args: &[Type]) -> bool {
         (StackSave | FrameAddress | ReturnAddress, []) => is_address(ty),
         (VaCopy, &[to, from]) => is_address(to) && is_address(from) && void,
         (Call | Invoke, &[callee, ref rest @ ..]) => is_address(callee) && fits_site(function, value, rest),
+        (CallBranch, []) if void => true,
         (InlineAsm | CallBranch, _) => fits_site(function, value, args) && function.call_site(value).asm.is_some(),
         (Intrinsic | LandingPad, _) => true,
         (Branch, &[condition]) => condition == Type::I1,
