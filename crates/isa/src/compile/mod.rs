@@ -195,7 +195,10 @@ impl Compiler {
             self.jobs.extend(plain);
         }
         let mut patterns: Vec<_> = self.jobs.iter().flat_map(|job| job.patterns(&self.isa)).collect();
-        let mut warnings: Vec<_> = self.warnings.iter().map(|fault| self.report(fault.clone())).collect();
+        // The members of a family share their text, and so their warnings.
+        let mut seen = rustc_hash::FxHashSet::default();
+        let distinct = self.warnings.iter().filter(|fault| seen.insert((fault.place, &fault.message)));
+        let mut warnings: Vec<_> = distinct.map(|fault| self.report(fault.clone())).collect();
         if let Some(legalize) = legalize {
             // What is legal depends on the new patterns too.
             filing::file(&mut self.isa, patterns.clone());

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub use parser::parse;
 
 /// Bytes of one of the files being compiled.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Place {
     pub file: u32,
     pub start: u32,
