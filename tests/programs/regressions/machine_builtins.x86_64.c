@@ -10,7 +10,15 @@ __attribute__((target("rdrnd"))) static int is_random(void) {
   return first != second;
 }
 
+static double fraction(double x) {
+  double whole;
+  __builtin_ia32_emms();
+  __asm__("fld %%st(0); frndint; fxch; fsub %%st(1), %%st" : "=t"(x), "=u"(whole) : "0"(x));
+  return x;
+}
+
 int main(void) {
+  if (fraction(2.25) != 0.25) return 3;
   if (!is_random()) return 2;
   unsigned long long start = now();
   flush();
