@@ -38,7 +38,7 @@ pub(crate) fn run<State, Done: Send, Rest: Send>(
     };
     let (results, rests): (Vec<_>, Vec<_>) = thread::scope(|scope| {
         // If the system refuses a thread, the others do its share.
-        let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok();
+        let spawn = |_| spawn_elsewhere(scope, work);
         let others: Vec<_> = (1..threads.min(order.len())).map_while(spawn).collect();
         let join = |other: thread::ScopedJoinHandle<'_, _>| {
             other.join().unwrap_or_else(|payload| std::panic::resume_unwind(payload))
@@ -52,6 +52,39 @@ pub(crate) fn run<State, Done: Send, Rest: Send>(
         }
     }
     (places.into_iter().map(|place| place.expect("every job before the end was run")).collect(), rests)
+}
+
+/// Linux often queues a new thread behind its parent, and takes up to 15 ms to notice an idle processor. So the parent
+/// lets it run, and it moves itself.
+fn spawn_elsewhere<'scope, T: Send + 'scope>(
+    scope: &'scope thread::Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Option<thread::ScopedJoinHandle<'scope, T>> {
+    #[cfg(target_os = "linux")]
+    let work = {
+        let parents = rustix::thread::sched_getcpu();
+        move || {
+            leave_processor(parents).ok();
+            work()
+        }
+    };
+    let handle = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok();
+    thread::yield_now();
+    handle
+}
+
+/// The thread may come back to it later.
+#[cfg(target_os = "linux")]
+fn leave_processor(number: usize) -> rustix::io::Result<()> {
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+    if sched_getcpu() == number && number < CpuSet::MAX_CPU {
+        let allowed = sched_getaffinity(None)?;
+        let mut others = allowed;
+        others.unset(number);
+        sched_setaffinity(None, &others)?;
+        sched_setaffinity(None, &allowed)?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
