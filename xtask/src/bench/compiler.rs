@@ -63,7 +63,7 @@ impl Bench<'_> {
             let (module, scratch) = (self.module(name, 2)?, tempfile::tempdir()?);
             let object = scratch.path().join("ours.o");
             let mut samples = [Vec::new(), Vec::new()];
-            for _ in 0..self.options.rounds.min(5) {
+            for _ in 0..self.options.rounds {
                 for (samples, threads) in samples.iter_mut().zip(["--threads=1", "--threads=2"]) {
                     let mut command = self.toolchain.generate(&self.tenonc, Build::at_level(2), &module, &object);
                     let start = Instant::now();
@@ -121,7 +121,9 @@ impl Bench<'_> {
             let mut generate = Command::new(env::current_exe()?);
             process::output(generate.args(["shape", name, &n.to_string()]).stdout(File::create(module)?))?;
         }
-        let [large, small] = self.take_turns(array::from_fn(|i| self.tenonc(2, &modules[i], &objects[i])))?;
+        // Both sizes run equally often, since a virtual machine's first use of much memory can double a time.
+        let commands = array::from_fn(|i| self.tenonc(2, &modules[i], &objects[i]));
+        let [large, small] = self.take_turns_up_to(self.options.rounds.min(5), f64::INFINITY, commands)?;
         if !self.options.no_run {
             for object in &objects {
                 observe(&mut self.link(&Launch::default(), object)?).context("wrong code")?;

@@ -13,7 +13,7 @@ use crate::process::{self, Finished};
 const CPU_LIMIT_SECONDS: u64 = 300;
 
 /// A command that has run for this long has averaged out the noise, and is not repeated.
-const ENOUGH_SECONDS: f64 = 3.0;
+pub const ENOUGH_SECONDS: f64 = 3.0;
 
 /// What a command took.
 pub struct Usage {
@@ -24,18 +24,19 @@ pub struct Usage {
 
 impl Bench<'_> {
     pub(super) fn take_turns<const N: usize>(&self, commands: [Command; N]) -> Result<[Usage; N]> {
-        self.take_turns_up_to(self.options.rounds, commands)
+        self.take_turns_up_to(self.options.rounds, ENOUGH_SECONDS, commands)
     }
 
     pub(super) fn take_turns_up_to<const N: usize>(
         &self,
         rounds: u32,
+        seconds: f64,
         mut commands: [Command; N],
     ) -> Result<[Usage; N]> {
         let mut runs = [(); N].map(|()| Vec::<Finished>::new());
         for _ in 0..rounds {
             for (command, runs) in commands.iter_mut().zip(&mut runs) {
-                if runs.iter().map(|run| run.cpu_seconds).sum::<f64>() < ENOUGH_SECONDS {
+                if runs.iter().map(|run| run.cpu_seconds).sum::<f64>() < seconds {
                     runs.push(observe(command)?);
                     let is_steady = runs.iter().all(|run| run.stdout == runs[0].stdout);
                     ensure!(is_steady, "{command:?} printed something else this time");

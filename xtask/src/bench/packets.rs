@@ -27,8 +27,11 @@ impl Bench<'_> {
             for module in &modules {
                 let commands = [bench.tenonc(2, module, &objects[0]), bench.llc(2, module, &objects[1])];
                 // There are so many random programs that one run of each is enough.
-                let [ours, theirs] =
-                    bench.take_turns_up_to(if modules.len() > 1 { 1 } else { self.options.rounds }, commands)?;
+                let [ours, theirs] = bench.take_turns_up_to(
+                    if modules.len() > 1 { 1 } else { self.options.rounds },
+                    super::measure::ENOUGH_SECONDS,
+                    commands,
+                )?;
                 let figures = [theirs.seconds, ours.seconds, count(&objects[0])?, count(&objects[1])?];
                 totals.as_flattened_mut().iter_mut().zip(figures).for_each(|(total, figure)| *total += figure);
             }
