@@ -105,7 +105,7 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// One that only makes code. On a huge function it frees each pass's buffers, which halves its memory.
+    /// One that only makes code. On a huge function it frees each pass's buffers, which saves a third of its memory.
     pub fn frugal() -> Self {
         Self { is_frugal: true, ..Self::default() }
     }

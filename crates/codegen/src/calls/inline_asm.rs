@@ -43,6 +43,8 @@ enum Delivery {
 struct Lowering<'s, 'a> {
     site: &'s mut Site<'a>,
     is_blank: bool,
+    /// Nothing can then be delivered after it.
+    may_jump: bool,
     operands: Vec<Operand>,
     /// One for each output so far.
     outputs: Vec<Source>,
@@ -62,10 +64,10 @@ pub(super) fn lower(site: &mut Site<'_>, call: Value) -> Result<()> {
 
     let operands = vec![Operand::Immediate(site.mir.inline_asms.len() as i64)];
     let is_blank = asm.template.trim().is_empty();
-    let mut lowering =
-        Lowering { site, is_blank, operands, outputs: Vec::new(), deliveries: Vec::new(), stacked: Stacked::default() };
-    let (mut numbered, mut clobbers, mut clobbers_memory) = (Vec::new(), UnitSet::EMPTY, false);
     let may_jump = details.flags.contains(tenonc_ir::CallFlags::MAY_JUMP);
+    let (outputs, deliveries, stacked) = Default::default();
+    let mut lowering = Lowering { site, is_blank, may_jump, operands, outputs, deliveries, stacked };
+    let (mut numbered, mut clobbers, mut clobbers_memory) = (Vec::new(), UnitSet::EMPTY, false);
     let mut labels = function.edges(function[call].block).iter().filter_map(|edge| function.label(edge.target));
     for constraint in &constraints::parse(&asm.constraints)? {
         let depth = lowering.stacked.depth(lowering.site, constraint).filter(|_| !is_blank);
@@ -298,7 +300,11 @@ impl Lowering<'_, '_> {
     fn indirect(&mut self, constraint: &AsmConstraint<'_>, pointer: Value, pointee: Type) -> Result<()> {
         // The first kind is the one that every instruction takes.
         let address = self.site.plain_address(pointer, tenonc_isa::AddressKindId(0))?;
-        let ty = self.site.context.module.types.layout.without_pointers(pointee);
+        let types = &self.site.context.module.types;
+        let ty = match pointee.is_aggregate().then(|| types.size(pointee)) {
+            Some(bytes @ (1 | 2 | 4 | 8)) => Type::int(8 * bytes as u32),
+            _ => types.layout.without_pointers(pointee),
+        };
         let is_output = constraint.direction == Direction::Output;
         // A wider store than the pointee would spoil its neighbors.
         let fits_register = moves::moves_for(self.site, ty).is_ok_and(|moves| moves.bytes == ty.bytes());
@@ -308,7 +314,7 @@ impl Lowering<'_, '_> {
             _ => false,
         });
         match self.choose(constraint, ty, None)? {
-            Place::Registers(class, fixed) if is_output && fits_register => {
+            Place::Registers(class, fixed) if is_output && fits_register && !(self.may_jump && may_stay) => {
                 self.outputs.push(Source::Registers(self.operands.len(), 1));
                 let from = self.define(constraint, (class, fixed[0]), ty, None)?;
                 self.deliveries.push(Delivery::Store { to: address, from });
