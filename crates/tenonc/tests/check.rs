@@ -77,7 +77,7 @@ fn what_can_never_match_is_a_warning() {
 
 #[test]
 fn a_family_is_warned_of_once() {
-    let family = "inst mine<n in 0, 1, 2> { effects ordered; syntax \"mine{n}\"; encoding 0x0f 0x3f n[7:0] }";
+    let family = "inst mine<n in 0, 1, 2> { effects ordered; manual; syntax \"mine{n}\"; encoding 0x0f 0x3f n[7:0] }";
     let mut log = Vec::new();
     tenonc::check(&options(&format!("extends x86_64\n{family}\n")), &mut log).unwrap();
     assert_eq!(String::from_utf8(log).unwrap().matches("warning:").count(), 1);
