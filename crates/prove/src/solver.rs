@@ -9,9 +9,9 @@ use tenonc_sim::Value;
 
 use crate::smt::Query;
 
-/// The solver's own count of its work on one question, about a second's. Unlike time, it gives the same verdicts on
-/// every machine.
-const EFFORT: u32 = 1_500_000;
+/// Each tactic has a budget in the solver's own count of its work, about a second's. Unlike time, that gives the same
+/// verdicts on every machine. The second skips the rewriting of words, which obscures shifts of several registers.
+const TACTICS: [(&str, u32); 2] = [("qfbv", 1_500_000), ("(then simplify bit-blast aig sat)", 3_000_000)];
 
 /// To whether a term can be true.
 #[derive(Clone, PartialEq)]
@@ -53,24 +53,29 @@ impl Solver {
     }
 
     fn converse(&mut self, query: &Query) -> io::Result<Answer> {
-        let (limit, text) = (format!("(set-option :rlimit {EFFORT})"), &query.text);
-        let answer =
-            match &*self.exchange(&format!("(push){text}{limit}(check-sat-using qfbv)(set-option :rlimit 0)"))? {
+        self.send(&format!("(push){}", query.text))?;
+        let mut answer = Answer::GaveUp;
+        for (tactic, budget) in TACTICS {
+            let check = format!("(set-option :rlimit {budget})(check-sat-using {tactic})(set-option :rlimit 0)");
+            answer = match &*self.exchange(&check)? {
+                "unknown" => continue,
                 "unsat" => Answer::Never,
-                "unknown" => Answer::GaveUp,
-                "sat" => {
-                    let mut values =
-                        vec![Value::default(); query.unknowns.iter().map(|unknown| unknown.0 + 1).max().unwrap_or(0)];
-                    for (number, name) in &query.unknowns {
-                        let literal = self.exchange(&format!("(eval {name} :completion true)"))?;
-                        values[*number] = parse(&literal).ok_or_else(|| io::Error::other(literal))?;
-                    }
-                    Answer::When(values)
-                }
+                "sat" => Answer::When(self.model(query)?),
                 other => return Err(io::Error::other(other)),
             };
+            break;
+        }
         self.send("(pop)")?;
         Ok(answer)
+    }
+
+    fn model(&mut self, query: &Query) -> io::Result<Vec<Value>> {
+        let mut values = vec![Value::default(); query.unknowns.iter().map(|unknown| unknown.0 + 1).max().unwrap_or(0)];
+        for (number, name) in &query.unknowns {
+            let literal = self.exchange(&format!("(eval {name} :completion true)"))?;
+            values[*number] = parse(&literal).ok_or_else(|| io::Error::other(literal))?;
+        }
+        Ok(values)
     }
 
     fn send(&mut self, commands: &str) -> io::Result<()> {
