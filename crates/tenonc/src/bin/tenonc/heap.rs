@@ -8,9 +8,12 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::hint::black_box;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
+/// A smaller module would not repay the first huge page, which takes milliseconds if a hypervisor must supply it.
+const LARGE_INPUT: usize = 100 << 10;
 /// A thread that wants a block this large has work to do.
 const LARGE: usize = 64 << 10;
 /// Nearly the largest block that glibc takes from a thread's heap, rather than mapping it apart.
@@ -19,8 +22,14 @@ const RESERVE: Layout = Layout::new::<[u8; 30 << 20]>();
 #[global_allocator]
 static HEAP: Heap = Heap;
 
+static HAS_LARGE_INPUT: AtomicBool = AtomicBool::new(false);
+
 thread_local! {
     static HAS_RESERVE: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn expect_input(bytes: usize) {
+    HAS_LARGE_INPUT.fetch_or(bytes >= LARGE_INPUT, Ordering::Relaxed);
 }
 
 struct Heap;
@@ -50,7 +59,7 @@ unsafe impl GlobalAlloc for Heap {
 
 #[inline]
 fn obtain(bytes: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
-    if bytes >= LARGE && !HAS_RESERVE.replace(true) {
+    if bytes >= LARGE && HAS_LARGE_INPUT.load(Ordering::Relaxed) && !HAS_RESERVE.replace(true) {
         reserve();
     }
     let block = allocate();

@@ -70,6 +70,8 @@ fn run() -> Outcome {
 
 /// Compiles on as many threads as the build that started us can spare.
 fn compile(name: &str, input: Vec<u8>, mut options: tenonc::Options) -> Result<tenonc::Output, tenonc::Error> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    heap::expect_input(input.len());
     let slots = options.threads.is_none().then(JobSlots::take).flatten();
     options.threads = options.threads.or(slots.as_ref().map(JobSlots::threads));
     tenonc::compile(name, input, &options, &mut stderr())
