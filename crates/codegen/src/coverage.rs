@@ -188,7 +188,7 @@ impl<'a> Coverage<'a> {
         self.candidates[list.0 as usize].get_or_init(|| {
             let patterns = self.patterns(list).iter().zip(0..);
             let allowed = patterns.filter(|(pattern, _)| pattern.features & !self.features == 0);
-            let outlines: Box<[_]> = allowed.clone().map(|(pattern, _)| Outline::of_pattern(&pattern.nodes)).collect();
+            let outlines: Box<[_]> = allowed.clone().map(|(pattern, _)| Outline::of_pattern(pattern)).collect();
             let mut all: Box<[_]> = allowed.map(|(pattern, position)| summarize(pattern, position)).collect();
             let mut bound = i16::MIN;
             for candidate in all.iter_mut().rev() {

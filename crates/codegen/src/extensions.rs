@@ -169,7 +169,7 @@ impl Proof<'_> {
                 .as_reg()
                 .is_some_and(|it| it.ty == isa.pointer && self.register(it.reg, wanted)),
             Source::Result(inst, index) => {
-                let semantics = &*isa.semantics[inst.opcode];
+                let semantics = &isa.semantics[inst.opcode];
                 semantics.statements.iter().any(|statement| match *statement {
                     Statement::SetOperand(own, value) if own == index && semantics.node(value).ty == isa.pointer => {
                         self.node(semantics, function.operands(&inst), value, wanted)

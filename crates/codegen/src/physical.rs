@@ -10,7 +10,7 @@ pub(crate) fn units(isa: &Isa, reg: Reg) -> UnitSet {
 }
 
 /// The registers that an instruction reads, and those that it writes.
-#[inline]
+#[inline(always)]
 pub(crate) fn touched(isa: &Isa, function: &Function, inst: &Inst) -> (UnitSet, UnitSet) {
     let (mut read, mut written) = (UnitSet::EMPTY, UnitSet::EMPTY);
     for operand in function.operands(inst) {

@@ -24,7 +24,7 @@ fn isa() -> Isa {
             shown_as: None,
         };
         let operands = kinds.iter().map(operand).collect();
-        isa.instructions.push(Instruction { effects, operands, ..Instruction::default() }.into());
+        isa.instructions.push(Instruction { effects, operands, ..Instruction::default() });
     };
     (0..FIRST).for_each(|_| add(Effects::empty(), &[]));
     add(Effects::ORDERED, &[OperandKind::Immediate(Range::ANY)]);

@@ -39,8 +39,8 @@ fn machine() -> Isa {
         ..Isa::default()
     };
     for name in Opcode::PSEUDO_NAMES {
-        isa.instructions.push(Instruction::default().into());
-        isa.instruction_names.push(name.into());
+        isa.instructions.push(Instruction::default());
+        isa.instruction_names.push(&name);
     }
     for (opcode, name, sizes, opposite) in [
         (MARK, "mark", &[4][..], None),
@@ -60,8 +60,8 @@ fn machine() -> Isa {
         }];
         let encodings = sizes.iter().map(|&bytes| encoding(opcode, bytes)).collect();
         let effects = if opcode == MARK { Effects::empty() } else { Effects::BRANCH };
-        isa.instructions.push(Instruction { operands, encodings, opposite, effects, ..Instruction::default() }.into());
-        isa.instruction_names.push(name.into());
+        isa.instructions.push(Instruction { operands, encodings, opposite, effects, ..Instruction::default() });
+        isa.instruction_names.push(&name);
     }
     isa
 }

@@ -1,11 +1,13 @@
 //! What passes over the IR may ask about a target. The answers are derived from its description.
 
+use std::hash::{Hash, Hasher};
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Access, Op, Ordering, Type};
 
 /// An operation at its types: the unit in which legality is decided and patterns are filed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Operation {
     pub op: Op,
     /// The result's type; for a `Store`, the stored value's.
@@ -16,6 +18,15 @@ pub struct Operation {
     pub from: Type,
     /// The predicate, [`crate::RmwOp`], reduction, [`crate::MathFunction`] or kind of prefetch. Otherwise 0.
     pub detail: u8,
+}
+
+/// One word is quicker to hash than four fields.
+impl Hash for Operation {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let types = u64::from(self.ty.to_bits()) << 32 | u64::from(self.from.to_bits());
+        hasher.write_u64(types ^ (self.op as u64) << 16 ^ u64::from(self.detail) << 48);
+    }
 }
 
 impl Operation {

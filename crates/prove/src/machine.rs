@@ -56,7 +56,7 @@ impl<'a> Machine<'a> {
     /// Gives the value of each operand that it writes. Its `facts` are checked if `doubts_facts`.
     pub fn execute(&mut self, opcode: Opcode, operands: &[Option<Term>], doubts_facts: bool) -> Vec<Option<Term>> {
         let (isa, mut results) = (self.isa, vec![None; operands.len()]);
-        let (semantics, name) = (&*isa.semantics[opcode], isa.instruction_name(opcode));
+        let (semantics, name) = (&isa.semantics[opcode], isa.instruction_name(opcode));
         let (values, stores) = self.evaluate(name, &semantics.nodes, operands);
         let mut described: StateSet = 0;
         self.stores.extend(stores);

@@ -84,7 +84,7 @@ impl Passes {
             let result = match intrinsic.results[..] {
                 [] => Type::VOID,
                 [only] => only,
-                _ => module.types.intern(Aggregate::Struct { fields: intrinsic.results.clone(), packed: false })?,
+                _ => module.types.intern(Aggregate::Struct { fields: intrinsic.results.to_vec(), packed: false })?,
             };
             // The module's own declaration will do.
             module.add_symbol(declaration(&intrinsic.name, &intrinsic.params, result)).ok();

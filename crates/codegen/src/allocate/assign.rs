@@ -110,7 +110,7 @@ impl Assignment {
             block_end: 0,
             frequency: 1.0,
         };
-        for &block in facts.survey.loops.order() {
+        for block in walk.function.blocks.keys() {
             let range = facts.survey.block_range(block);
             (walk.position, walk.block_end) = (range.start, range.end);
             walk.frequency = walk.function.blocks[block].frequency;
@@ -150,15 +150,11 @@ impl Walk<'_> {
         self.plan.home(self.facts.webs.of(value), position)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn hold(&mut self, value: VReg, register: PhysReg) {
         let units = self.units(register);
         debug_assert!(!units.overlaps(self.occupied));
-        let (first, count) = self.facts.registers.extents[register];
-        self.holders[usize::from(first)] = value;
-        if count > 1 {
-            units.iter().for_each(|unit| self.holders[unit.index()] = value);
-        }
+        units.iter().for_each(|unit| self.holders[unit.index()] = value);
         self.occupied |= units;
         self.unsaved = self.unsaved & !units;
         self.out.values[value].register = register;

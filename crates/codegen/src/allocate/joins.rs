@@ -46,6 +46,21 @@ struct Claim {
     has_quorum: bool,
 }
 
+/// Where each value last stood in a list of those held. It need not be cleared, since the list confirms the answer.
+#[derive(Default)]
+struct Finder(Table<VReg, u32>);
+
+impl Finder {
+    fn note(&mut self, list: &[Held]) {
+        list.iter().zip(0..).for_each(|(held, index)| self.0[held.value] = index);
+    }
+
+    #[inline]
+    fn find(&self, list: &[Held], value: VReg) -> Option<Held> {
+        list.get(*self.0.get(value)? as usize).copied().filter(|held| held.value == value)
+    }
+}
+
 #[derive(Default)]
 pub struct Joins {
     held: Vec<Held>,
@@ -54,11 +69,12 @@ pub struct Joins {
     exits: Table<Block, Span>,
     /// The first positions of the blocks that an edge goes back to.
     heads: Vec<Position>,
-    /// By the rank of such a block, the values that have a home there.
+    /// For each such block, the values that have a home there.
     resident_starts: Vec<u32>,
     residents: Vec<VReg>,
     unsorted: Vec<(usize, VReg)>,
     tallies: Table<VReg, Tally>,
+    finder: Finder,
     candidates: Vec<VReg>,
     claims: Vec<Claim>,
     /// The last block left, whose state the walk still has.
@@ -72,31 +88,29 @@ impl Joins {
         self.previous = Block::NONE;
         self.entries.reset(function.blocks.len(), Span::default());
         self.exits.reset(function.blocks.len(), Span::default());
-        self.tallies.reset(function.vregs.len(), Tally::default());
+        // Each tally is taken back as soon as its join is settled.
+        self.tallies.resize(self.tallies.len().max(function.vregs.len()), Tally::default());
+        self.finder.0.resize(self.tallies.len(), 0);
         self.heads.clear();
-        for (&block, rank) in survey.loops.order().iter().zip(0..) {
-            if survey.cfg.predecessors(block).iter().any(|from| survey.loops.position(from.block) >= rank) {
-                self.heads.push(survey.starts[rank as usize]);
+        for block in function.blocks.keys() {
+            if survey.cfg.predecessors(block).last().is_some_and(|from| from.block >= block) {
+                self.heads.push(survey.block_range(block).start);
             }
         }
         self.unsorted.clear();
         for value in function.vregs.keys().filter(|_| !self.heads.is_empty() && !plan.is_sketch) {
             for &segment in facts.liveness.segments(value) {
-                if segment.start <= survey.starts[survey.rank_at(segment.end - 1)] {
+                if segment.start <= survey.block_range(survey.block_at(segment.end - 1)).start {
                     plan.for_each_home(facts.webs.of(value), segment, |part, _| {
                         let heads = &self.heads[self.heads.partition_point(|&head| head < part.start)..];
                         let heads = heads.iter().take_while(|&&head| head < part.end);
-                        self.unsorted.extend(heads.map(|&head| (survey.rank_at(head), value)));
+                        self.unsorted.extend(heads.map(|&head| (survey.block_at(head).index(), value)));
                     });
                 }
             }
         }
-        group_by_key(
-            self.unsorted.iter().copied(),
-            survey.starts.len(),
-            &mut self.resident_starts,
-            &mut self.residents,
-        );
+        let unsorted = self.unsorted.iter().copied();
+        group_by_key(unsorted, function.blocks.len(), &mut self.resident_starts, &mut self.residents);
     }
 
     fn list(&mut self, value: VReg) -> &mut Tally {
@@ -121,6 +135,7 @@ impl Joins {
 
 impl Walk<'_> {
     /// Whether a value from before the block that begins at `start` is live in it.
+    #[inline(always)]
     fn is_live_into(&self, value: VReg, start: Position) -> bool {
         self.facts.survey.values[value].defined < start && self.facts.liveness.live_until(value, start).is_some()
     }
@@ -143,20 +158,20 @@ impl Walk<'_> {
         }
     }
 
-    fn restore(&mut self, state: &[Held]) {
-        self.clear();
-        for held in state {
-            self.hold(held.value, held.register);
-            self.out.values[held.value].is_clean = held.is_clean;
-        }
+    #[inline]
+    fn take_up(&mut self, held: &Held) {
+        self.hold(held.value, held.register);
+        self.out.values[held.value].is_clean = held.is_clean;
     }
 
     fn save(&self, pool: &mut Vec<Held>) -> Span {
-        let (start, mut rest) = (pool.len(), self.occupied);
-        while let Some(value) = self.first_holder(rest) {
-            let state = &self.out.values[value];
-            pool.push(Held { value, register: state.register, is_clean: state.is_clean });
-            rest = rest & !self.units(state.register);
+        let (start, mut last, values) = (pool.len(), VReg::NONE, self.out.values.values());
+        for value in self.occupied.iter().map(|unit| self.holders[unit.index()]) {
+            // The units of a register are consecutive.
+            if std::mem::replace(&mut last, value) != value {
+                let state = &values[value.index()];
+                pool.push(Held { value, register: state.register, is_clean: state.is_clean });
+            }
         }
         Span::since(pool, start)
     }
@@ -164,12 +179,15 @@ impl Walk<'_> {
     pub fn enter(&mut self, joins: &mut Joins, block: Block) {
         if let Some(from) = self.inherits(block) {
             let state = &joins.held[joins.exits[from].range()];
-            if from != joins.previous {
-                self.restore(state);
+            let is_current = from == joins.previous;
+            if !is_current {
+                self.clear();
             }
             for held in state {
-                if !self.is_live_into(held.value, self.position) {
-                    self.release(held.value);
+                match self.is_live_into(held.value, self.position) {
+                    true if !is_current => self.take_up(held),
+                    false if is_current => self.release(held.value),
+                    _ => {}
                 }
             }
         } else {
@@ -194,7 +212,7 @@ impl Walk<'_> {
         let (survey, start) = (self.facts.survey, self.position);
         let (mut total, mut is_head) = (0.0, false);
         for from in survey.cfg.predecessors(block) {
-            if survey.block_range(from.block).start >= start {
+            if from.block >= block {
                 is_head = true;
                 continue;
             }
@@ -209,11 +227,14 @@ impl Walk<'_> {
                     joins.vote(held.value, held.register, held.is_clean, frequency);
                 }
             }
+            if edge.args.len > 0 {
+                joins.finder.note(&joins.held[exit.clone()]);
+            }
             for (&argument, &parameter) in self.function.edge_args(&edge).iter().zip(self.function.params(block)) {
                 if !self.facts.liveness.is_used(parameter) {
                     continue;
                 }
-                let held = joins.held[exit.clone()].iter().find(|held| held.value == argument).copied();
+                let held = joins.finder.find(&joins.held[exit.clone()], argument);
                 let is_shared = !argument.is_none() && self.shares_slot(argument, parameter);
                 let is_clean = is_shared && held.is_none_or(|held| held.is_clean);
                 joins.vote(parameter, held.map_or(PhysReg::NONE, |held| held.register), is_clean, frequency);
@@ -230,8 +251,7 @@ impl Walk<'_> {
         let (survey, start) = (self.facts.survey, self.position);
         let (total, is_head) = self.poll(joins, block);
         self.clear();
-        let rank = survey.rank_at(start);
-        for index in joins.resident_starts[rank]..joins.resident_starts[rank + 1] {
+        for index in joins.resident_starts[block.index()]..joins.resident_starts[block.index() + 1] {
             let value = joins.residents[index as usize];
             if self.facts.liveness.is_used(value) {
                 joins.list(value);
@@ -253,6 +273,9 @@ impl Walk<'_> {
         }
         // Values claim registers in rounds: where they nearly always are, at home, where they often are, anywhere.
         for round in if is_head { 1..3 } else { 0..4 } {
+            if joins.claims.is_empty() {
+                break;
+            }
             joins.claims.retain(|&Claim { value, tally, home, is_parameter, has_quorum }| {
                 let class = &self.facts.registers.classes[self.function.vregs[value].class];
                 let favorite = tally.favorite.get().filter(|&register| class.contains(register));
@@ -300,15 +323,16 @@ impl Walk<'_> {
 
     pub fn connect_edges(&mut self, joins: &mut Joins) {
         let survey = self.facts.survey;
-        for &block in survey.loops.order() {
+        for block in self.function.blocks.keys() {
             if self.inherits(block).is_some() {
                 continue;
             }
-            self.restore(&joins.held[joins.entries[block].range()]);
+            let entry = &joins.held[joins.entries[block].range()];
+            self.clear();
+            entry.iter().for_each(|held| self.take_up(held));
             for from in survey.cfg.predecessors(block) {
                 let first = self.out.edge_edits.len();
-                let (exit, entry) = (joins.exits[from.block], joins.entries[block]);
-                self.connect(from, &joins.held[exit.range()], &joins.held[entry.range()]);
+                self.connect(from, &joins.held[joins.exits[from.block].range()], entry, &mut joins.finder);
                 let edits = Span::since(&self.out.edge_edits, first);
                 if edits.len > 0 {
                     self.out.edges.push(EdgeEdits { from: from.block, edge: from.edge, edits });
@@ -318,7 +342,7 @@ impl Walk<'_> {
     }
 
     /// The walk's state is `entry`.
-    fn connect(&mut self, from: &Predecessor, exit: &[Held], entry: &[Held]) {
+    fn connect(&mut self, from: &Predecessor, exit: &[Held], entry: &[Held], finder: &mut Finder) {
         let (edge, frequency) = self.edge(from);
         let start = self.facts.survey.block_range(edge.target).start;
         let first_move = self.out.moves.len();
@@ -338,17 +362,20 @@ impl Walk<'_> {
                 self.out.edge_edits.extend(spill);
             }
         }
-        for held in entry.iter().filter(|held| values[held.value].defined < start) {
-            if !self.units(held.register).overlaps(delivered) {
+        for held in entry {
+            if !self.units(held.register).overlaps(delivered) && values[held.value].defined < start {
                 self.add_move(Move { source: held.value, from: PhysReg::NONE, target: held.value, to: held.register });
             }
+        }
+        if edge.args.len > 0 {
+            finder.note(exit);
         }
         for (argument, parameter) in edge.args.range().zip(self.function.blocks[edge.target].params.range()) {
             let (source, target) = (self.function.block_regs[argument], self.function.block_regs[parameter]);
             if source.is_none() || !self.facts.liveness.is_used(target) {
                 continue;
             }
-            let held = exit.iter().find(|held| held.value == source);
+            let held = finder.find(exit, source);
             let (from, state) = (held.map_or(PhysReg::NONE, |held| held.register), self.out.values[target]);
             let is_shared = self.shares_slot(source, target);
             if state.register.is_none() && !is_shared || state.register != from && !state.register.is_none() {

@@ -3,7 +3,7 @@
 //! A search goes backward from each use to the definition, and takes a loop that does not contain the definition in
 //! one step. The searches of a function share a budget; a value that exceeds it gets one range that covers too much.
 
-use tenonc_ir::{Block, Span, Table};
+use tenonc_ir::{Block, Result, Span, Table, bail};
 use tenonc_mir::VReg;
 
 use super::group_by_key;
@@ -34,104 +34,106 @@ pub struct Liveness {
     use_starts: Vec<u32>,
     uses: Vec<Position>,
 
-    /// By rank, the last value found to be live into the block.
-    visited: Vec<VReg>,
+    /// The last value found to be live into each block.
+    visited: Table<Block, VReg>,
+    /// The ends of ranges that have yet to be followed back.
     stack: Vec<(Block, Position)>,
     found: Vec<Segment>,
-    /// A binary tree over ranks, of the last block that jumps back to any of them.
+    /// A binary tree over blocks, of the last block that jumps back to any of them.
     back_edges: Vec<u32>,
 }
 
 impl Liveness {
-    pub fn compute(&mut self, survey: &Survey) {
+    pub fn compute(&mut self, survey: &Survey) -> Result<()> {
         let uses = survey.occurrences.iter().filter(|at| matches!(at.kind, Kind::Use | Kind::Argument));
         let uses = uses.map(|at| (at.value.index(), at.position));
         group_by_key(uses, survey.values.len(), &mut self.use_starts, &mut self.uses);
         self.lives.clear();
         self.segments.clear();
         self.back_edges.clear();
-        self.visited.clear();
-        self.visited.resize(survey.starts.len(), VReg::NONE);
+        self.visited.reset(survey.cfg.block_count(), VReg::NONE);
         let mut budget = SHARED_STEPS_PER_POSITION * survey.end() as usize;
         for (value, info) in survey.values.iter() {
-            let (first, start) = (self.segments.len(), info.defined);
-            let last_use = self.uses(value).last().copied();
-            if start != NOWHERE {
-                let last = last_use.unwrap_or(start | 1);
-                if survey.rank_at(last) == survey.rank_at(start) {
-                    self.segments.push(Segment { start, end: last + 1 });
-                } else {
-                    budget += STEPS_PER_VALUE;
-                    if self.search(survey, value, &mut budget).is_none() {
-                        let end = self.furthest_reach(survey, survey.rank_at(start), survey.rank_at(last));
-                        self.segments.push(Segment { start, end });
-                    }
-                }
+            let (first, start, uses) = (self.segments.len(), info.defined, self.uses(value));
+            if uses.first().is_some_and(|&first| first < start) && survey.is_stored(value) {
+                bail!("internal error: {value} is used before it is defined");
             }
-            let hull = match self.segments[first..] {
-                [] => Segment { start: 0, end: 0 },
-                [only] => only,
-                [first, .., last] => Segment { start: first.start, end: last.end },
-            };
-            self.lives.push(Life { hull, segments: Span::since(&self.segments, first), is_used: last_use.is_some() });
+            let (last, is_used) = (uses.last().copied().unwrap_or(start | 1), !uses.is_empty());
+            let mut hull = Segment { start: 0, end: 0 };
+            if start == NOWHERE {
+            } else if survey.block_at(last) == survey.block_at(start) {
+                hull = Segment { start, end: last + 1 };
+                self.segments.push(hull);
+            } else {
+                budget += STEPS_PER_VALUE;
+                if self.search(survey, value, &mut budget).is_none() {
+                    let end = self.furthest_reach(survey, survey.block_at(start), survey.block_at(last));
+                    self.segments.push(Segment { start, end });
+                }
+                hull = Segment { start: self.segments[first].start, end: self.segments[self.segments.len() - 1].end };
+            }
+            self.lives.push(Life { hull, segments: Span::since(&self.segments, first), is_used });
         }
+        Ok(())
     }
 
     fn search(&mut self, survey: &Survey, value: VReg, budget: &mut usize) -> Option<()> {
         let (loops, defined) = (&survey.loops, survey.values[value].defined);
+        let Self { found, stack, visited, .. } = self;
         let home = survey.block_at(defined);
-        self.found.clear();
-        self.stack.clear();
-        for index in self.use_starts[value.index()]..self.use_starts[value.index() + 1] {
-            let position = self.uses[index as usize];
-            self.stack.push((survey.block_at(position), position + 1));
+        found.clear();
+        stack.clear();
+        for &position in &self.uses[self.use_starts[value.index()] as usize..self.use_starts[value.index() + 1] as usize] {
+            stack.push((survey.block_at(position), position + 1));
             *budget += 2;
         }
-        let mut own_end = defined + 1;
-        while let Some((mut block, mut end)) = self.stack.pop() {
+        let mut own = Segment { start: defined, end: defined + 1 };
+        while let Some((mut block, mut end)) = stack.pop() {
             if block == home {
-                own_end = own_end.max(end);
+                own.end = own.end.max(end);
                 continue;
             }
             let mut around = loops.innermost(block);
             let mut taken_whole = None;
-            while let Some(id) = around.filter(|&id| !loops.contains(id, home)) {
+            while let Some(id) = around.filter(|&id| !loops.range(id).contains(&home.index())) {
                 *budget = budget.checked_sub(1)?;
-                (block, end, taken_whole) = (loops.header(id), survey.loop_range(id).end, Some(id));
-                around = loops.parent(id);
+                (block, taken_whole, around) = (loops.header(id), Some(id), loops.parent(id));
             }
-            let rank = loops.position(block);
-            let start = survey.starts[rank as usize];
-            match self.found.last_mut() {
+            let (start, mut inside) = (survey.block_range(block).start, 0..0);
+            if let Some(id) = taken_whole {
+                (end, inside) = (survey.loop_range(id).end, loops.range(id));
+            }
+            match found.last_mut() {
                 Some(last) if last.start <= end && start <= last.end => {
                     *last = Segment { start: start.min(last.start), end: end.max(last.end) };
                 }
-                _ => self.found.push(Segment { start, end }),
+                _ => found.push(Segment { start, end }),
             }
-            if std::mem::replace(&mut self.visited[rank as usize], value) != value {
-                for from in survey.cfg.predecessors(block) {
-                    *budget = budget.checked_sub(1)?;
-                    // In a cycle with several entries, a way into the loop may come later in the order.
-                    if taken_whole.is_none_or(|id| !loops.contains(id, from.block)) {
-                        self.stack.push((from.block, survey.block_range(from.block).end));
-                    }
+            if std::mem::replace(&mut visited[block], value) != value {
+                let sources = survey.cfg.predecessors(block);
+                *budget = budget.checked_sub(sources.len())?;
+                // In a cycle with several entries, a way into the loop may come later in the order.
+                for from in sources.iter().filter(|from| !inside.contains(&from.block.index())) {
+                    stack.push((from.block, survey.block_range(from.block).end));
                 }
             }
         }
-        self.found.push(Segment { start: defined, end: own_end });
-        self.found.sort_unstable();
-        fuse(&mut self.found);
-        self.segments.extend_from_slice(&self.found);
+        found.push(own);
+        // The search went backward, so this is nearly their order.
+        found.reverse();
+        found.sort_unstable_by_key(|segment| segment.start);
+        fuse(found);
+        Span::append_few(&mut self.segments, found);
         Some(())
     }
 
     /// The end of the last block from which `last` can be reached without going through `first`, or later.
-    fn furthest_reach(&mut self, survey: &Survey, first: usize, mut last: usize) -> Position {
-        let count = survey.loops.order().len();
+    fn furthest_reach(&mut self, survey: &Survey, first: Block, last: Block) -> Position {
+        let (count, first, mut last) = (survey.cfg.block_count(), first.index(), last.index());
         if self.back_edges.is_empty() {
             self.back_edges.resize(count, 0);
             self.back_edges.extend(survey.loops.order().iter().map(|&block| {
-                survey.cfg.predecessors(block).iter().map(|from| survey.loops.position(from.block)).max().unwrap_or(0)
+                survey.cfg.predecessors(block).iter().map(|from| from.block.0).max().unwrap_or(0)
             }));
             for node in (1..count).rev() {
                 self.back_edges[node] = self.back_edges[2 * node].max(self.back_edges[2 * node + 1]);
@@ -144,7 +146,7 @@ impl Liveness {
                 (low, high) = (low.div_ceil(2), high / 2);
             }
             if reach as usize == last {
-                return survey.starts[last + 1];
+                return survey.block_range(Block(reach)).end;
             }
             last = reach as usize;
         }

@@ -75,7 +75,7 @@ impl Allocator {
         self.registers.compute(isa, &function.frame);
         self.survey.is_for_plan = options.optimize;
         self.survey.compute(isa, &self.registers, function)?;
-        self.liveness.compute(&self.survey);
+        self.liveness.compute(&self.survey)?;
         match options.optimize {
             true => self.webs.compute(&mut self.survey, &self.liveness, function),
             false => self.webs.keep_apart(function),
@@ -118,16 +118,27 @@ fn group_by_key<T: Copy>(
 ) {
     starts.clear();
     starts.resize(keys + 1, 0);
-    let Some((_, filler)) = items.clone().next() else { return sorted.clear() };
     items.clone().for_each(|(key, _)| starts[key] += 1);
+    group_counted(items, starts, sorted);
+}
+
+/// The same, once `starts` has how many items there are of each key, and then a 0.
+fn group_counted<T: Copy>(
+    items: impl DoubleEndedIterator<Item = (usize, T)> + Clone,
+    starts: &mut [u32],
+    sorted: &mut Vec<T>,
+) {
+    let Some((_, filler)) = items.clone().next() else { return };
     let mut total = 0;
     for start in starts.iter_mut() {
         total += *start;
         *start = total;
     }
-    sorted.resize(total as usize, filler);
-    for (key, item) in items.rev() {
+    // It never shrinks, since what a longer list has left behind does no harm.
+    sorted.resize(sorted.len().max(total as usize), filler);
+    let sorted = &mut sorted[..];
+    items.rev().for_each(|(key, item)| {
         starts[key] -= 1;
         sorted[starts[key] as usize] = item;
-    }
+    });
 }

@@ -63,6 +63,10 @@ impl Half {
     fn take(&mut self, mut first: usize, mut last: usize, units: u64) {
         for level in &mut self.levels[..self.depth] {
             if first == last {
+                // The summaries above have them too.
+                if level[first] & units == units {
+                    return;
+                }
                 level[first] |= units;
             } else if last - first < FANOUT {
                 let window = level[first..first + FANOUT].iter_mut().zip(&WINDOWS[last + 1 - first]);

@@ -179,21 +179,19 @@ impl Plan {
             self.entries.push(frequencies.sum::<f32>().min(1e15));
         }
         let mut peaks = Table::<Loop, u32>::default();
-        for (bank, class) in registers.classes.iter().filter(|(id, class)| class.bank == id.index()) {
+        let mut banks = SmallVec::<[bool; 32]>::from_elem(false, registers.classes.len());
+        function.vregs.values().iter().for_each(|info| banks[registers.classes[info.class].bank] = true);
+        for (bank, class) in registers.classes.iter().filter(|(id, class)| class.bank == id.index() && banks[class.bank]) {
             self.pressure.clear();
+            self.pressure.resize(survey.end() as usize + 1, 0);
             for (value, info) in function.vregs.iter() {
                 let own = &registers.classes[info.class];
                 if own.bank == bank.index() {
-                    self.pressure.resize(survey.end() as usize + 1, 0);
-                    let width = own.order.first().map_or(1, |(_, units)| units.len()) as i32;
                     for segment in facts.liveness.segments(value) {
-                        self.pressure[segment.start as usize] += width;
-                        self.pressure[segment.end as usize] -= width;
+                        self.pressure[segment.start as usize] += own.width;
+                        self.pressure[segment.end as usize] -= own.width;
                     }
                 }
-            }
-            if self.pressure.is_empty() {
-                continue;
             }
             peaks.reset(loops.len(), 0);
             let mut live = 0;
@@ -268,7 +266,7 @@ impl Plan {
             let mut from = start;
             while steps > 0
                 && from < end
-                && from <= facts.survey.starts[facts.survey.rank_at(end - 1)]
+                && from <= facts.survey.block_range(facts.survey.block_at(end - 1)).start
                 && let Some(&gap) = crowded.get(crowded.partition_point(|gap| gap.0 < from)).filter(|gap| gap.0 < end)
             {
                 steps -= 1;
@@ -351,14 +349,15 @@ impl Plan {
                 }
                 _ => UnitSet::EMPTY,
             };
+            let crossed = crossings.iter().fold(UnitSet::EMPTY, |all, crossing| all | crossing.0);
+            if let Some(free) = class.first_outside(hinted | crossed | unsaved | wished | near) {
+                return Some(free);
+            }
             for &(register, units) in class.order.iter().filter(|(_, units)| !units.overlaps(hinted)) {
                 let cost = cost(units) + if units.overlaps(wished) { (piece.worth * 0.01).min(0.1) } else { 0.0 };
                 let cost = cost + if units.overlaps(near) { (piece.worth * 0.002).min(0.02) } else { 0.0 };
                 if cost < other.0 {
                     other = (cost, register);
-                    if cost == 0.0 {
-                        break;
-                    }
                 }
             }
             best = if best.0 < other.0 { best } else { other };

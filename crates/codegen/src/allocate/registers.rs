@@ -11,6 +11,8 @@ pub struct Class {
     pub units: UnitSet,
     /// The first class that it overlaps. Values compete only within a bank.
     pub bank: usize,
+    /// How many units one of its registers has.
+    pub width: i32,
     members: Table<PhysReg, bool>,
 }
 
@@ -33,8 +35,6 @@ impl Class {
 pub struct Registers {
     pub classes: Table<ClassId, Class>,
     pub units: Table<PhysReg, UnitSet>,
-    /// The first unit of each, and how many it has.
-    pub extents: Table<PhysReg, (u16, u16)>,
     pub allocatable: UnitSet,
     pub preserved: UnitSet,
     reserved: UnitSet,
@@ -48,11 +48,7 @@ impl Registers {
         (self.preserved, self.reserved) = (frame.preserved, frame.reserved);
         self.allocatable = UnitSet::EMPTY;
         self.units.clear();
-        self.extents.clear();
-        for register in isa.registers.values() {
-            self.units.push(register.units);
-            self.extents.push((register.units.iter().next().map_or(0, |unit| unit.0), register.units.len() as u16));
-        }
+        self.units.extend(isa.registers.values().iter().map(|register| register.units));
         self.classes.resize(isa.classes.len(), Class::default());
         for (id, described) in isa.classes.iter() {
             let class = &mut self.classes[id];
@@ -72,6 +68,7 @@ impl Registers {
             }
             let mut classes = isa.classes.values().iter();
             class.bank = classes.position(|other| other.allocatable.overlaps(class.units)).unwrap_or(id.index());
+            class.width = class.order.first().map_or(1, |(_, units)| units.len()) as i32;
             self.allocatable |= class.units;
         }
     }

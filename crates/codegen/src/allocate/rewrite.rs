@@ -37,20 +37,13 @@ impl Rewriter {
         self.place_stores(&mut emitter, assignment)?;
         self.share_slots(&mut emitter);
         let mut edits = &assignment.edits[..];
-        for &block in facts.survey.loops.order() {
+        for block in emitter.function.blocks.keys() {
             let end = facts.survey.block_range(block).end;
             let (own, rest) = edits.split_at(edits.iter().take_while(|edit| edit.0 < end).count());
             self.rewrite_block(&mut emitter, assignment, block, own)?;
             edits = rest;
         }
-        for block in emitter.function.blocks.keys() {
-            let data = &mut emitter.function.blocks[block];
-            data.params = Span::default();
-            if !facts.survey.cfg.is_reachable(block) {
-                data.insts.clear();
-                data.edges = Span::default();
-            }
-        }
+        emitter.function.blocks.values_mut().iter_mut().for_each(|block| block.params = Span::default());
         emitter.function.edges.iter_mut().for_each(|edge| edge.args = Span::default());
         self.shared.clear();
         for edge in &assignment.edges {

@@ -1,13 +1,13 @@
 //! One pass over a function that numbers its instructions and notes all that later steps ask about them.
 //!
 //! Each block's label and each instruction takes two positions: inputs are read at the even one, and results (or the
-//! block's parameters) are written at the odd one. A block's *rank* is its place in this order, in which loops are
-//! contiguous. Copies that only rename or truncate a value are removed on the way.
+//! block's parameters) are written at the odd one. Blocks keep their order, in which loops are contiguous. Copies that
+//! only rename or truncate a value are removed on the way.
 
 use std::ops::Range;
 
 use tenonc_ir::cfg::{Cfg, Loop, Loops};
-use tenonc_ir::{Block, Error, Result, Table};
+use tenonc_ir::{Block, Result, Table, bail};
 use tenonc_isa::{Effects, Given, Isa, Opcode, Summary, UnitSet};
 use tenonc_mir::{Constraint, Function, Inst, Operand, Reg, Role, VReg};
 
@@ -99,10 +99,9 @@ impl Hazard {
 pub struct Survey {
     pub cfg: Cfg,
     pub loops: Loops,
-    /// By rank, and then the function's end.
-    pub starts: Vec<Position>,
+    ranges: Table<Block, (Position, Position)>,
     /// For each pair of positions.
-    ranks: Vec<u32>,
+    blocks: Vec<Block>,
     /// For each pair of positions, how many hazards come before it.
     hazards_before: Vec<u32>,
     hazard_count: u32,
@@ -121,9 +120,12 @@ pub struct Survey {
 impl Survey {
     pub fn compute(&mut self, isa: &Isa, registers: &Registers, function: &mut Function) -> Result<()> {
         let successors = |block| function.edges(block).iter().map(|edge| edge.target);
-        self.cfg.compute_for_loops(&mut self.loops, function.blocks.len(), successors);
-        self.starts.clear();
-        self.ranks.clear();
+        self.cfg.compute_in_order(&mut self.loops, function.blocks.len(), successors);
+        if self.loops.order() != self.cfg.order() {
+            bail!("internal error: the blocks of a loop are apart");
+        }
+        self.ranges.clear();
+        self.blocks.clear();
         self.hazards_before.clear();
         self.hazard_count = 0;
         self.occurrences.clear();
@@ -137,17 +139,17 @@ impl Survey {
                 self.set_recipe(value, Recipe::Repeat(function.unplaced[index as usize]));
             }
         }
-        for rank in 0..self.loops.order().len() {
-            let block = self.loops.order()[rank];
+        for block in function.blocks.keys() {
             let weight = function.blocks[block].frequency.min(1e15) + SIZE_WEIGHT;
-            let position = self.next_position(rank);
-            self.starts.push(position);
+            let position = self.end();
+            self.blocks.resize(self.blocks.len() + 1 + function.blocks[block].insts.len(), block);
+            self.ranges.push((position, self.end()));
+            self.hazards_before.push(self.hazard_count);
             for &value in function.params(block) {
                 self.values[value].defined = position;
                 self.occurrences.push(Occurrence { position, value, weight, hint: Reg::NONE, kind: Kind::Parameter });
             }
             let mut insts = std::mem::take(&mut function.blocks[block].insts);
-            self.ranks.resize(self.ranks.len() + insts.len(), rank as u32);
             for (inst, position) in insts.iter_mut().zip((1..).map(|count| position + 2 * count)) {
                 self.hazards_before.push(self.hazard_count);
                 if self.note_instruction(isa, registers, function, inst, position, weight) {
@@ -157,20 +159,8 @@ impl Survey {
             function.blocks[block].insts = insts;
             self.note_arguments(function, block, weight);
         }
-        self.starts.push(2 * self.ranks.len() as u32);
         self.hazards_before.push(self.hazard_count);
-        match self.occurrences.iter().find(|at| self.values[at.value].defined > at.position && self.is_stored(at.value))
-        {
-            Some(at) => Err(Error::new(format!("internal error: {} is used before it is defined", at.value))),
-            None => Ok(()),
-        }
-    }
-
-    #[inline]
-    fn next_position(&mut self, rank: usize) -> Position {
-        self.ranks.push(rank as u32);
-        self.hazards_before.push(self.hazard_count);
-        2 * (self.ranks.len() as u32 - 1)
+        Ok(())
     }
 
     fn set_recipe(&mut self, value: VReg, recipe: Recipe) {
@@ -342,7 +332,7 @@ impl Survey {
     }
 
     fn note_arguments(&mut self, function: &mut Function, block: Block, frequency: f32) {
-        let position = 2 * self.ranks.len() as u32 - 1;
+        let position = self.end() - 1;
         for edge in &function.edges[function.blocks[block].edges.range()] {
             let weight = frequency * edge.probability.max(1e-6);
             for (argument, parameter) in edge.args.range().zip(function.blocks[edge.target].params.range()) {
@@ -399,29 +389,25 @@ impl Survey {
     }
 
     #[inline]
-    pub fn rank_at(&self, position: Position) -> usize {
-        self.ranks[position as usize / 2] as usize
-    }
-
-    #[inline]
     pub fn block_at(&self, position: Position) -> Block {
-        self.loops.order()[self.rank_at(position)]
+        self.blocks[position as usize / 2]
     }
 
     #[inline]
     pub fn block_range(&self, block: Block) -> Range<Position> {
-        let rank = self.loops.position(block) as usize;
-        self.starts[rank]..self.starts[rank + 1]
+        let (start, end) = self.ranges[block];
+        start..end
     }
 
     #[inline]
     pub fn loop_range(&self, id: Loop) -> Range<Position> {
-        let ranks = self.loops.range(id);
-        self.starts[ranks.start]..self.starts[ranks.end]
+        let blocks = self.loops.range(id);
+        self.ranges.values()[blocks.start].0..self.ranges.values()[blocks.end - 1].1
     }
 
+    #[inline]
     pub fn end(&self) -> Position {
-        2 * self.ranks.len() as u32
+        2 * self.blocks.len() as u32
     }
 }
 

@@ -1,7 +1,7 @@
 //! Random functions for a small machine, allocated and then proved by the checker.
 
 use fastrand::Rng;
-use tenonc_ir::cfg::Cfg;
+use tenonc_ir::cfg::{Cfg, Loops};
 use tenonc_ir::{Block, Span, Type};
 use tenonc_isa::*;
 use tenonc_mir::{Address, Constraint, Function, Input, Operand, Reg, RegOperand, Role, VReg};
@@ -29,8 +29,8 @@ fn register(class: ClassId, ty: Type, is_read: bool, is_written: bool) -> Operan
 }
 
 fn define(isa: &mut Isa, name: &'static str, instruction: Instruction) -> Opcode {
-    isa.instruction_names.push(name.into());
-    isa.instructions.push(instruction.into())
+    isa.instruction_names.push(&name);
+    isa.instructions.push(instruction)
 }
 
 fn plain(operands: Vec<OperandInfo>) -> Instruction {
@@ -243,7 +243,10 @@ fn generate(isa: &Isa, seed: u64) -> Function {
             successors[rng.usize(block.saturating_sub(3)..count.min(block + 3))].push(Block(block as u32));
         }
     }
-    let mut cfg = Cfg::default();
+    let (mut cfg, mut loops) = (Cfg::default(), Loops::default());
+    cfg.compute_for_loops(&mut loops, count, |block| successors[block.index()].clone());
+    let renumber = |block: &Block| successors[block.index()].iter().map(|&to| Block(loops.position(to))).collect();
+    let successors: Vec<Vec<Block>> = loops.order().iter().map(renumber).collect();
     cfg.compute(count, |block| successors[block.index()].clone());
     let mut g = Generator { isa, rng, function: Function::default(), block: Block(0), available: vec![] };
     g.function.frame.preserved = units(0x60);

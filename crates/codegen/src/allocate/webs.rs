@@ -4,7 +4,7 @@
 use tenonc_ir::{Span, Table};
 use tenonc_mir::{Function, VReg};
 
-use super::group_by_key;
+use super::group_counted;
 use super::liveness::{Liveness, Segment};
 use super::survey::{Kind, Occurrence, Survey};
 
@@ -117,19 +117,22 @@ impl Webs {
                 }
             }
         }
-        survey.occurrences.retain_mut(|at| {
+        let (leaders, counts) = (self.leaders.values(), &mut self.starts[..]);
+        for at in &mut survey.occurrences {
             if at.kind == Kind::Parameter {
                 (at.weight, at.hint) = (self.inflow[at.value].0, self.inflow[at.value].1.into());
             }
-            at.value = self.leaders[at.value];
-            let is_internal = at.hint.as_virtual().is_some_and(|other| self.leaders[other] == at.value);
-            if is_internal {
+            at.value = leaders[at.value.index()];
+            if at.hint.as_virtual().is_some_and(|other| leaders[other.index()] == at.value) {
                 at.hint = tenonc_mir::Reg::NONE;
+                if matches!(at.kind, Kind::Argument | Kind::Clash) {
+                    at.weight = 0.0;
+                }
             }
-            at.weight > 0.0 && !(is_internal && matches!(at.kind, Kind::Argument | Kind::Clash))
-        });
-        let keyed = survey.occurrences.iter().map(|at| (at.value.index(), *at));
-        group_by_key(keyed, function.vregs.len(), &mut self.starts, &mut self.occurrences);
+            counts[at.value.index()] += u32::from(at.weight > 0.0);
+        }
+        let costly = survey.occurrences.iter().filter(|at| at.weight > 0.0);
+        group_counted(costly.map(|at| (at.value.index(), *at)), counts, &mut self.occurrences);
     }
 
     #[inline]

@@ -195,7 +195,7 @@ impl FrameBuilder {
         self.slots.survey(isa, function);
         let shares = may_rearrange && self.slots.have_lifetimes();
         if shares {
-            self.analyze(function);
+            self.find_loops(function);
             self.slots.share(function, self.loops.order());
             function.frame.shares_slots = true;
         }
@@ -243,8 +243,9 @@ impl FrameBuilder {
         let may_wrap = may_wrap && target.can_shrink_wrap();
         if may_wrap && !self.prologue.is_empty() && !wrap::needs_frame(isa, function, start, frame_units) {
             if !shares {
-                self.analyze(function);
+                self.find_loops(function);
             }
+            self.cfg.find_dominators();
             let escapes = self.slots.any_escapes() || function.frame.has_dynamic_allocas;
             start = self.wrapper.choose(isa, function, &self.cfg, &self.loops, frame_units, escapes);
         }
@@ -274,9 +275,9 @@ impl FrameBuilder {
         (base, i64::from(start) + offset)
     }
 
-    fn analyze(&mut self, function: &Function) {
-        self.cfg.compute(function.blocks.len(), |block| function.edges(block).iter().map(|edge| edge.target));
-        self.loops.compute(&self.cfg);
+    fn find_loops(&mut self, function: &Function) {
+        let successors = |block| function.edges(block).iter().map(|edge| edge.target);
+        self.cfg.compute_for_loops(&mut self.loops, function.blocks.len(), successors);
     }
 
     /// Gives slots their addresses, and drops the pseudo-instructions that have served their purpose.

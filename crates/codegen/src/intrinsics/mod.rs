@@ -52,17 +52,18 @@ impl<'a> Intrinsics<'a> {
         let callees = callees.map(|number| (number, declare(module, &isa.intrinsics[number].name))).collect();
         let masked = masked::Masked::new(isa, module);
 
-        let (mut numbers, mut result_types) = (FxHashMap::default(), FxHashMap::default());
+        let (mut numbers, mut result_types, mut typed) = (FxHashMap::default(), FxHashMap::default(), String::new());
         for (intrinsic, number) in isa.intrinsics.iter().zip(0..) {
             // Some that take or give a pointer have come to be named with its type.
-            let declared =
-                module.find_symbol(&intrinsic.name).or_else(|| module.find_symbol([&intrinsic.name, ".p0"].concat()));
+            typed.clear();
+            typed.extend([&intrinsic.name, ".p0"]);
+            let declared = module.find_symbol(&*intrinsic.name).or_else(|| module.find_symbol(&typed));
             let declared = declared.filter(|&id| !module.symbols[id].is_defined());
             let Some(symbol) = declared else { continue };
             let result = match intrinsic.results[..] {
                 [] => Type::VOID,
                 [only] => only,
-                _ => module.types.intern(Aggregate::Struct { fields: intrinsic.results.clone(), packed: false })?,
+                _ => module.types.intern(Aggregate::Struct { fields: intrinsic.results.to_vec(), packed: false })?,
             };
             numbers.insert(symbol, number);
             result_types.insert(number, result);
@@ -201,7 +202,7 @@ impl<'a> Intrinsics<'a> {
         // The name may go on with types, as `llvm.ctpop.i32` does.
         let stems = name.match_indices('.').skip(1).map(|(dot, _)| &name[..dot]).chain([name.as_str()]);
         let distance = |known: &str| stems.clone().map(|stem| strsim::damerau_levenshtein(stem, known)).min();
-        let known = self.isa.intrinsics.iter().map(|intrinsic| intrinsic.name.clone()).chain((self.standard_names)());
+        let known = self.isa.intrinsics.iter().map(|intrinsic| intrinsic.name.to_string()).chain((self.standard_names)());
         let mut near: Vec<(usize, String)> = known.filter_map(|known| Some((distance(&known)?, known))).collect();
         near.retain(|(distance, known)| *distance <= (known.len() - "llvm.".len()) / 3);
         near.sort_by_key(|entry| entry.0);

@@ -138,7 +138,7 @@ impl Pass<'_> {
             }
             (opcode, _) if opcode.is_pseudo() || !isa[opcode].effects.is_empty() => return None,
             (opcode, _) => {
-                let semantics = &*isa.semantics[opcode];
+                let semantics = &isa.semantics[opcode];
                 let is_flag =
                     |it: &&Statement| matches!(it, Statement::SetState(state, _) if isa.flags >> state.0 & 1 != 0);
                 let mut statements = semantics.statements.iter().filter(|it| !is_flag(it));

@@ -32,8 +32,8 @@ struct Link {
 /// An edge that might fall through.
 #[derive(Clone, Copy)]
 struct Candidate {
-    level: u32,
-    weight: f32,
+    /// Its level, and then the complement of its weight's bits.
+    rank: u64,
     from: Block,
     to: Block,
 }
@@ -71,7 +71,7 @@ impl Chains {
         let mut remaining = candidates.iter().peekable();
         for members in members.chunk_by(|a, b| a.0 == b.0) {
             let (own_level, header) = members[0];
-            while let Some(candidate) = remaining.next_if(|candidate| candidate.level == own_level) {
+            while let Some(candidate) = remaining.next_if(|candidate| candidate.rank >> 32 == own_level.into()) {
                 self.try_to_join(candidate.from, candidate.to);
             }
             let threshold = COLD * function.blocks[header].frequency;
@@ -125,11 +125,14 @@ impl Chains {
                 };
                 // Of two edges that weigh the same, the one that keeps the order of the source comes first.
                 let weight = if to.0 == from.0 + 1 { weight * 1.001 } else { weight };
-                self.candidates.push(Candidate { level: level(within), weight, from, to });
+                let rank = u64::from(level(within)) << 32 | u64::from(!weight.to_bits());
+                self.candidates.push(Candidate { rank, from, to });
             }
         }
-        self.members.sort_by_key(|member| member.0);
-        self.candidates.sort_by_key(|edge| u64::from(edge.level) << 32 | u64::from(!edge.weight.to_bits()));
+        if !loops.is_empty() {
+            self.members.sort_by_key(|member| member.0);
+        }
+        self.candidates.sort_by_key(|candidate| candidate.rank);
     }
 
     fn find(&mut self, mut block: Block) -> Block {

@@ -84,7 +84,7 @@ fn drop_first(isa: &Isa, cfg: &Cfg, function: &mut Function, block: Block) -> Op
 
 /// The condition that says the same after a comparison whose two operands have changed places.
 fn swapped(isa: &Isa, compare: Opcode, condition: Condition) -> Option<Condition> {
-    let semantics = &*isa.semantics[compare];
+    let semantics = &isa.semantics[compare];
     let meanings = semantics.facts.iter().filter_map(|&(condition, fact)| {
         let node = semantics.node(fact);
         let NodeKind::Op(op, predicate) = node.kind else { return None };

@@ -42,25 +42,6 @@ impl Node {
     }
 }
 
-/// The target's latest answers: a function asks about the same few operations again and again.
-#[derive(Default)]
-pub(super) struct Coverage(Vec<Option<(Operation, bool)>>);
-
-impl Coverage {
-    const INDEX_BITS: u32 = 7;
-
-    pub fn reset(&mut self) {
-        self.0.clear();
-        self.0.resize(1 << Self::INDEX_BITS, None);
-    }
-
-    #[inline]
-    fn entry(&mut self, Operation { op, ty, from, detail }: Operation) -> &mut Option<(Operation, bool)> {
-        let key = ty.to_bits() ^ from.to_bits().rotate_left(7) ^ (op as u32) << 14 ^ u32::from(detail) << 22;
-        &mut self.0[(key.wrapping_mul(0x9e37_79b1) >> (32 - Self::INDEX_BITS)) as usize]
-    }
-}
-
 impl Rebuilder<'_> {
     /// Computes `node`, whatever its types and whether or not the target covers it.
     pub(super) fn build(&mut self, mut node: Node) -> Value {
@@ -129,11 +110,8 @@ impl Rebuilder<'_> {
     }
 
     #[inline]
-    pub(super) fn covers(&mut self, operation: Operation) -> bool {
-        match self.tables.coverage.entry(operation) {
-            Some((known, answer)) if *known == operation => *answer,
-            entry => entry.insert((operation, self.context.target.covers(operation))).1,
-        }
+    pub(super) fn covers(&self, operation: Operation) -> bool {
+        self.context.target.covers(operation)
     }
 
     pub(super) fn covers_uniform(&mut self, op: Op, ty: Type) -> bool {

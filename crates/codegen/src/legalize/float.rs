@@ -266,7 +266,7 @@ impl Rebuilder<'_> {
 
     /// Whether the target compares like this, with the arguments in either order.
     fn has_compare(&mut self, predicate: FloatPredicate, ty: Type) -> bool {
-        let mut covers =
+        let covers =
             |predicate: FloatPredicate| self.covers(Operation::new(Op::FCmp, Type::I1, predicate as u64, |_| ty));
         covers(predicate) || covers(predicate.swapped())
     }

@@ -41,7 +41,6 @@ pub use passing::Passing;
 pub use routines::{Adapter, Routine};
 pub use semantics::{legalize_for, legalize_semantics};
 
-use build::Coverage;
 use numbering::Numbering;
 use parts::{Composite, IntTypes};
 
@@ -81,7 +80,6 @@ struct Tables {
     composites: Vec<Composite>,
     parts: Vec<Value>,
     numbering: Numbering,
-    coverage: Coverage,
     live: Table<Value, bool>,
     /// The width that is cheaper to extend to a word by its sign than with zeros, or 0.
     signed_width: u32,
@@ -259,7 +257,6 @@ impl Tables {
         self.composites.clear();
         self.parts.clear();
         self.numbering.reset(input.values.len());
-        self.coverage.reset();
         if optimize {
             self.uses.reset(input.values.len(), 0);
             for operand in &input.operands {

@@ -81,6 +81,9 @@ impl Peephole {
     fn forward_spills(&mut self, isa: &Isa, function: &mut Function, insts: &mut [Inst]) -> Result<()> {
         self.mirrors.clear();
         for inst in insts {
+            if inst.references.len == 0 && self.mirrors.is_empty() {
+                continue;
+            }
             let Some((mirror, moves, operand)) = as_spill_move(isa, function, inst) else {
                 if !self.mirrors.is_empty() {
                     self.forget_changes(isa, function, inst);
@@ -160,15 +163,17 @@ fn shorten(
             continue;
         }
         registers |= fixed;
-        if isa[insts[index].opcode].effects == Effects::WRITES_MEMORY
+        let mut description = &isa[insts[index].opcode];
+        if description.effects == Effects::WRITES_MEMORY
             && let Some(three) = insts[..=index].last_chunk_mut()
             && let Some(update) = dying::update_in_memory(isa, function, three, registers)
         {
             (three[0].opcode, three[1].opcode, three[2]) = (Opcode::NONE, Opcode::NONE, update);
+            description = &isa[update.opcode];
         }
         let (earlier, [inst, ..]) = insts.split_at_mut(index) else { continue };
-        if isa[inst.opcode].effects.contains(Effects::CALL) {
-            dying::call_through_memory(isa, function, earlier, inst);
+        if description.effects.contains(Effects::CALL) && dying::call_through_memory(isa, function, earlier, inst).is_some() {
+            description = &isa[inst.opcode];
         }
         let (mut read, written) = touched(isa, function, inst);
         if !written.is_empty() && !written.overlaps(registers) && dying::is_needless(isa, function, inst, live) {
@@ -176,8 +181,8 @@ fn shorten(
             continue;
         }
         // A copy that a rule asks for may be there to clear the upper bits.
-        let mut description = &isa[inst.opcode];
-        if inst.rule.is_none()
+        if description.summary == Summary::Copy
+            && inst.rule.is_none()
             && let Some((to, from)) = as_copy(isa, function, inst)
             && !units(isa, from.reg).overlaps(registers | written)
             && !written.overlaps(fixed)
@@ -193,6 +198,7 @@ fn shorten(
                 continue;
             }
             Summary::Immediate | Summary::Constant(0) => cheaper_zero(isa, function, inst, live)?,
+            _ if sums.is_empty() => None,
             Summary::AddressOf => add_in_place(isa, sums, function, inst, live)?,
             Summary::Add(..) | Summary::AddConstant(..) if description.writes & live == 0 => match previous {
                 Some(copy) => absorb_copy(isa, sums, function, copy, inst)?,
@@ -206,11 +212,6 @@ fn shorten(
         }
         registers = registers & !written | read;
         live = (live & !description.writes) | description.reads;
-        for operand in function.operands(inst) {
-            if let Operand::Condition(condition) = *operand {
-                live |= isa.conditions[condition].reads;
-            }
-        }
     }
     Ok(registers)
 }

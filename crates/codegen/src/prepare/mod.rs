@@ -75,10 +75,11 @@ impl Prepare {
                 conditions::split_branches(legality, function, uses);
             }
         }
-        self.analyze(function);
+        self.find_loops(function);
         if optimize && self.preheaders.insert(function, &self.cfg, &self.loops) {
-            self.analyze(function);
+            self.find_loops(function);
         }
+        self.cfg.find_dominators();
         if optimize {
             self.weights.estimate(context, function, &self.cfg, &self.loops, &self.switches.guessed);
         }
@@ -103,13 +104,14 @@ impl Prepare {
     /// For a later pass that has left values unused, or changed the graph.
     pub(crate) fn tidy(&mut self, function: &mut Function) {
         self.dead_code.remove(function);
-        self.analyze(function);
+        self.find_loops(function);
+        self.cfg.find_dominators();
         self.frequencies.compute(&self.cfg, &self.loops, |block, edge| function.edges(block)[edge].weight);
     }
 
-    fn analyze(&mut self, function: &Function) {
-        self.cfg.compute_ir(function);
-        self.loops.compute(&self.cfg);
+    fn find_loops(&mut self, function: &Function) {
+        let successors = |block| function.edges(block).iter().map(|edge| edge.target);
+        self.cfg.compute_for_loops(&mut self.loops, function.block_count(), successors);
     }
 }
 

@@ -225,7 +225,7 @@ impl Cover {
     fn try_list(&mut self, input: &Input, goal: &Goal, list: Option<ListId>, best: &mut Best) {
         let (Some(id), coverage) = (list, input.context.coverage) else { return };
         let (patterns, candidates) = (coverage.patterns(id), coverage.candidates(id));
-        let (word, mut next) = (glance(input.function, goal.root, candidates.mask), 0);
+        let (word, mut next) = (glance(input.function, &self.facts, goal.root, candidates.mask), 0);
         while candidates.all.get(next).is_some_and(|first| i32::from(first.bound_of_rest) > best.gain)
             && let Some(passed) = candidates.outlines[next..].iter().position(|outline| outline.admits(word))
         {

@@ -409,7 +409,7 @@ impl Site<'_> {
 
     /// The type from which an instruction zero-extends its result, if it does.
     fn extension_source(&self, definition: Definition) -> Option<Type> {
-        let semantics = &*self.context.isa.semantics[definition.opcode];
+        let semantics = &self.context.isa.semantics[definition.opcode];
         let value = semantics.statements.iter().find_map(|statement| match *statement {
             Statement::SetOperand(operand, value) if operand == definition.operand => Some(semantics.node(value)),
             _ => None,

@@ -35,31 +35,18 @@ pub(super) struct Tree {
 }
 
 impl Tree {
-    pub fn clear(&mut self) {
+    pub fn compute(&mut self, preorder: &[(Block, u32)], nodes: &Table<Block, Node>, predecessors: &[Predecessor]) {
         self.vertices.clear();
+        self.vertices.extend(preorder.iter().map(|&(block, idom)| Vertex { block, idom, size: 1, ..Vertex::default() }));
         self.links.clear();
-    }
-
-    /// Numbers the next block that the search meets.
-    #[inline]
-    pub fn add(&mut self, block: Block, parent: u32) -> u32 {
-        let number = self.vertices.len() as u32;
-        self.vertices.push(Vertex { block, idom: parent, size: 1, ..Vertex::default() });
-        self.links.push(Link { ancestor: parent, semidominator: parent, least: number });
-        number
-    }
-
-    pub fn compute(&mut self, nodes: &Table<Block, Node>, predecessors: &[Predecessor]) {
+        self.links.extend(preorder.iter().map(|&(_, parent)| Link { ancestor: parent, semidominator: parent, least: parent }));
         let count = self.vertices.len();
-        for number in (1..count).rev() {
-            let mut least = self.links[number].semidominator;
-            let incoming = &predecessors[nodes[self.vertices[number].block].predecessors.range()];
-            if incoming.len() > 1 {
-                for predecessor in incoming {
-                    least = least.min(self.least_above(nodes[predecessor.block].number, number as u32));
-                }
+        for (number, &(block, parent)) in preorder.iter().enumerate().skip(1).rev() {
+            if let incoming @ [_, _, ..] = &predecessors[nodes[block].predecessors.range()] {
+                let offers = incoming.iter().map(|from| self.least_above(nodes[from.block].number, number as u32));
+                let least = offers.fold(parent, u32::min);
+                (self.links[number].semidominator, self.links[number].least) = (least, least);
             }
-            (self.links[number].semidominator, self.links[number].least) = (least, least);
         }
         for number in 1..count {
             let semidominator = self.links[number].semidominator;

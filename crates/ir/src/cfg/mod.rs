@@ -38,6 +38,8 @@ pub struct Cfg {
     successors: Vec<Block>,
     predecessors: Vec<Predecessor>,
     order: Vec<Block>,
+    /// By [`Node::number`], each block and the number of the one that the search came from.
+    preorder: Vec<(Block, u32)>,
     tree: dominators::Tree,
     /// Blocks to enter, each with the number of the one that leads to it, or to leave, with `UNREACHED`.
     stack: Vec<(Block, u32)>,
@@ -46,82 +48,115 @@ pub struct Cfg {
 impl Cfg {
     /// Analyzes the graph of blocks `0..block_count`, which is entered at block 0.
     pub fn compute<I: IntoIterator<Item = Block>>(&mut self, block_count: usize, successors: impl FnMut(Block) -> I) {
-        self.find_order(block_count, successors);
+        self.copy_edges(block_count, successors);
+        self.search();
         self.collect_predecessors();
-        self.tree.compute(&self.nodes, &self.predecessors);
+        self.find_dominators();
     }
 
-    /// Also finds the loops, for a pass that asks nothing about dominators. Those are then needed only if some
-    /// cycle has two entries.
+    /// Finds the loops instead of the dominators, for which [`Self::find_dominators`] may still follow.
     pub fn compute_for_loops<I: IntoIterator<Item = Block>>(
         &mut self,
         loops: &mut Loops,
         block_count: usize,
         successors: impl FnMut(Block) -> I,
     ) {
-        self.find_order(block_count, successors);
+        self.copy_edges(block_count, successors);
+        self.search();
         self.collect_predecessors();
-        if loops.find(self, |header, block| self.position(block) >= self.position(header)).is_none() {
-            self.tree.compute(&self.nodes, &self.predecessors);
+        if self.find_reducible_loops(loops).is_none() {
+            self.find_dominators();
             loops.compute(self);
         }
     }
 
-    fn find_order<I: IntoIterator<Item = Block>>(
+    /// Likewise, for blocks that are numbered by an earlier [`Loops::order`]. It stays their order.
+    pub fn compute_in_order<I: IntoIterator<Item = Block>>(
         &mut self,
+        loops: &mut Loops,
         block_count: usize,
-        mut successors: impl FnMut(Block) -> I,
+        successors: impl FnMut(Block) -> I,
     ) {
-        self.nodes.clear();
-        self.successors.clear();
-        for block in (0..block_count as u32).map(Block) {
-            let start = self.successors.len();
-            successors(block).into_iter().for_each(|successor| self.successors.push(successor));
-            let successors = Span::since(&self.successors, start);
-            self.nodes.push(Node { successors, predecessors: Span::default(), position: UNREACHED, number: UNREACHED });
+        self.copy_edges(block_count, successors);
+        self.successors.iter().for_each(|&successor| self.nodes[successor].predecessors.len += 1);
+        self.order.clear();
+        self.order.extend(self.nodes.keys());
+        self.collect_predecessors();
+        if self.find_reducible_loops(loops).is_none() {
+            self.nodes.values_mut().iter_mut().for_each(|node| node.predecessors.len = 0);
+            self.search();
+            self.order.sort_unstable();
+            self.find_dominators();
+            loops.compute(self);
         }
-        self.search();
     }
 
     /// For a pass that asks for nothing but [`Self::order`].
     pub fn compute_order(&mut self, function: &Function) {
-        self.find_order(function.block_count(), |block| function.edges(block).iter().map(|edge| edge.target));
+        self.copy_edges(function.block_count(), |block| function.edges(block).iter().map(|edge| edge.target));
+        self.search();
     }
 
     pub fn compute_ir(&mut self, function: &Function) {
         self.compute(function.block_count(), |block| function.edges(block).iter().map(|edge| edge.target));
     }
 
+    pub fn find_dominators(&mut self) {
+        self.tree.compute(&self.preorder, &self.nodes, &self.predecessors);
+    }
+
+    /// Loops need no dominators, unless some cycle has two entries. This then fails.
+    fn find_reducible_loops(&self, loops: &mut Loops) -> Option<()> {
+        loops.find(self, |header, block| self.position(block) >= self.position(header))
+    }
+
+    fn copy_edges<I: IntoIterator<Item = Block>>(&mut self, block_count: usize, mut successors: impl FnMut(Block) -> I) {
+        self.nodes.clear();
+        self.successors.clear();
+        self.nodes.extend((0..block_count as u32).map(|block| {
+            let start = self.successors.len();
+            successors(Block(block)).into_iter().for_each(|successor| self.successors.push(successor));
+            let successors = Span::since(&self.successors, start);
+            Node { successors, predecessors: Span::default(), position: UNREACHED, number: UNREACHED }
+        }));
+    }
+
     /// A depth-first search that takes later blocks first, which leaves earlier ones first in reverse post-order.
     fn search(&mut self) {
-        self.order.clear();
-        self.tree.clear();
-        if !self.nodes.is_empty() {
-            self.stack.push((Block::ENTRY, 0));
-        }
-        while let Some((block, parent)) = self.stack.pop() {
+        let Self { successors, order, preorder, stack, .. } = self;
+        let nodes = self.nodes.values_mut();
+        order.clear();
+        preorder.clear();
+        let mut next = (!nodes.is_empty()).then_some((Block::ENTRY, 0));
+        while let Some((block, parent)) = next.take().or_else(|| stack.pop()) {
+            let node = &mut nodes[block.index()];
             if parent == UNREACHED {
-                self.order.push(block);
-            } else if self.nodes[block].number == UNREACHED {
-                let number = self.tree.add(block, parent);
-                self.nodes[block].number = number;
-                self.stack.push((block, UNREACHED));
-                let first = self.stack.len();
-                for &successor in &self.successors[self.nodes[block].successors.range()] {
-                    let node = &mut self.nodes[successor];
+                order.push(block);
+            } else if node.number == UNREACHED {
+                let (number, edges) = (preorder.len() as u32, node.successors);
+                node.number = number;
+                preorder.push((block, parent));
+                stack.push((block, UNREACHED));
+                let mut is_new = |successor: Block| {
+                    let node = &mut nodes[successor.index()];
                     node.predecessors.len += 1;
-                    if node.number == UNREACHED {
-                        self.stack.push((successor, number));
+                    node.number == UNREACHED
+                };
+                match successors[edges.range()] {
+                    [only] => next = is_new(only).then_some((only, number)),
+                    [a, b] => {
+                        stack.extend(is_new(a.min(b)).then_some((a.min(b), number)));
+                        next = is_new(a.max(b)).then_some((a.max(b), number));
                     }
-                }
-                match &mut self.stack[first..] {
-                    [] | [_] => {}
-                    [a, b] => (a.0, b.0) = (a.0.min(b.0), a.0.max(b.0)),
-                    many => many.sort_unstable_by_key(|entry| entry.0),
+                    ref many => {
+                        let first = stack.len();
+                        stack.extend(many.iter().filter(|&&it| is_new(it)).map(|&it| (it, number)));
+                        stack[first..].sort_unstable_by_key(|entry| entry.0);
+                    }
                 }
             }
         }
-        self.order.reverse();
+        order.reverse();
     }
 
     fn collect_predecessors(&mut self) {

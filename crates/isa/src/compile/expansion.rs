@@ -14,7 +14,7 @@ impl Compiler {
         let name = family_name(&self.paste(name), &self.list(generics)?);
         let Some(&opcode) = self.opcodes.get(name.as_str()).filter(|&&opcode| !self.isa[opcode].encodings.is_empty())
         else {
-            let known = self.isa.instruction_names.iter().map(AsRef::as_ref);
+            let known = self.isa.instruction_names.iter();
             return Err(expr.place.fault(format!("no instruction named `{name}` has bits")).suggest(&name, known));
         };
         let kinds: Vec<OperandKind> = self.isa[opcode].operands.iter().map(|operand| operand.kind).collect();

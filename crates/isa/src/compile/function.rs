@@ -77,9 +77,8 @@ impl Compiler {
 
     pub(super) fn function(&mut self, name: String, declaration: &Declaration) -> Checked<()> {
         let place = self.place;
-        let functions = self.isa.function_names.iter().map(AsRef::as_ref);
-        let mut taken = functions.chain(self.isa.intrinsics.iter().map(|intrinsic| intrinsic.name.as_str()));
-        if !name.starts_with("llvm.") || taken.any(|other| other == name) {
+        let is_intrinsic = self.isa.intrinsics.iter().any(|intrinsic| intrinsic.name == name);
+        if !name.starts_with("llvm.") || is_intrinsic || self.isa.function_names.position(&name).is_some() {
             return Err(place.fault("a function needs a name of its own that starts with `llvm.`"));
         }
         let (params, body) = self.declare_parameters(declaration)?;
@@ -110,7 +109,7 @@ impl Compiler {
         });
         let function = DefinedFunction { params, results: results.collect(), nodes: semantics.nodes };
         self.isa.functions.push(function.into());
-        self.isa.function_names.push(name.into());
+        self.isa.function_names.push(&name);
         Ok(())
     }
 }

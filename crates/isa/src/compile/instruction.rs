@@ -171,16 +171,16 @@ impl Compiler {
         {
             self.isa.relocations[*relocation].loader = opcode;
         }
-        self.isa.instructions.push(instruction.into());
-        self.isa.semantics.push(semantics.into());
-        self.isa.instruction_names.push(name.clone().into());
-        self.opcodes.insert(name.into(), opcode);
+        self.isa.instructions.push(instruction);
+        self.isa.semantics.push(semantics);
+        self.isa.instruction_names.push(&name);
+        self.opcodes.insert(name, opcode);
         self.claim_encodings(opcode, &draft.encoding_places)
     }
 
     fn replace(&mut self, name: &str, opcode: Opcode, new: &Instruction, place: Place) -> Checked<()> {
         let unknown = || place.fault(format!("there is no instruction named `{name}`"));
-        let old = &mut *self.isa.instructions[*self.opcodes.get(name).ok_or_else(unknown)?];
+        let old = &mut self.isa.instructions[*self.opcodes.get(name).ok_or_else(unknown)?];
         let outline = |it: &Instruction| {
             let kind = |index: usize| match it.operands[index].kind {
                 OperandKind::Register { class, ty, .. } => OperandKind::Register { class, ty, fixed: None },

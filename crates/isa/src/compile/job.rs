@@ -232,5 +232,5 @@ pub fn intrinsic(
             results.push(ty);
         }
     }
-    Some(Intrinsic { name, opcode, params, results, pattern: pattern.into() })
+    Some(Intrinsic { name: name.into(), opcode, params: params.into(), results: results.into(), pattern: pattern.into() })
 }

@@ -79,7 +79,7 @@ pub struct Compiler {
     definitions: Definitions,
     /// The files of this compilation. Earlier ones have the numbers below `definitions.files`.
     sources: Vec<SourceFile>,
-    opcodes: FxHashMap<std::borrow::Cow<'static, str>, Opcode>,
+    opcodes: FxHashMap<String, Opcode>,
     first_new_opcode: usize,
     /// What waits to become patterns.
     jobs: Vec<job::Job>,
@@ -126,9 +126,9 @@ impl Default for Compiler {
         isa.models.push((vec!["generic".to_owned()], crate::Lazy::default()));
         for (name, opcode) in Opcode::PSEUDO_NAMES.into_iter().zip((0..).map(Opcode)) {
             let effects = if opcode == Opcode::UNWINDS_TO { crate::Effects::BRANCH } else { crate::Effects::empty() };
-            isa.instructions.push(Instruction { effects, ..Instruction::default() }.into());
-            isa.semantics.push(Semantics::default().into());
-            isa.instruction_names.push(name.into());
+            isa.instructions.push(Instruction { effects, ..Instruction::default() });
+            isa.semantics.push(Semantics::default());
+            isa.instruction_names.push(&name);
         }
         Self::extending(isa)
     }
@@ -139,7 +139,7 @@ impl Compiler {
         Self {
             definitions: std::mem::take(&mut *isa.definitions),
             sources: Vec::new(),
-            opcodes: isa.instruction_names.iter().cloned().zip(isa.instructions.keys()).collect(),
+            opcodes: isa.instruction_names.iter().map(String::from).zip(isa.instructions.keys()).collect(),
             first_new_opcode: isa.instructions.len(),
             jobs: Vec::new(),
             expectations: Vec::new(),

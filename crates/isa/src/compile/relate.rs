@@ -139,7 +139,7 @@ fn relate_twins(isa: &mut Isa, opcodes: &[Opcode]) {
         let annulling = opcodes.iter().copied().filter(|_| isa[opcode].delay == Delay::Always).find(|&other| {
             isa[other].delay == Delay::IfTaken
                 && (&isa[other].operands, isa[other].features) == (&isa[opcode].operands, isa[opcode].features)
-                && *isa.semantics[other] == *isa.semantics[opcode]
+                && isa.semantics[other] == isa.semantics[opcode]
                 && isa.conditions.values().iter().all(|it| isa[other].takes(it) == isa[opcode].takes(it))
         });
         let is_choosy = !isa.conditions.values().iter().all(|condition| isa[opcode].takes(condition));
@@ -149,7 +149,7 @@ fn relate_twins(isa: &mut Isa, opcodes: &[Opcode]) {
                 && isa[other].cost == isa[opcode].cost
                 && key(isa, other, Fingerprint::default()) == key(isa, opcode, Fingerprint::default())
         });
-        let instruction = &mut *isa.instructions[opcode];
+        let instruction = &mut isa.instructions[opcode];
         (instruction.for_other_conditions, instruction.annulling) = (others, annulling);
         (instruction.memory_forms, instruction.update_form, instruction.opposite) =
             (memory_forms, update_form, opposite);

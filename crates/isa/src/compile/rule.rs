@@ -183,7 +183,7 @@ impl Compiler {
                 return Ok(None);
             }
             let fault = place.fault(format!("there is no instruction named `{name}`"));
-            let known = self.isa.instruction_names.iter().map(AsRef::as_ref);
+            let known = self.isa.instruction_names.iter();
             return Err(fault.help("an instruction is declared before the rules that use it").suggest(&name, known));
         };
         let instruction = &self.isa[opcode];

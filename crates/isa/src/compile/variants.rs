@@ -112,7 +112,7 @@ pub(super) fn relate(isa: &mut Isa, new: &[Opcode]) {
         relate_forms(isa, new);
     }
     for &opcode in new {
-        let (instruction, semantics) = (&*isa.instructions[opcode], &isa.semantics[opcode]);
+        let (instruction, semantics) = (&isa.instructions[opcode], &isa.semantics[opcode]);
         let Some(format) = isa.packet.as_mut() else { break };
         if instruction.packing.mark.is_some() {
             format.marks.push(opcode);
@@ -176,7 +176,7 @@ fn relate_forms(isa: &mut Isa, new: &[Opcode]) {
 /// `end` ends such a loop if it counts one state down and goes to another while the first is above 1. An instruction
 /// starts it if it does no more than set those two.
 fn counted_loop(isa: &Isa, end: Opcode, others: &[Opcode]) -> Option<CountedLoop> {
-    let semantics = &*isa.semantics[end];
+    let semantics = &isa.semantics[end];
     let state = |id: NodeId| if let NodeKind::State(state) = semantics.node(id).kind { Some(state) } else { None };
     let (condition, address) = semantics.statements.iter().find_map(|statement| match *statement {
         Statement::Branch { condition: Some(condition), target } => Some((semantics.node(condition), state(target)?)),

@@ -1,6 +1,9 @@
 //! What is known about one instruction. All but its syntax, bits and costs is derived from its semantics.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use tenonc_ir::{IntPredicate, Type};
 
 use super::{Condition, Encoding, Features, OperandInfo, Pattern, StateSet, Template, id};
@@ -108,7 +111,7 @@ pub struct Instruction {
     /// Its latency is stated by an extension, whose author knows more about it than the target's models do.
     pub overrules_models: bool,
     /// The stages that it goes through, each at most once: it loads, computes and stores.
-    pub groups: smallvec::SmallVec<[super::Group; 3]>,
+    pub groups: SmallVec<[super::Group; 3]>,
     /// Selection does not look for it.
     pub is_manual: bool,
     pub reading: Reading,
@@ -191,13 +194,13 @@ pub struct AccessInfo {
 
 /// An `llvm.*` function that stands for an instruction.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Intrinsic {
-    pub name: String,
+    #[serde(borrow)]
+    pub name: Cow<'static, str>,
     pub opcode: Opcode,
     /// The instruction's inputs in order; an address is a `ptr`.
-    pub params: Vec<Type>,
-    pub results: Vec<Type>,
+    pub params: SmallVec<[Type; 4]>,
+    pub results: SmallVec<[Type; 4]>,
     /// Its nodes are one leaf for each argument, and its outcomes are the results.
     pub pattern: super::Lazy<Pattern>,
 }

@@ -6,6 +6,7 @@ mod lanes;
 mod lazy;
 mod lead;
 mod model;
+mod names;
 mod operand;
 mod packet;
 mod pattern;
@@ -14,7 +15,6 @@ mod semantics;
 mod simulation;
 mod transfer;
 
-use std::borrow::Cow;
 use std::ops::Index;
 
 use serde::{Deserialize, Serialize};
@@ -23,9 +23,10 @@ use tenonc_ir::{Operation, Table, Type};
 pub use encoding::*;
 pub use instruction::*;
 pub use lanes::{Bank, Modifiers};
-pub use lazy::Lazy;
+pub use lazy::{Lazy, LazyTable};
 pub use lead::Lead;
 pub use model::*;
+pub use names::NameList;
 pub use operand::*;
 pub use packet::*;
 pub use pattern::*;
@@ -46,6 +47,7 @@ use id;
 pub type Features = u64;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'static"))]
 pub struct Isa {
     pub name: String,
     /// LLVM's string, for modules that bring none.
@@ -103,11 +105,10 @@ pub struct Isa {
     pub address_kinds: Table<AddressKindId, Lazy<AddressKind>>,
 
     /// The first few are the pseudo-instructions, such as [`Opcode::COPY`].
-    pub instructions: Table<Opcode, Lazy<Instruction>>,
+    pub instructions: LazyTable<Opcode, Instruction>,
     /// With the family's arguments: `add.rr<i32>`.
-    #[serde(borrow)]
-    pub instruction_names: Vec<Cow<'static, str>>,
-    pub semantics: Table<Opcode, Lazy<Semantics>>,
+    pub instruction_names: NameList,
+    pub semantics: LazyTable<Opcode, Semantics>,
     pub simulation: Lazy<Simulation>,
     /// How each encoding of each instruction starts.
     pub leads: Lazy<Vec<Lead>>,
@@ -134,8 +135,7 @@ pub struct Isa {
     pub intrinsics: Vec<Intrinsic>,
     pub helpers: Vec<Helper>,
     pub functions: Vec<Lazy<DefinedFunction>>,
-    #[serde(borrow)]
-    pub function_names: Vec<Cow<'static, str>>,
+    pub function_names: NameList,
 
     pub rules: Lazy<Table<RuleId, RuleSource>>,
     /// Patterns that compute a value or have an effect, by the operation at their root, sorted by it.
@@ -199,7 +199,7 @@ impl Isa {
 
     /// Searches every name, so look once and keep the answer.
     pub fn find_instruction(&self, name: &str) -> Option<Opcode> {
-        self.instruction_names.iter().position(|other| other == name).map(|index| Opcode(index as u16))
+        self.instruction_names.position(name).map(|index| Opcode(index as u16))
     }
 
     pub fn find_register(&self, name: &str) -> Option<PhysReg> {
@@ -282,7 +282,7 @@ impl Isa {
 impl Index<Opcode> for Isa {
     type Output = Instruction;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, opcode: Opcode) -> &Instruction {
         &self.instructions[opcode]
     }

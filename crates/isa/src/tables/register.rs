@@ -58,10 +58,14 @@ impl UnitSet {
 
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = RegUnit> {
-        let mut bits = self.bits();
+        // Word by word, since most machines have no unit in the second.
+        let ([mut word, mut rest], mut first) = (self.0, 0);
         std::iter::from_fn(move || {
-            let unit = (bits != 0).then(|| RegUnit(bits.trailing_zeros() as u16));
-            bits &= bits.wrapping_sub(1);
+            if word == 0 {
+                (word, first) = (std::mem::take(&mut rest), u64::BITS);
+            }
+            let unit = (word != 0).then(|| RegUnit((first + word.trailing_zeros()) as u16));
+            word &= word.wrapping_sub(1);
             unit
         })
     }

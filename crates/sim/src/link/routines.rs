@@ -174,9 +174,9 @@ impl<'a> Library<'a> {
         let (shown, mut text) = (format!("({name})"), Template::default());
         text.push(Piece::Text(&shown));
         let syntax = std::iter::repeat_n(text, self.isa.dialects.len()).collect();
-        let opcode = self.isa.instructions.push(Instruction { effects, syntax, ..Instruction::default() }.into());
-        self.isa.semantics.push(std::mem::take(&mut self.semantics).into());
-        self.isa.instruction_names.push(shown.into());
+        let opcode = self.isa.instructions.push(Instruction { effects, syntax, ..Instruction::default() });
+        self.isa.semantics.push(std::mem::take(&mut self.semantics));
+        self.isa.instruction_names.push(&shown);
         self.entries.push((name, opcode));
         self.address(self.entries.len() - 1)
     }

@@ -20,7 +20,7 @@ struct Writer<'a> {
 
 /// The body of the function that executes an instruction.
 pub(super) fn instruction(machine: &Machine<'_>, opcode: Opcode, types: &mut Types) -> Result<String> {
-    let semantics = &*machine.isa.semantics[opcode];
+    let semantics = &machine.isa.semantics[opcode];
     let is_clobber = |it: &Statement| matches!(*it, Statement::SetState(_, value) if semantics.node(value).kind == NodeKind::Undefined);
     let plan = Plan::new(semantics, |statement| !is_clobber(statement))?;
     let mut writer = Writer { machine, opcode, plan: &plan, types, text: String::new() };

@@ -33,7 +33,7 @@ struct Findings {
 
 /// The clauses that claim to say all that an instruction does.
 fn clauses(isa: &Isa, opcode: Opcode) -> Vec<(&'static str, &Semantics)> {
-    let (does, runs) = (&*isa.semantics[opcode], isa.exact_semantics(opcode));
+    let (does, runs) = (&isa.semantics[opcode], isa.exact_semantics(opcode));
     let is_complete = !does.nodes.is_empty() && (does == runs || !isa[opcode].effects.contains(Effects::ANY_MEMORY));
     let all = [is_complete.then_some(("does", does)), (does != runs).then_some(("runs", runs))];
     all.into_iter().flatten().filter(|clause| !clause.1.is_opaque()).collect()
