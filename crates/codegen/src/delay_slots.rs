@@ -93,7 +93,8 @@ fn fits_slot(isa: &Isa, function: &Function, inst: &Inst) -> bool {
 
 #[derive(Default)]
 pub struct DelaySlots {
-    code: Vec<Inst>,
+    /// What is yet to be looked at of the block at hand.
+    rest: Vec<Inst>,
     /// The branches whose slots are still idle, by block and position.
     unfilled: Vec<(Block, usize)>,
     /// How many ways lead into each block, where one that is not a branch counts as several.
@@ -106,33 +107,38 @@ impl DelaySlots {
         self.unfilled.clear();
         for position in 0..function.layout.len() {
             let block = function.layout[position];
-            let mut insts = std::mem::take(&mut function.blocks[block].insts);
+            let is_transfer = |inst: &Inst| {
+                (isa[inst.opcode].delay != Delay::None) | isa[inst.opcode].effects.contains(Effects::RETURN)
+            };
+            let Some(first) = function.blocks[block].insts.iter().position(is_transfer) else { continue };
+            let mut code = std::mem::take(&mut function.blocks[block].insts);
+            self.rest.extend(code.drain(first..));
             // Nothing before this position may move.
             let mut settled = 0;
-            for inst in insts.drain(..) {
+            for inst in self.rest.drain(..) {
                 let description = &isa[inst.opcode];
                 if description.effects.contains(Effects::RETURN)
-                    && let Some(pair) = target.join_exit(isa, function, &mut self.code, inst)?
+                    && let Some(pair) = target.join_exit(isa, function, &mut code, inst)?
                 {
-                    self.code.extend(pair);
+                    code.extend(pair);
                 } else if description.delay == Delay::None {
-                    self.code.push(inst);
+                    code.push(inst);
                     continue;
                 } else {
                     let may_move = goal != Goal::None && description.delay == Delay::Always;
-                    let earlier = if may_move { &self.code[settled..] } else { &[] };
+                    let earlier = if may_move { &code[settled..] } else { &[] };
                     let filling = match find_earlier(isa, function, earlier, &inst, link) {
-                        Some(found) => self.code.remove(settled + found),
+                        Some(found) => code.remove(settled + found),
                         None => {
-                            self.unfilled.extend(may_move.then_some((block, self.code.len())));
+                            self.unfilled.extend(may_move.then_some((block, code.len())));
                             Inst { origin: inst.origin, ..function.create(isa, isa.idle, &[], &[], &[])? }
                         }
                     };
-                    self.code.extend([inst, filling]);
+                    code.extend([inst, filling]);
                 }
-                settled = self.code.len();
+                settled = code.len();
             }
-            function.blocks[block].insts = std::mem::replace(&mut self.code, insts);
+            function.blocks[block].insts = code;
         }
         if !self.unfilled.is_empty() {
             self.fill_from_targets(isa, function);

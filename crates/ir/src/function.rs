@@ -40,6 +40,12 @@ impl Inst {
         Access(self.imm)
     }
 
+    /// Whether nothing but its result matters. It does not branch, since passes ask this of every instruction.
+    #[inline]
+    pub fn is_removable(&self) -> bool {
+        self.op.is_pure() | (self.op == Op::Load) & self.access().is_plain()
+    }
+
     #[inline]
     pub fn int_predicate(&self) -> IntPredicate {
         IntPredicate::ALL[self.imm as usize]

@@ -82,7 +82,21 @@ impl Function {
     }
 }
 
+#[inline]
 fn place(info: &AccessInfo, operands: &[Operand]) -> Option<Place> {
+    match (&info.terms[..], info.register, info.offset) {
+        (&[(index, 1)], None, 0)
+            if let Operand::Address(address) = operands[usize::from(index)]
+                && address.index.is_none() =>
+        {
+            let relocation = if address.anchor == Anchor::None { RelocationId::NONE } else { address.relocation };
+            Some(Place { relocation, extension: IndexExtension::None, ..address.into() })
+        }
+        _ => sum_of_terms(info, operands),
+    }
+}
+
+fn sum_of_terms(info: &AccessInfo, operands: &[Operand]) -> Option<Place> {
     (info.register.is_some() || !info.terms.is_empty()).then_some(())?;
     let mut sum = Place { base: info.register.map_or(Reg::NONE, Reg::from), offset: info.offset, ..Place::default() };
     for &(index, factor) in &info.terms {

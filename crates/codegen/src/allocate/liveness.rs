@@ -3,11 +3,13 @@
 //! A search goes backward from each use to the definition, and takes a loop that does not contain the definition in
 //! one step. The searches of a function share a budget; a value that exceeds it gets one range that covers too much.
 
+use std::hint::select_unpredictable;
+
 use tenonc_ir::{Block, Result, Span, Table, bail};
 use tenonc_mir::VReg;
 
 use super::group_by_key;
-use super::survey::{Kind, NOWHERE, Position, Survey};
+use super::survey::{Kind, NOWHERE, Occurrence, Position, Survey};
 
 const STEPS_PER_VALUE: usize = 48;
 const SHARED_STEPS_PER_POSITION: usize = 24;
@@ -45,9 +47,13 @@ pub struct Liveness {
 
 impl Liveness {
     pub fn compute(&mut self, survey: &Survey) -> Result<()> {
-        let uses = survey.occurrences.iter().filter(|at| matches!(at.kind, Kind::Use | Kind::Argument));
-        let uses = uses.map(|at| (at.value.index(), at.position));
-        group_by_key(uses, survey.values.len(), &mut self.use_starts, &mut self.uses);
+        // The other occurrences go to a group of their own, which is quicker than leaving them out.
+        let others = survey.values.len();
+        let key = |at: &Occurrence| {
+            select_unpredictable(matches!(at.kind, Kind::Use | Kind::Argument), at.value.index(), others)
+        };
+        let uses = survey.occurrences.iter().map(|at| (key(at), at.position));
+        group_by_key(uses, others + 1, &mut self.use_starts, &mut self.uses);
         self.lives.clear();
         self.segments.clear();
         self.back_edges.clear();
@@ -83,7 +89,9 @@ impl Liveness {
         let home = survey.block_at(defined);
         found.clear();
         stack.clear();
-        for &position in &self.uses[self.use_starts[value.index()] as usize..self.use_starts[value.index() + 1] as usize] {
+        for &position in
+            &self.uses[self.use_starts[value.index()] as usize..self.use_starts[value.index() + 1] as usize]
+        {
             stack.push((survey.block_at(position), position + 1));
             *budget += 2;
         }
@@ -132,9 +140,13 @@ impl Liveness {
         let (count, first, mut last) = (survey.cfg.block_count(), first.index(), last.index());
         if self.back_edges.is_empty() {
             self.back_edges.resize(count, 0);
-            self.back_edges.extend(survey.loops.order().iter().map(|&block| {
-                survey.cfg.predecessors(block).iter().map(|from| from.block.0).max().unwrap_or(0)
-            }));
+            self.back_edges.extend(
+                survey
+                    .loops
+                    .order()
+                    .iter()
+                    .map(|&block| survey.cfg.predecessors(block).iter().map(|from| from.block.0).max().unwrap_or(0)),
+            );
             for node in (1..count).rev() {
                 self.back_edges[node] = self.back_edges[2 * node].max(self.back_edges[2 * node + 1]);
             }
@@ -156,6 +168,11 @@ impl Liveness {
     #[inline]
     pub fn segments(&self, value: VReg) -> &[Segment] {
         &self.segments[self.lives[value].segments.range()]
+    }
+
+    /// Those of all values, and where each one's are.
+    pub fn all_segments(&self) -> (&[Segment], impl Iterator<Item = Span>) {
+        (&self.segments, self.lives.values().iter().map(|life| life.segments))
     }
 
     #[inline]

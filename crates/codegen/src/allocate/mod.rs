@@ -78,7 +78,7 @@ impl Allocator {
         self.liveness.compute(&self.survey)?;
         match options.optimize {
             true => self.webs.compute(&mut self.survey, &self.liveness, function),
-            false => self.webs.keep_apart(function),
+            false => self.webs.keep_apart(&self.liveness, function),
         }
         let facts =
             Facts { isa, registers: &self.registers, survey: &self.survey, liveness: &self.liveness, webs: &self.webs };

@@ -18,6 +18,7 @@ use super::liveness::Segment;
 use super::occupancy::Occupancy;
 use super::registers::Class;
 use super::survey::{Kind, Occurrence, Position};
+use super::webs::Tally;
 
 /// Costs are in loads, times the frequency of their place.
 const COPY_COST: f32 = 0.5;
@@ -122,10 +123,10 @@ impl Plan {
             self.find_crowded_loops(facts, function);
         }
         for web in function.vregs.keys().filter(|&value| facts.webs.of(value) == value) {
-            let segments = facts.webs.segments(facts.liveness, web);
+            let segments = facts.webs.segments(web);
             let (Some(first), Some(last)) = (segments.first(), segments.last()) else { continue };
-            let occurrences = facts.webs.occurrences(web);
-            let worth = worth(facts, web, occurrences);
+            let Tally { weight, wish, .. } = facts.webs.tally(web);
+            let worth = worth(facts, web, weight);
             if worth == 0.0 && !facts.survey.is_stored(web) {
                 continue;
             }
@@ -135,7 +136,7 @@ impl Plan {
             self.first_round.push(key);
             self.webs[web].priority = priority(worth, length);
             if length <= MAX_WISH_LENGTH
-                && let Some(register) = occurrences.iter().find_map(|at| at.hint.as_physical())
+                && let Some(register) = wish.as_physical()
                 && !facts.survey.has_hazard(first.start, first.end)
             {
                 self.wishes.take(first.start, first.end, facts.registers.units[register]);
@@ -181,7 +182,9 @@ impl Plan {
         let mut peaks = Table::<Loop, u32>::default();
         let mut banks = SmallVec::<[bool; 32]>::from_elem(false, registers.classes.len());
         function.vregs.values().iter().for_each(|info| banks[registers.classes[info.class].bank] = true);
-        for (bank, class) in registers.classes.iter().filter(|(id, class)| class.bank == id.index() && banks[class.bank]) {
+        for (bank, class) in
+            registers.classes.iter().filter(|(id, class)| class.bank == id.index() && banks[class.bank])
+        {
             self.pressure.clear();
             self.pressure.resize(survey.end() as usize + 1, 0);
             for (value, info) in function.vregs.iter() {
@@ -258,7 +261,7 @@ impl Plan {
         self.claim.clear();
         self.gaps.clear();
         let crowded = &self.crowded[facts.registers.classes[function.vregs[piece.web].class].bank];
-        let segments = facts.webs.segments(facts.liveness, piece.web);
+        let segments = facts.webs.segments(piece.web);
         let segments = &segments[segments.partition_point(|segment| segment.end <= piece.start)..];
         let mut steps = if piece.cuts < MAX_CUTS && !crowded.is_empty() { MAX_GAP_STEPS } else { 0 };
         for segment in segments.iter().take_while(|segment| segment.start < piece.end) {
@@ -314,7 +317,8 @@ impl Plan {
             }
         };
         add_hint(self.webs[piece.web].latest, piece.worth * 0.01);
-        for at in occurrences.iter().filter(|at| !at.hint.is_none()) {
+        let hinting = if facts.webs.tally(piece.web).has_hints { occurrences } else { &[] };
+        for at in hinting.iter().filter(|at| !at.hint.is_none()) {
             if let Kind::Part(part) = at.kind {
                 add_hint(self.counterpart(facts, class, at.hint, part).unwrap_or_default(), at.weight * COPY_COST);
                 continue;
@@ -391,7 +395,8 @@ impl Plan {
                 .last();
             let end = chosen.as_ref().map_or(survey.block_range(block).end, |(_, range)| range.end);
             let (inside, rest) = occurrences.split_at(occurrences.partition_point(|at| at.position < end));
-            let worth = worth(facts, web, inside);
+            let gaining = inside.iter().filter(|at| at.gains(survey.is_stored(web)));
+            let worth = worth(facts, web, gaining.map(|at| at.weight).sum());
             if let Some((id, range)) = chosen {
                 let worth = (worth - self.entries[id]).max(0.1 * worth);
                 let cuts = (piece.cuts + 1).min(MAX_CUTS - 1);
@@ -438,17 +443,9 @@ impl Plan {
     }
 }
 
-/// What a register saves over memory.
-fn worth(facts: Facts, web: VReg, occurrences: &[Occurrence]) -> f32 {
-    let is_stored = facts.survey.is_stored(web);
-    let counts = |at: &&Occurrence| match at.kind {
-        Kind::Clash | Kind::Part(_) => false,
-        Kind::Def => is_stored,
-        // Making a value where a fixed or tied operand wants it is as cheap as copying it there.
-        Kind::Use => is_stored || at.hint.is_none(),
-        Kind::Argument | Kind::Parameter => true,
-    };
-    occurrences.iter().filter(counts).map(|at| at.weight).sum::<f32>() * if is_stored { 1.0 } else { REPEATABLE_WORTH }
+/// What a register saves over memory, at occurrences of this total weight.
+fn worth(facts: Facts, web: VReg, weight: f32) -> f32 {
+    weight * if facts.survey.is_stored(web) { 1.0 } else { REPEATABLE_WORTH }
 }
 
 /// Dividing by the whole length would let a short cold piece block a long hot one, though the walk can always make

@@ -57,7 +57,7 @@ impl Rewriter {
 
     /// A value is stored once after its definition, unless all its spills together run less often.
     fn place_stores(&mut self, emitter: &mut Emitter, assignment: &mut Assignment) -> Result<()> {
-        let Facts { isa, survey, webs, liveness, .. } = emitter.facts;
+        let Facts { isa, survey, webs, .. } = emitter.facts;
         self.sizes.reset(assignment.values.len(), 0);
         self.spills.reset(assignment.values.len(), false);
         self.spilled.clear();
@@ -67,7 +67,7 @@ impl Rewriter {
             }
             let (web, info) = (webs.of(value), emitter.function.vregs[value]);
             if self.sizes[web] == 0 {
-                self.spilled.push((webs.segments(liveness, web)[0].start, web));
+                self.spilled.push((webs.segments(web)[0].start, web));
             }
             self.sizes[web] = self.sizes[web].max(emitter.moves(info.class, info.ty)?.bytes);
             if let Some(register) = state.first_register.get() {
@@ -100,7 +100,7 @@ impl Rewriter {
             let is_free = pool.peek().is_some_and(|first| first.0.0 <= start) && !emitter.function.frame.returns_twice;
             let reused = if is_free { pool.pop() } else { None };
             self.slots[web] = reused.map_or_else(|| emitter.new_slot(self.sizes[web]), |first| first.0.1);
-            let end = emitter.facts.webs.segments(emitter.facts.liveness, web).last().map_or(start, |last| last.end);
+            let end = emitter.facts.webs.segments(web).last().map_or(start, |last| last.end);
             pool.push(Reverse((end, self.slots[web])));
         }
     }

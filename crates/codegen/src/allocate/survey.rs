@@ -66,6 +66,17 @@ pub struct Occurrence {
     pub kind: Kind,
 }
 
+impl Occurrence {
+    /// Whether it is cheaper for its value being in a register. A value that is not stored can be made again.
+    #[inline]
+    pub fn gains(&self, is_stored: bool) -> bool {
+        // Making a value where a fixed or tied operand wants it is as cheap as copying it there.
+        matches!(self.kind, Kind::Argument | Kind::Parameter)
+            | matches!(self.kind, Kind::Use | Kind::Def) & is_stored
+            | matches!(self.kind, Kind::Use) & self.hint.is_none()
+    }
+}
+
 /// Two values that would like to be one.
 #[derive(Clone, Copy)]
 pub struct Affinity {

@@ -202,7 +202,8 @@ impl<'a> Intrinsics<'a> {
         // The name may go on with types, as `llvm.ctpop.i32` does.
         let stems = name.match_indices('.').skip(1).map(|(dot, _)| &name[..dot]).chain([name.as_str()]);
         let distance = |known: &str| stems.clone().map(|stem| strsim::damerau_levenshtein(stem, known)).min();
-        let known = self.isa.intrinsics.iter().map(|intrinsic| intrinsic.name.to_string()).chain((self.standard_names)());
+        let known =
+            self.isa.intrinsics.iter().map(|intrinsic| intrinsic.name.to_string()).chain((self.standard_names)());
         let mut near: Vec<(usize, String)> = known.filter_map(|known| Some((distance(&known)?, known))).collect();
         near.retain(|(distance, known)| *distance <= (known.len() - "llvm.".len()) / 3);
         near.sort_by_key(|entry| entry.0);

@@ -23,6 +23,8 @@ const ROUNDS: usize = 3;
 pub struct TailMerger {
     /// The block that stands for each one that has been visited.
     twins: Table<Block, Block>,
+    /// An upper bound on the number of edges to each block.
+    entrances: Table<Block, u32>,
     known: FxHashMap<u64, Block>,
     /// A hash of the successors and the last instructions, with the block.
     endings: Vec<(u64, Block)>,
@@ -36,8 +38,11 @@ impl TailMerger {
             return;
         }
         self.unite_twins(isa, function);
+        self.entrances.reset(function.blocks.len(), 0);
+        function.edges.iter().for_each(|edge| self.entrances[edge.target] += 1);
+        let has_company = |&block: &Block| function.edges(block).iter().all(|edge| self.entrances[edge.target] > 1);
         self.shortened.clear();
-        self.shortened.extend(function.blocks.keys());
+        self.shortened.extend(function.blocks.keys().filter(has_company));
         for _ in 0..ROUNDS {
             self.endings.clear();
             let keyed = |block| Some((hash_ending(function, block, shortest_ending(isa, function, block)?), block));

@@ -1,6 +1,8 @@
 //! The functions of the C library, libgcc (or compiler-rt) and libatomic that legal code may call.
 
-use tenonc_ir::{CallFlags, FunctionInfo, MathFunction, Module, Name, Symbol, SymbolId, SymbolKind, Type};
+use tenonc_ir::{
+    CallFlags, FunctionFlags, FunctionInfo, MathFunction, Module, Name, Symbol, SymbolId, SymbolKind, Type,
+};
 
 use super::Routine;
 use crate::protect_stack;
@@ -41,11 +43,16 @@ impl Libcalls {
     /// Declares those that the module lacks. They have no signatures: each call states its own.
     pub fn declare(module: &mut Module) -> Self {
         crate::instrument::declare(module);
+        let protectors = FunctionFlags::STACK_PROTECTOR | FunctionFlags::ALWAYS_STACK_PROTECTOR;
+        let mut functions = module.symbols.values().iter().filter_map(Symbol::function);
+        let protects_stack = functions.any(|function| function.flags.intersects(protectors));
         let mut declare = |pieces: &[&str]| declare(module, &pieces.concat());
         for name in ["memcpy", "memmove", "memset", "__sync_synchronize", "__tls_get_addr", "__clear_cache"] {
             declare(&[name]);
         }
-        for name in [protect_stack::READ_SECRET, protect_stack::REPORT, crate::exceptions::RESUME] {
+        // Every function is searched for calls of an intrinsic that is declared.
+        let secret = protects_stack.then_some(protect_stack::READ_SECRET);
+        for name in secret.into_iter().chain([protect_stack::REPORT, crate::exceptions::RESUME]) {
             declare(&[name]);
         }
         for name in ["load", "store", "exchange", "compare_exchange"] {

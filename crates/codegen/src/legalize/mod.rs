@@ -80,7 +80,7 @@ struct Tables {
     composites: Vec<Composite>,
     parts: Vec<Value>,
     numbering: Numbering,
-    live: Table<Value, bool>,
+    output_uses: Table<Value, u32>,
     /// The width that is cheaper to extend to a word by its sign than with zeros, or 0.
     signed_width: u32,
 }
@@ -225,16 +225,12 @@ impl<'a> Rebuilder<'a> {
     /// Drops what folding and splitting left unused, so that later passes count only real uses. Apart from the
     /// arguments of edges, a value is made before its users, so one backward sweep finds them all.
     fn remove_dead_values(&mut self) {
-        let (output, live) = (&mut *self.output, &mut self.tables.live);
-        live.reset(output.values.len(), false);
-        for edge in (0..output.edge_count() as u32).map(EdgeId) {
-            output.edge_args(&output[edge]).iter().for_each(|&arg| live[arg] = true);
-        }
+        let (output, uses) = (&mut *self.output, &mut self.tables.output_uses);
+        uses.reset(output.values.len(), 0);
+        output.operands.iter().for_each(|&operand| uses[operand] += 1);
         for value in output.values.keys().rev() {
-            let inst = &output[value];
-            if live[value] || !(inst.op.is_pure() || inst.op == Op::Load && inst.access().is_plain()) {
-                output.args(value).iter().for_each(|&arg| live[arg] = true);
-            } else if !inst.block.is_none() {
+            if (uses[value] == 0) & output[value].is_removable() & !output[value].block.is_none() {
+                output.args(value).iter().for_each(|&arg| uses[arg] -= 1);
                 output.remove(value);
             }
         }

@@ -151,10 +151,11 @@ impl Rebuilder<'_> {
     /// The type that a value of the input has here. Only numbers and pointers have one.
     #[inline]
     pub(super) fn plain_type(&mut self, ty: Type) -> Type {
-        match ty {
-            Type::PTR => self.pointer,
-            _ if matches!(ty.kind(), TypeKind::Int | TypeKind::Float | TypeKind::Void) => ty,
-            _ => self.unusual_plain_type(ty),
+        let ty = std::hint::select_unpredictable(ty == Type::PTR, self.pointer, ty);
+        if matches!(ty.kind(), TypeKind::Int | TypeKind::Float | TypeKind::Void) {
+            ty
+        } else {
+            self.unusual_plain_type(ty)
         }
     }
 

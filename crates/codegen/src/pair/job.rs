@@ -67,6 +67,17 @@ impl Job {
         (!job.base.is_none()).then_some(job)
     }
 
+    /// What two instructions do, each of which only loads or stores one register off the same base.
+    pub fn of_both(isa: &Isa, function: &Function, insts: [&Inst; 2]) -> Option<Self> {
+        let [first, second] = insts.map(|inst| Self::of(isa, function, inst).filter(|job| job.update.is_none()));
+        let (first, second) = (first?, second?);
+        let (&[a], &[b]) = (&first.pieces[..], &second.pieces[..]) else { return None };
+        let pieces = SmallVec::from_buf(if a.offset < b.offset { [a, b] } else { [b, a] });
+        (first.direction == second.direction
+            && a.reference.access.address_space() == b.reference.access.address_space())
+        .then_some(Self { pieces, ..second })
+    }
+
     /// The pieces go to the instruction's accesses in order.
     pub fn solve(&self, isa: &Isa, opcode: Opcode) -> Option<Solution> {
         let description = &isa[opcode];

@@ -11,7 +11,7 @@ mod load;
 use smallvec::SmallVec;
 use tenonc_ir::Result;
 use tenonc_isa::{Direction, Features, Isa, Opcode, OperandKind};
-use tenonc_mir::{Function, Inst, Reg, Stage};
+use tenonc_mir::{Function, Inst, Place, Reg, Stage};
 
 use self::job::{Job, Solution, overlap};
 use self::load::Load;
@@ -35,6 +35,32 @@ struct Form {
     gap: Option<u64>,
 }
 
+/// Enough of an access to tell which others it might pair with.
+#[derive(Clone, Copy)]
+struct Single {
+    position: usize,
+    base: Reg,
+    offset: i64,
+    stores: bool,
+    bytes: u32,
+}
+
+impl Single {
+    #[inline]
+    fn of(isa: &Isa, function: &Function, inst: &Inst, position: usize) -> Option<Self> {
+        let access = function.accesses(isa, inst).next()?;
+        let Place { base, offset, .. } = access.place?;
+        let (stores, bytes) = (access.direction == Direction::Write, access.reference.bytes);
+        (base.as_virtual().is_some() || is_fixed(isa, function, base)).then_some(Self {
+            position,
+            base,
+            offset,
+            stores,
+            bytes,
+        })
+    }
+}
+
 #[derive(Default)]
 pub struct Pairing {
     /// Sorted by key, and the latest first, so that a user's wins. They are for `features`.
@@ -42,8 +68,10 @@ pub struct Pairing {
     features: Option<Features>,
     /// The instructions that add a constant to a register, once they have been looked for.
     steps: Option<Vec<Opcode>>,
-    /// The block's single accesses that are still in reach, by position.
-    singles: Vec<(usize, Job)>,
+    /// The most that the two accesses of any of them can be apart.
+    widest_gap: u64,
+    /// The block's accesses so far that have no partner.
+    singles: Vec<Single>,
     /// Instructions to put before a position.
     additions: Vec<(usize, Inst)>,
     /// The bases that those make: each with its position, the old base and its distance from that.
@@ -90,15 +118,15 @@ impl Pairing {
             Some(Form { key, opcode, gap })
         }));
         self.forms.sort_by_key(|form| form.key);
+        let pairs = self.forms.iter().filter(|form| form.key.2 == 2);
+        self.widest_gap = pairs.map(|form| form.gap.unwrap_or(u64::MAX)).max().unwrap_or(0);
         self.steps = None;
     }
 
-    /// The instructions that might do the job.
-    fn forms_for(&self, job: &Job) -> impl Iterator<Item = Opcode> {
-        let (first, last) = (job.pieces[0], job.pieces[job.pieces.len() - 1]);
-        let key = (job.direction == Direction::Write, first.reference.bytes, job.pieces.len(), job.update.is_some());
+    /// The instructions of a kind whose two accesses can be `gap` apart.
+    fn forms_for(&self, key: Key, gap: u64) -> impl Iterator<Item = Opcode> {
         let forms = self.forms[self.forms.partition_point(|form| form.key < key)..].iter();
-        let fits = move |form: &&Form| form.gap.is_none_or(|gap| gap == first.offset.abs_diff(last.offset));
+        let fits = move |form: &&Form| form.gap.is_none_or(|own| own == gap);
         forms.take_while(move |form| form.key == key).filter(fits).map(|form| form.opcode)
     }
 
@@ -108,7 +136,10 @@ impl Pairing {
             let reversed = || Job { pieces: job.pieces.iter().rev().copied().collect(), ..job.clone() };
             job.solve(isa, opcode).or_else(|| reversed().solve(isa, opcode))
         };
-        let affordable = self.forms_for(job).filter(|&opcode| isa[opcode].cost <= budget);
+        let (first, last) = (job.pieces[0], job.pieces[job.pieces.len() - 1]);
+        let key = (job.direction == Direction::Write, first.reference.bytes, job.pieces.len(), job.update.is_some());
+        let affordable =
+            self.forms_for(key, first.offset.abs_diff(last.offset)).filter(|&opcode| isa[opcode].cost <= budget);
         affordable.filter_map(solve).min_by_key(|solution| isa[solution.opcode].cost)
     }
 
@@ -118,30 +149,35 @@ impl Pairing {
         self.bases.clear();
         for later in 0..insts.len() {
             let [reference] = function.references(&insts[later]) else { continue };
-            let is_due = |job: &Job| job.base.as_virtual().is_some() || is_fixed(isa, function, job.base);
-            let job = Job::of(isa, function, &insts[later]).filter(|job| job.update.is_none() && is_due(job));
-            let Some(job) = job.filter(|_| reference.access.is_plain()) else { continue };
-            let stale = self.singles.partition_point(|single| single.0 + MAX_DISTANCE < later);
-            self.singles.drain(..stale);
+            let Some(single) = Single::of(isa, function, &insts[later], later).filter(|_| reference.access.is_plain())
+            else {
+                continue;
+            };
             let mut partner = None;
             for index in (0..self.singles.len()).rev() {
-                let (earlier, other) = &self.singles[index];
-                let (a, b) = (other.pieces[0], job.pieces[0]);
-                if (other.base, other.direction, a.reference.bytes) != (job.base, job.direction, b.reference.bytes)
-                    || a.offset.abs_diff(b.offset) < a.reference.bytes.into()
-                    || a.reference.access.address_space() != b.reference.access.address_space()
+                let other = self.singles[index];
+                if other.position + MAX_DISTANCE < later {
+                    break;
+                }
+                let gap = other.offset.abs_diff(single.offset);
+                if (other.base, other.stores, other.bytes) != (single.base, single.stores, single.bytes)
+                    || gap < single.bytes.into()
+                    || gap > self.widest_gap
+                    || self.forms_for((single.stores, single.bytes, 2, false), gap).next().is_none()
                 {
                     continue;
                 }
-                let pieces = SmallVec::from_buf(if a.offset < b.offset { [a, b] } else { [b, a] });
-                if self.merge_pair(context, function, insts, [*earlier, later], Job { pieces, ..job })? {
+                let positions = [other.position, later];
+                if let Some(job) = Job::of_both(isa, function, positions.map(|position| &insts[position]))
+                    && self.merge_pair(context, function, insts, positions, job)?
+                {
                     partner = Some(index);
                     break;
                 }
             }
             match partner {
                 Some(index) => drop(self.singles.remove(index)),
-                None => self.singles.push((later, job)),
+                None => self.singles.push(single),
             }
             has_changed |= partner.is_some();
         }

@@ -172,7 +172,9 @@ fn shorten(
             description = &isa[update.opcode];
         }
         let (earlier, [inst, ..]) = insts.split_at_mut(index) else { continue };
-        if description.effects.contains(Effects::CALL) && dying::call_through_memory(isa, function, earlier, inst).is_some() {
+        if description.effects.contains(Effects::CALL)
+            && dying::call_through_memory(isa, function, earlier, inst).is_some()
+        {
             description = &isa[inst.opcode];
         }
         let (mut read, written) = touched(isa, function, inst);

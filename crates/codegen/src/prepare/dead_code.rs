@@ -27,7 +27,7 @@ pub struct DeadCode {
 
 #[inline]
 fn is_removable(inst: &Inst) -> bool {
-    inst.op < Op::Load || inst.op == Op::Load && inst.access().is_plain()
+    inst.is_removable() | (inst.op == Op::Param)
 }
 
 impl DeadCode {
@@ -91,7 +91,7 @@ impl DeadCode {
         self.uses.reset(function.values.len(), 0);
         self.unused.clear();
         for (value, inst) in function.values.iter().rev().filter(|(_, inst)| !inst.block.is_none()) {
-            if self.uses[value] == 0 && is_removable(inst) {
+            if (self.uses[value] == 0) & is_removable(inst) {
                 self.unused.push(value);
                 continue;
             }

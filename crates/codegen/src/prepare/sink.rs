@@ -56,9 +56,8 @@ impl Sink {
             while let Some(value) = next {
                 next = function.prev(value);
                 let inst = &function[value];
-                let is_load = inst.op == Op::Load && inst.access().is_plain();
-                let mut place = block;
-                if inst.op.is_pure() || is_load {
+                let (is_load, mut place) = (inst.op == Op::Load, block);
+                if inst.is_removable() {
                     let extended = extended_load(function, uses, value);
                     if let Some(load) = extended.filter(|&load| Some(load) != next) {
                         function.remove(value);
@@ -86,11 +85,9 @@ impl Sink {
     #[inline]
     fn demand(&mut self, flow: Flow<'_>, function: &Function, value: Value, block: Block, first: Value) {
         let inst = &function[value];
-        if inst.op <= Op::Param || inst.op > Op::Load || inst.block.is_none() {
-            return;
-        }
         let demand = &mut self.demands[value];
-        if block == inst.block {
+        // Nobody reads the demand for what cannot move, and writing it is quicker than telling the two cases apart.
+        if (block == inst.block) | (inst.op <= Op::Param) | (inst.op > Op::Load) | inst.block.is_none() {
             *demand = Demand { block, first };
         } else if demand.block.is_none() {
             demand.block = block;

@@ -44,7 +44,7 @@ pub fn merge(context: Context<'_>, function: &mut Function) {
             let op = function[value].op;
             let may_merge =
                 || op == Op::Store && matches!(function[function.arg(value, 1)].op, Op::Const | Op::Trunc | Op::LShr);
-            if op.is_pure() || run.is_empty() && !may_merge() {
+            if if run.is_empty() { !may_merge() } else { op.is_pure() } {
                 continue;
             }
             let piece = piece(function, value);

@@ -4,12 +4,11 @@
 //! the loop; the allocator brings it back in if registers are short.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Block, Op, Operation, Reach, Result, TlsModel, Type, Value, eval};
+use tenonc_ir::{Block, Op, Operation, Reach, Result, Span, TlsModel, Type, Value, eval};
 use tenonc_isa::{Argument, Effects, OperandKind, Outcome, Pattern, PatternNode, PhysReg, RelocationId};
-use tenonc_mir::{Address, Anchor, Constant, Input, JumpTableId, VReg};
+use tenonc_mir::{Address, Anchor, Constant, Input, Inst, JumpTableId, VReg, VirtualReg};
 
 use super::address::{self, Sum};
-use super::emit::Held;
 use super::matcher::{immediate, is_literal, uniform_bits};
 use super::steps::{Filled, Operands};
 use super::{Site, serves};
@@ -44,7 +43,8 @@ impl Site<'_> {
             return Ok(held.register);
         }
         let register = self.literal_register(Literal::Value(value))?;
-        self.state.values[value] = Held { register, stretch: self.state.stretch, is_shared: true };
+        let held = &mut self.state.values[value];
+        (held.register, held.stretch, held.is_shared) = (register, self.state.stretch, true);
         Ok(register)
     }
 
@@ -149,6 +149,41 @@ impl Site<'_> {
     }
 
     pub(super) fn make_literal(&mut self, literal: Literal) -> Result<VReg> {
+        let Literal::Value(value) = literal else { return self.select_literal(literal) };
+        if let Some(&model) = self.state.models.get(self.state.values[value].model) {
+            return Ok(self.make_like(model));
+        }
+        let start = self.state.insts.len();
+        let register = self.select_literal(literal)?;
+        if let [inst] = self.state.insts[start..]
+            && self.stands_alone(&inst, register)
+        {
+            self.state.values[value].model = self.state.models.push((inst, self.mir.vregs[register]));
+        }
+        Ok(register)
+    }
+
+    /// Whether the instruction gives `register` its value wherever it is repeated.
+    fn stands_alone(&self, inst: &Inst, register: VReg) -> bool {
+        let (description, mut registers) = (&self.context.isa[inst.opcode], 0);
+        self.mir.operands(inst).iter().for_each(|operand| operand.for_each_reg(|_, _| registers += 1));
+        registers == 1
+            && description.reads | description.writes == 0
+            && self.definition(register).is_some_and(|it| (it.opcode, it.operand) == (inst.opcode, 0))
+            && self.context.uniformity.is_none()
+    }
+
+    fn make_like(&mut self, (model, result): (Inst, VirtualReg)) -> VReg {
+        let (register, mut inst) = (self.add_result(result, model.opcode, 0), self.mir.duplicate(&model));
+        self.mir.operands_mut(&inst)[0].for_each_reg_mut(|reg, _| *reg = register.into());
+        let start = self.mir.references.len();
+        self.mir.references.extend_from_within(model.references.range());
+        inst.references = Span::since(&self.mir.references, start);
+        self.push(Inst { origin: self.origin, ..inst });
+        register
+    }
+
+    fn select_literal(&mut self, literal: Literal) -> Result<VReg> {
         let (ty, value, bits) = match literal {
             Literal::Value(value) => (self.ir.ty(value), value, uniform_bits(self.ir, value)),
             Literal::Splat(ty, number) => {

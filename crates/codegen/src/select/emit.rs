@@ -13,6 +13,8 @@ use super::steps::{Definition, Filled, Operands, Results};
 use super::{Input, Site, is_conventional};
 use crate::calls;
 
+tenonc_ir::entity!(Model(u32), "model");
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Held {
     /// For a constant, valid only while `stretch` is the current one.
@@ -20,6 +22,13 @@ pub(super) struct Held {
     pub stretch: u32,
     /// Another value has the same register.
     pub is_shared: bool,
+    pub model: Model,
+}
+
+impl Held {
+    fn new(register: VReg, is_shared: bool) -> Self {
+        Self { register, is_shared, ..Self::default() }
+    }
 }
 
 #[derive(Default)]
@@ -27,6 +36,8 @@ pub(super) struct Emission {
     pub values: Table<Value, Held>,
     /// For the registers that patterns define. It may be short.
     pub definitions: Table<VReg, Definition>,
+    /// The one instruction that has made a constant, with its result, to be copied when that is needed again.
+    pub models: Table<Model, (Inst, mir::VirtualReg)>,
     /// Of the current block.
     pub insts: Vec<Inst>,
     /// Among `insts`, the last to write any flag, if what it did is known.
@@ -49,6 +60,7 @@ impl Emission {
     pub fn run(&mut self, input: &Input, cover: &Cover, output: &mut mir::Function) -> Result<()> {
         self.values.reset(input.function.values.len(), Held::default());
         self.definitions.clear();
+        self.models.clear();
         self.insts.clear();
         self.late_args.clear();
         self.hoisted.clear();
@@ -364,7 +376,7 @@ impl Site<'_> {
             }
             Outcome::Value(Argument::Constant(number)) => {
                 let register = self.literal_register(Literal::Splat(self.ir.ty(root), number))?;
-                self.state.values[root] = Held { register, stretch: 0, is_shared: true };
+                self.state.values[root] = Held::new(register, true);
             }
             Outcome::Value(_) => return Err(self.input.no_pattern(root)),
             Outcome::Effect | Outcome::Condition(_) => {}
@@ -379,7 +391,7 @@ impl Site<'_> {
         } else {
             self.widen(register, self.ir.ty(root));
         }
-        self.state.values[root] = Held { register, stretch: 0, is_shared: !is_new };
+        self.state.values[root] = Held::new(register, !is_new);
     }
 
     /// `register`, or a copy of it if its file cannot hold a `ty`.
@@ -418,7 +430,7 @@ impl Site<'_> {
         } else if inst.ty.bits() > from.ty.bits() && !inst.ty.is_vector() {
             self.widen(register, inst.ty);
         }
-        self.state.values[value] = Held { register, stretch: 0, is_shared: !is_sole_owner };
+        self.state.values[value] = Held::new(register, !is_sole_owner);
     }
 
     /// Makes sure that copies and spills of a register keep all of a `ty`.

@@ -24,12 +24,14 @@ pub(super) struct Fact {
     pub is_absorbed: bool,
     /// A later instruction's pattern does its work too, and is emitted here.
     pub is_host: bool,
+    /// Counting has passed it, and found no use so far.
+    is_skipped: bool,
 }
 
 impl Fact {
     #[inline]
     pub fn is_live(&self) -> bool {
-        self.uses > 0 || self.has_effect
+        (self.uses > 0) | self.has_effect
     }
 }
 
@@ -39,7 +41,7 @@ pub(super) struct Facts {
     /// In order, the instructions that a load might not be able to pass.
     pub barriers: Vec<Value>,
     pub has_null_checks: bool,
-    /// Live values whose arguments are yet to be counted.
+    /// Values that were skipped, and that an edge around a cycle has since brought to life.
     pending: Vec<Value>,
 }
 
@@ -73,36 +75,50 @@ impl Facts {
                 let has_effect = has_effect(input, value);
                 let fact = &mut self.values[value];
                 (fact.position, fact.epoch, fact.has_effect) = (position, self.barriers.len() as u32, has_effect);
-                if has_effect {
-                    self.barriers.push(value);
+                // Effects come too irregularly to branch on.
+                self.barriers.push(value);
+                self.barriers.truncate(self.barriers.len() - usize::from(!has_effect));
+            }
+        }
+        for &block in input.loops.order().iter().rev() {
+            for value in function.insts_backward(block) {
+                match self.values[value].is_live() {
+                    true => self.count_args(input, value),
+                    false => self.values[value].is_skipped = true,
+                }
+            }
+            for &param in function.params(block) {
+                match self.values[param].is_live() {
+                    true => self.count_edges(input, param),
+                    false => self.values[param].is_skipped = true,
+                }
+            }
+            while let Some(value) = self.pending.pop() {
+                match function[value].op {
+                    Op::Param => self.count_edges(input, value),
+                    _ => self.count_args(input, value),
                 }
             }
         }
-        self.pending.extend(&self.barriers);
-        while let Some(value) = self.pending.pop() {
-            self.count_args(input, value);
-        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn count_args(&mut self, input: &Input, value: Value) {
-        let (function, inst) = (input.function, &input.function[value]);
-        let address_args = match inst.op {
-            Op::Param => return self.count_edges(input, value),
-            Op::Intrinsic => return self.count_inputs(input, value),
-            Op::Load | Op::Store | Op::AtomicRmw | Op::CmpXchg | Op::Prefetch | Op::Shl => 1,
-            Op::Add | Op::Or => 2,
-            _ => 0,
-        };
-        for (index, &arg) in function.args(value).iter().enumerate() {
-            self.count(input, arg, index >= address_args);
+        let op = input.function[value].op;
+        if op == Op::Intrinsic {
+            return self.count_inputs(input, value);
+        }
+        let has_address = matches!(op, Op::Load | Op::Store | Op::AtomicRmw | Op::CmpXchg | Op::Prefetch | Op::Shl);
+        let address_args = usize::from(has_address) + 2 * usize::from(matches!(op, Op::Add | Op::Or));
+        for (index, &arg) in input.function.args(value).iter().enumerate() {
+            self.count(arg, index >= address_args);
         }
     }
 
     fn count_inputs(&mut self, input: &Input, intrinsic: Value) {
         let nodes = &input.context.isa.intrinsics[input.function[intrinsic].imm as usize].pattern.nodes;
         for (index, &arg) in input.function.args(intrinsic).iter().enumerate() {
-            self.count(input, arg, !matches!(nodes.get(index), Some(PatternNode::Address { .. })));
+            self.count(arg, !matches!(nodes.get(index), Some(PatternNode::Address { .. })));
         }
     }
 
@@ -110,7 +126,7 @@ impl Facts {
         let (function, inst) = (input.function, &input.function[param]);
         for source in input.cfg.predecessors(inst.block) {
             let arg = function.edge_args(&function.edges(source.block)[source.edge as usize])[inst.imm as usize];
-            self.count(input, arg, true);
+            self.count(arg, true);
             if function[arg].op == Op::Add
                 && function.arg(arg, 0) == param
                 && function[function.arg(arg, 1)].op == Op::Const
@@ -121,9 +137,10 @@ impl Facts {
     }
 
     #[inline]
-    fn count(&mut self, input: &Input, value: Value, is_kept: bool) {
+    fn count(&mut self, value: Value, is_kept: bool) {
         let fact = &mut self.values[value];
-        if !fact.is_live() && !input.function[value].block.is_none() {
+        if fact.is_skipped {
+            fact.is_skipped = false;
             self.pending.push(value);
         }
         fact.uses += 1;
@@ -134,14 +151,10 @@ impl Facts {
 #[inline]
 fn has_effect(input: &Input, value: Value) -> bool {
     let (isa, inst) = (input.context.isa, &input.function[value]);
-    match inst.op {
-        op if op.is_pure() => false,
-        Op::Load => !inst.access().is_plain(),
-        Op::Result | Op::FrameAddress | Op::ReturnAddress => false,
-        Op::Intrinsic => {
-            let description = &isa[isa.intrinsics[inst.imm as usize].opcode];
-            !description.effects.difference(Effects::READS_MEMORY).is_empty() || description.writes & !isa.flags != 0
-        }
-        _ => true,
+    if inst.op == Op::Intrinsic {
+        let description = &isa[isa.intrinsics[inst.imm as usize].opcode];
+        return !description.effects.difference(Effects::READS_MEMORY).is_empty()
+            || description.writes & !isa.flags != 0;
     }
+    !(inst.is_removable() | matches!(inst.op, Op::Result | Op::FrameAddress | Op::ReturnAddress))
 }

@@ -237,12 +237,8 @@ impl Site<'_> {
         for (info, operand) in description.operands.iter().zip(0..) {
             if let (true, &OperandKind::Register { class, ty, .. }) = (info.is_written, &info.kind) {
                 let class = self.context.coverage.enclosing_class(class);
-                let register = self.mir.vregs.push(VirtualReg { ty, class, origin: self.origin, unplaced: None });
-                while self.state.definitions.len() < register.index() {
-                    self.state.definitions.push(Definition::default());
-                }
-                self.state.definitions.push(Definition { opcode: step.opcode, operand, is_shared: false });
-                results.push(register.into());
+                let result = VirtualReg { ty, class, origin: self.origin, unplaced: None };
+                results.push(self.add_result(result, step.opcode, operand).into());
             }
         }
         let reference = |(index, info)| {
@@ -269,6 +265,16 @@ impl Site<'_> {
         let inst = self.mir.create(isa, step.opcode, results, inputs, references)?;
         self.push(Inst { rule, ..inst });
         Ok(true)
+    }
+
+    /// A new register, for this operand of the instruction that comes next.
+    #[inline]
+    pub(super) fn add_result(&mut self, result: VirtualReg, opcode: Opcode, operand: u8) -> VReg {
+        let register = self.mir.vregs.push(result);
+        while self.state.definitions.len() < register.index() {
+            self.state.definitions.push(Definition::default());
+        }
+        self.state.definitions.push(Definition { opcode, operand, is_shared: false })
     }
 
     /// What goes into an operand of this kind.

@@ -38,7 +38,6 @@ struct State {
     /// The parameters that a block had, once they have been split.
     old_params: Table<Block, Option<Span>>,
     old_param_pool: Vec<Value>,
-    is_used: Table<Value, bool>,
 }
 
 /// The work on one function.
@@ -65,7 +64,7 @@ impl VectorLegalizer {
         for &block in self.cfg.order() {
             rewriter.rewrite_block(block)?;
         }
-        self.state.finish(function, first_new);
+        self.state.finish(function);
         Ok(())
     }
 }
@@ -88,29 +87,13 @@ impl State {
         self.replacements.get(value).and_then(|new| new.get()).unwrap_or(value)
     }
 
-    /// Removes the rewritten instructions, and those new ones that nothing came to use.
-    fn finish(&mut self, function: &mut Function, first_new: usize) {
+    /// Removes the rewritten instructions. New ones that nothing came to use are left for the legalizer.
+    fn finish(&mut self, function: &mut Function) {
         for &value in &self.rewritten {
             function.remove(value);
         }
         for operand in &mut function.operands {
             *operand = self.resolve(*operand);
-        }
-        self.is_used.reset(function.values.len(), false);
-        let old = function.values.keys().take(first_new).filter(|&value| !function[value].block.is_none());
-        let edges = function.blocks().flat_map(|block| function.edges(block));
-        for &arg in old.flat_map(|value| function.args(value)).chain(edges.flat_map(|edge| function.edge_args(edge))) {
-            self.is_used[arg] = true;
-        }
-        // A new value is made after its arguments.
-        for value in function.values.keys().skip(first_new).rev() {
-            let inst = function[value];
-            let is_removable = inst.op.is_pure() || (inst.op == Op::Load && inst.access().is_plain());
-            if self.is_used[value] || !is_removable {
-                function.args(value).iter().for_each(|&arg| self.is_used[arg] = true);
-            } else if !inst.block.is_none() {
-                function.remove(value);
-            }
         }
     }
 }

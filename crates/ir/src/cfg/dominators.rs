@@ -37,9 +37,18 @@ pub(super) struct Tree {
 impl Tree {
     pub fn compute(&mut self, preorder: &[(Block, u32)], nodes: &Table<Block, Node>, predecessors: &[Predecessor]) {
         self.vertices.clear();
-        self.vertices.extend(preorder.iter().map(|&(block, idom)| Vertex { block, idom, size: 1, ..Vertex::default() }));
+        self.vertices.extend(preorder.iter().map(|&(block, idom)| Vertex {
+            block,
+            idom,
+            size: 1,
+            ..Vertex::default()
+        }));
         self.links.clear();
-        self.links.extend(preorder.iter().map(|&(_, parent)| Link { ancestor: parent, semidominator: parent, least: parent }));
+        self.links.extend(preorder.iter().map(|&(_, parent)| Link {
+            ancestor: parent,
+            semidominator: parent,
+            least: parent,
+        }));
         let count = self.vertices.len();
         for (number, &(block, parent)) in preorder.iter().enumerate().skip(1).rev() {
             if let incoming @ [_, _, ..] = &predecessors[nodes[block].predecessors.range()] {

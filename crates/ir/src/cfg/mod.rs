@@ -110,7 +110,11 @@ impl Cfg {
         loops.find(self, |header, block| self.position(block) >= self.position(header))
     }
 
-    fn copy_edges<I: IntoIterator<Item = Block>>(&mut self, block_count: usize, mut successors: impl FnMut(Block) -> I) {
+    fn copy_edges<I: IntoIterator<Item = Block>>(
+        &mut self,
+        block_count: usize,
+        mut successors: impl FnMut(Block) -> I,
+    ) {
         self.nodes.clear();
         self.successors.clear();
         self.nodes.extend((0..block_count as u32).map(|block| {

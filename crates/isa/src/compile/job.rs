@@ -232,5 +232,11 @@ pub fn intrinsic(
             results.push(ty);
         }
     }
-    Some(Intrinsic { name: name.into(), opcode, params: params.into(), results: results.into(), pattern: pattern.into() })
+    Some(Intrinsic {
+        name: name.into(),
+        opcode,
+        params: params.into(),
+        results: results.into(),
+        pattern: pattern.into(),
+    })
 }

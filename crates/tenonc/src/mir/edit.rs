@@ -151,8 +151,7 @@ impl Function<'_> {
     ) -> ir::Result<()> {
         let (isa, neighbour) = (self.context.isa, self.neighbour(position, side)?);
         let opcode = isa.find_instruction(name).filter(|opcode| !opcode.is_pseudo());
-        let opcode =
-            opcode.ok_or_else(|| unknown("instruction", name, isa.instruction_names.iter()))?;
+        let opcode = opcode.ok_or_else(|| unknown("instruction", name, isa.instruction_names.iter()))?;
         let description = &isa[opcode];
         if transfers_control(description) {
             bail!("`{name}` transfers control, so a pass cannot add it");
