@@ -12,7 +12,7 @@ use tenonc_isa::{
     Argument, ClassId, Features, IndexExtension, Isa, Lane, Outcome, Pattern, PatternNode, Shape, evaluate,
 };
 
-use crate::select::{Outline, Simplicity};
+use crate::select::{Flat, Outline};
 
 /// The most that a nested condition is taken to add to a pattern's own saving.
 const HIDDEN_SAVING: i16 = 40;
@@ -58,18 +58,11 @@ pub(crate) struct Candidate {
     /// The most that it or any later one can gain.
     pub bound_of_rest: i16,
     /// Worked out when it is first tried, since that decodes its instruction.
-    simplicity: OnceLock<Simplicity>,
+    flat: OnceLock<Option<Box<Flat>>>,
     /// The largest constant that its steps add to an address.
     pub room: i32,
     /// Whether it does its root's operation whatever the arguments are.
     pub is_general: bool,
-}
-
-impl Candidate {
-    #[inline]
-    pub fn simplicity(&self, isa: &Isa, pattern: &Pattern) -> Simplicity {
-        *self.simplicity.get_or_init(|| Simplicity::of(isa, pattern))
-    }
 }
 
 impl<'a> Coverage<'a> {
@@ -197,6 +190,12 @@ impl<'a> Coverage<'a> {
             }
             Candidates { all, mask: outlines.iter().fold(0, |mask, outline| mask | outline.mask()), outlines }
         })
+    }
+
+    #[inline]
+    pub(crate) fn flat<'c>(&self, list: ListId, candidate: &'c Candidate) -> Option<&'c Flat> {
+        let pattern = || &self.patterns(list)[usize::from(candidate.position)];
+        candidate.flat.get_or_init(|| Flat::of(self.isa, pattern()).map(Box::new)).as_deref()
     }
 
     /// The allowed patterns of a list, best first.
@@ -397,7 +396,7 @@ fn summarize(pattern: &Pattern, position: u16) -> Candidate {
         && pattern.guard.is_empty()
         && !drops_result;
     let room = offsets.max().unwrap_or(0);
-    Candidate { position, bound, bound_of_rest: bound, simplicity: OnceLock::new(), room, is_general }
+    Candidate { position, bound, bound_of_rest: bound, flat: OnceLock::new(), room, is_general }
 }
 
 /// Whether these are leaves that take any values, each its own.

@@ -56,7 +56,9 @@ pub fn begin(context: &Context<'_>, function: &ir::Function, output: &mut mir::F
     }
     frame.outgoing_bytes = conventions.least_outgoing;
     let mut walks_frames = false;
-    for inst in function.values.values().iter().filter(|inst| inst.op >= Op::DynamicAlloca && !inst.block.is_none()) {
+    let is_rare =
+        |op| matches!(op, Op::DynamicAlloca | Op::StackRestore | Op::FrameAddress | Op::ReturnAddress | Op::VaStart);
+    for inst in function.values.values().iter().filter(|inst| is_rare(inst.op) && !inst.block.is_none()) {
         match inst.op {
             Op::DynamicAlloca | Op::StackRestore => frame.has_dynamic_allocas = true,
             Op::FrameAddress => walks_frames = true,

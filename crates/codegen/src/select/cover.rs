@@ -8,7 +8,7 @@ use tenonc_isa::{Condition, Outcome, Pattern, PatternNode};
 
 use super::address::{self, Folder, Sum};
 use super::facts::Facts;
-use super::flat::{MAX_LEAVES, Simplicity, try_flat};
+use super::flat::{Direct, MAX_LEAVES};
 use super::matcher::{Attempt, Fate, Matcher};
 use super::outline::glance;
 use super::{Input, is_conventional};
@@ -43,8 +43,7 @@ pub(super) struct Choice {
     position: u16,
     /// The pattern is for the opposite comparison.
     pub is_negated: bool,
-    /// See [`Simplicity::Direct`].
-    pub is_direct: bool,
+    pub direct: Option<Direct>,
     /// It is emitted at its other root.
     is_hosted: bool,
     /// In [`Cover::bindings`], by variable.
@@ -78,11 +77,11 @@ struct Goal {
 impl Goal {
     /// Whether a pattern leaves the flags in a way that will do.
     #[inline]
-    fn accepts(&self, input: &Input, pattern: &Pattern) -> bool {
+    fn accepts<'a>(&self, input: &Input, pattern: impl Fn() -> &'a Pattern) -> bool {
         if !self.is_negated && self.required.is_none() {
             return true;
         }
-        let Some(&Outcome::Condition(condition)) = pattern.outcomes.first() else { return true };
+        let Some(&Outcome::Condition(condition)) = pattern().outcomes.first() else { return true };
         let condition = if self.is_negated { input.context.isa.conditions[condition].negated } else { Some(condition) };
         condition.is_some_and(|condition| self.required.is_none_or(|required| required == condition))
     }
@@ -118,7 +117,7 @@ impl Cover {
                     self.release_args(input, value);
                 } else if self.facts[value].is_live() && !self.is_absorbed(value) && needs_pattern(input, value) {
                     let choice = self.choose(input, value).get().ok_or_else(|| input.no_pattern(value))?;
-                    let Choice { is_hosted, is_direct, bindings, .. } = self.choices[choice];
+                    let Choice { is_hosted, direct, bindings, .. } = self.choices[choice];
                     self.retain_leaves(bindings);
                     if is_hosted {
                         // First, since the root may be the host's only user.
@@ -128,7 +127,7 @@ impl Cover {
                     }
                     self.release_args(input, value);
                     self.chosen[value] = choice;
-                    if !is_direct {
+                    if direct.is_none() {
                         self.absorb(input, choice);
                     }
                 }
@@ -224,7 +223,7 @@ impl Cover {
 
     fn try_list(&mut self, input: &Input, goal: &Goal, list: Option<ListId>, best: &mut Best) {
         let (Some(id), coverage) = (list, input.context.coverage) else { return };
-        let (patterns, candidates) = (coverage.patterns(id), coverage.candidates(id));
+        let candidates = coverage.candidates(id);
         let (word, mut next) = (glance(input.function, &self.facts, goal.root, candidates.mask), 0);
         while candidates.all.get(next).is_some_and(|first| i32::from(first.bound_of_rest) > best.gain)
             && let Some(passed) = candidates.outlines[next..].iter().position(|outline| outline.admits(word))
@@ -232,34 +231,32 @@ impl Cover {
             next += passed + 1;
             let candidate = &candidates.all[next - 1];
             let (position, room) = (candidate.position, candidate.room);
-            let pattern = &patterns[usize::from(position)];
+            let pattern = || &coverage.patterns(id)[usize::from(position)];
             if i32::from(candidate.bound) <= best.gain || !goal.accepts(input, pattern) {
                 continue;
             }
-            let simplicity = candidate.simplicity(input.context.isa, pattern);
-            if simplicity == Simplicity::General {
-                self.try_general(input, goal, (pattern, list, position), room, best);
+            let Some(flat) = coverage.flat(id, candidate) else {
+                self.try_general(input, goal, (pattern(), list, position), room, best);
                 continue;
-            }
+            };
             let (mut leaves, start) = ([Binding::None; MAX_LEAVES], self.bindings.len());
             let place = (goal.root, goal.place, goal.fate);
-            if let Some(flat) = try_flat(input, self, (pattern, room), place, best.gain, &mut leaves) {
+            if let Some(gain) = flat.try_at(input, self, room, place, best.gain, &mut leaves) {
                 // A copy of fixed length is a few stores.
                 self.bindings.extend_from_slice(&leaves);
-                self.bindings.truncate(start + flat.count);
-                let is_access = matches!(pattern.nodes[0], PatternNode::Memory { .. });
+                self.bindings.truncate(start + usize::from(flat.count));
                 let choice = self.choices.push(Choice {
                     root: goal.root,
                     list,
                     position,
                     is_negated: goal.is_negated,
-                    is_direct: simplicity == Simplicity::Direct,
+                    direct: flat.direct,
                     is_hosted: false,
                     bindings: Span::since(&self.bindings, start),
-                    accesses: Span::append_few(&mut self.matched, &[goal.root][..is_access.into()]),
+                    accesses: Span::append_few(&mut self.matched, &[goal.root][..flat.is_access().into()]),
                     other_roots: Span::default(),
                 });
-                *best = Best { choice, gain: flat.gain };
+                *best = Best { choice, gain };
             }
         }
     }
@@ -357,7 +354,7 @@ impl Cover {
             list,
             position,
             is_negated: goal.is_negated,
-            is_direct: false,
+            direct: None,
             is_hosted: !matcher.host.is_none(),
             bindings: Span::since(&self.bindings, start),
             accesses: Span::append_few(&mut self.matched, &matcher.accesses[..access_count]),
@@ -418,7 +415,7 @@ impl Cover {
     /// Retires the instructions that a pattern does although they would stay live: further roots, volatile loads.
     fn absorb(&mut self, input: &Input, id: ChoiceId) {
         let choice = self.choices[id];
-        if choice.is_direct {
+        if choice.direct.is_some() {
             return;
         }
         for index in choice.accesses.range().chain(choice.other_roots.range()) {

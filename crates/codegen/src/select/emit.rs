@@ -3,12 +3,12 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tenonc_ir::{Block, Flags, Op, Result, Span, Table, Type, Value};
-use tenonc_isa::{Argument, Condition, Effects, Opcode, Outcome, Pattern};
+use tenonc_isa::{AccessInfo, Argument, Condition, Effects, Opcode, Outcome, Pattern};
 use tenonc_mir::{self as mir, Constant, ConstantId, Constraint, Inst, Operand, Reg, RegOperand, Role, SlotId, VReg};
 
 use super::constants::{Literal, zero_register};
 use super::cover::{Binding, Choice, ChoiceId, Cover};
-use super::flat::MAX_LEAVES;
+use super::flat::{Direct, MAX_LEAVES};
 use super::steps::{Definition, Filled, Operands, Results};
 use super::{Input, Site, is_conventional};
 use crate::calls;
@@ -260,17 +260,17 @@ impl Site<'_> {
     fn emit_choice(&mut self, id: ChoiceId) -> Result<Condition> {
         let cover = self.cover;
         let choice = cover.choice(id);
-        let (pattern, bindings) = (cover.pattern(self.input, choice), cover.bindings(choice));
-        if choice.is_direct {
-            self.emit_directly(choice, pattern, bindings)?;
-            return Ok(self.condition_after(choice, pattern));
+        if let Some(direct) = &choice.direct {
+            self.emit_directly(choice, direct)?;
+            return Ok(self.condition_after(choice, direct.condition));
         }
+        let (pattern, bindings) = (cover.pattern(self.input, choice), cover.bindings(choice));
         let mut operands = Operands::new(cover.accesses(choice));
         let mut nested = None;
         for (variable, binding) in bindings.iter().enumerate() {
             operands.variables.push(match *binding {
                 Binding::None => Filled::None,
-                Binding::Register(value) => Filled::Register(self.register_for(pattern, variable as u8, value)?),
+                Binding::Register(value) => Filled::Register(self.register_for(choice, variable as u8, value)?),
                 Binding::Immediate(number) => Filled::Immediate(number),
                 Binding::Address(ref sum) => Filled::Address(self.address_of(sum)?),
                 Binding::Constant(value) => self.anchor_of(value),
@@ -294,49 +294,46 @@ impl Site<'_> {
         for (outcome, &root) in pattern.outcomes.iter().zip([choice.root].iter().chain(cover.other_roots(choice))) {
             self.define(root, outcome, bindings, &operands)?;
         }
-        Ok(self.condition_after(choice, pattern))
+        let Outcome::Condition(condition) = pattern.outcomes[0] else { return Ok(Condition::NONE) };
+        Ok(self.condition_after(choice, condition))
     }
 
     /// What [`Self::emit_choice`] comes to for one instruction whose inputs are the pattern's leaves.
     #[inline]
-    fn emit_directly(&mut self, choice: &Choice, pattern: &Pattern, bindings: &[Binding]) -> Result<()> {
-        let (step, mut inputs) = (&pattern.steps[0], [mir::Input::Edge(0); MAX_LEAVES]);
-        for (input, argument) in inputs.iter_mut().zip(&step.arguments) {
-            let &Argument::Variable(variable) = argument else { continue };
+    fn emit_directly(&mut self, choice: &Choice, direct: &Direct) -> Result<()> {
+        let (bindings, mut inputs) = (self.cover.bindings(choice), [mir::Input::Edge(0); MAX_LEAVES]);
+        let inputs = &mut inputs[..direct.input_count.into()];
+        for (input, variable) in inputs.iter_mut().zip(direct.variables) {
             *input = match bindings[usize::from(variable)] {
-                Binding::Register(value) => mir::Input::Reg(self.register_for(pattern, variable, value)?),
+                Binding::Register(value) => mir::Input::Reg(self.register_for(choice, variable, value)?),
                 Binding::Immediate(number) => mir::Input::Immediate(number),
                 Binding::Address(ref sum) => mir::Input::Address(self.address_of(sum)?),
                 _ => continue,
             };
         }
-        let (inputs, accesses, mut results) =
-            (&inputs[..step.arguments.len()], self.cover.accesses(choice), Results::new());
-        let is_new = self.emit_instruction(step, pattern.rule, inputs, accesses, &mut results)?;
-        if let Outcome::Value(Argument::Result { result, .. }) = pattern.outcomes[0]
-            && let Some(register) = results[usize::from(result)].as_virtual()
-        {
+        let (mut results, root) = (Results::new(), choice.root);
+        let reference = |site: &Self, _, info: &AccessInfo| site.matched_reference(info, root, 0);
+        let is_new = self.emit_instruction(direct.opcode, direct.rule, inputs, reference, &mut results)?;
+        if let Some(register) = direct.result.and_then(|result| results[usize::from(result)].as_virtual()) {
             self.define_as(choice.root, register, is_new);
         }
         Ok(())
     }
 
     #[inline]
-    fn register_for(&mut self, pattern: &Pattern, variable: u8, value: Value) -> Result<Reg> {
+    fn register_for(&mut self, choice: &Choice, variable: u8, value: Value) -> Result<Reg> {
         match zero_register(self.input, value) {
-            Some(zero) if self.takes_zero(pattern, variable) => Ok(zero.into()),
+            Some(zero) if self.takes_zero(self.cover.pattern(self.input, choice), variable) => Ok(zero.into()),
             _ => self.register(value),
         }
     }
 
+    /// The condition that holds when the root is true, given the pattern's own.
     #[inline]
-    fn condition_after(&self, choice: &Choice, pattern: &Pattern) -> Condition {
-        match pattern.outcomes[0] {
-            Outcome::Condition(condition) if choice.is_negated => {
-                self.context.isa.conditions[condition].negated.unwrap_or(Condition::NONE)
-            }
-            Outcome::Condition(condition) => condition,
-            _ => Condition::NONE,
+    fn condition_after(&self, choice: &Choice, own: Condition) -> Condition {
+        match own.get().filter(|_| choice.is_negated) {
+            Some(own) => self.context.isa.conditions[own].negated.unwrap_or(Condition::NONE),
+            None => own,
         }
     }
 

@@ -1,8 +1,13 @@
 //! Matches the patterns that are one operation over leaves, as most chosen ones are. They need none of the
-//! [`super::matcher`]'s state: nothing is searched, shared or moved.
+//! [`super::matcher`]'s state: nothing is searched, shared or moved. All that it takes to match one, and usually to
+//! emit it, is copied into a few cache lines.
 
-use tenonc_ir::{Op, Value};
-use tenonc_isa::{Argument, Isa, OperandInfo, OperandKind, Outcome, Pattern, PatternNode};
+use smallvec::SmallVec;
+use tenonc_ir::{Access, Flags, Op, Type, Value};
+use tenonc_isa::{
+    AddressKindId, Argument, Condition, Isa, Opcode, OperandInfo, OperandKind, Outcome, Pattern, PatternNode, Range,
+    RuleId,
+};
 
 use super::Input;
 use super::address::Folder;
@@ -11,122 +16,160 @@ use super::matcher::{Fate, immediate, permits, register_cost};
 
 pub(super) const MAX_LEAVES: usize = 3;
 
-/// How little it takes to match and to emit a pattern.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Simplicity {
-    General,
-    Flat,
-    /// Flat, and one instruction whose inputs are the leaves as they are.
-    Direct,
+#[derive(Clone, Copy, Debug)]
+enum Root {
+    Op { needs: Flags },
+    Access { ty: Type, access: Access },
 }
 
-impl Simplicity {
-    pub fn of(isa: &Isa, pattern: &Pattern) -> Self {
-        // Only the general matcher asks which values differ from lane to lane.
-        match isa.lanes == 0 && is_flat(pattern) {
-            true if is_direct(isa, pattern) => Self::Direct,
-            true => Self::Flat,
-            false => Self::General,
+#[derive(Clone, Copy, Debug)]
+#[repr(u8)]
+enum Kind {
+    Register,
+    Immediate(Range),
+    Address(AddressKindId),
+    Constant(u64),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Leaf {
+    kind: Kind,
+    ty: Type,
+    variable: u8,
+}
+
+#[derive(Debug)]
+pub(crate) struct Flat {
+    root: Root,
+    worth: u8,
+    cost: u16,
+    gives_nothing: bool,
+    /// How many variables it has.
+    pub(super) count: u8,
+    pub(super) direct: Option<Direct>,
+    leaves: SmallVec<[Leaf; MAX_LEAVES]>,
+}
+
+/// The one instruction of a flat pattern, whose inputs are the leaves as they are.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Direct {
+    pub opcode: Opcode,
+    pub rule: RuleId,
+    /// For each input.
+    pub variables: [u8; MAX_LEAVES],
+    pub input_count: u8,
+    /// The position among its results of the root's value.
+    pub result: Option<u8>,
+    pub condition: Condition,
+}
+
+impl Direct {
+    fn of(isa: &Isa, pattern: &Pattern) -> Option<Self> {
+        let [step] = &pattern.steps[..] else { return None };
+        let variable_of = |(argument, info): (&Argument, &OperandInfo)| {
+            pattern.nodes.iter().find_map(|node| match (node, info.kind) {
+                (&PatternNode::Register { variable, .. }, OperandKind::Register { .. })
+                | (&PatternNode::Immediate { variable, .. }, OperandKind::Immediate(_))
+                | (&PatternNode::Address { variable, .. }, OperandKind::Address(_)) => {
+                    (*argument == Argument::Variable(variable)).then_some(variable)
+                }
+                _ => None,
+            })
+        };
+        let (mut variables, inputs) = ([0; MAX_LEAVES], isa[step.opcode].operands.iter().filter(|info| info.is_read));
+        for (index, input) in step.arguments.iter().zip(inputs).enumerate() {
+            *variables.get_mut(index)? = variable_of(input)?;
         }
+        let (result, condition) = match pattern.outcomes[0] {
+            Outcome::Effect => (None, Condition::NONE),
+            Outcome::Condition(condition) => (None, condition),
+            Outcome::Value(Argument::Result { result, .. }) => (Some(result), Condition::NONE),
+            Outcome::Value(_) => return None,
+        };
+        let (opcode, rule, input_count) = (step.opcode, pattern.rule, step.arguments.len() as u8);
+        let is_root = |access: &Option<u8>| *access == Some(0);
+        (step.accesses.len() == isa[opcode].accesses.len()
+            && step.accesses.len() <= 1
+            && step.accesses.iter().all(is_root))
+        .then_some(Self { opcode, rule, variables, input_count, result, condition })
     }
 }
 
-fn is_direct(isa: &Isa, pattern: &Pattern) -> bool {
-    let [step] = &pattern.steps[..] else { return false };
-    let is_leaf = |(argument, info): (&Argument, &OperandInfo)| {
-        pattern.nodes.iter().any(|node| match (node, info.kind) {
-            (&PatternNode::Register { variable, .. }, OperandKind::Register { .. })
-            | (&PatternNode::Immediate { variable, .. }, OperandKind::Immediate(_))
-            | (&PatternNode::Address { variable, .. }, OperandKind::Address(_)) => {
-                *argument == Argument::Variable(variable)
-            }
-            _ => false,
-        })
-    };
-    step.arguments.len() <= MAX_LEAVES
-        && step.arguments.iter().zip(isa[step.opcode].operands.iter().filter(|info| info.is_read)).all(is_leaf)
-        && matches!(
-            pattern.outcomes[0],
-            Outcome::Effect | Outcome::Condition(_) | Outcome::Value(Argument::Result { .. })
-        )
-}
-
-fn is_flat(pattern: &Pattern) -> bool {
-    let (arity, leaves) = match &pattern.nodes[..] {
-        [PatternNode::Op { arity, .. }, leaves @ ..] => (*arity, leaves),
-        [PatternNode::Memory { op: Op::Load | Op::Store, arity, index: 0, .. }, leaves @ ..] => (*arity, leaves),
-        _ => return false,
-    };
-    let mut is_bound = [false; MAX_LEAVES];
-    let is_plain = |leaf: &PatternNode| match *leaf {
-        PatternNode::Register { variable, .. }
-        | PatternNode::Address { variable, .. }
-        | PatternNode::Immediate { variable, .. } => {
-            let is_scalar = !matches!(leaf, PatternNode::Immediate { ty, .. } if ty.is_vector());
-            is_scalar && is_bound.get_mut(usize::from(variable)).is_some_and(|bound| !std::mem::replace(bound, true))
-        }
-        PatternNode::Constant { ty, .. } => !ty.is_vector(),
-        _ => false,
-    };
-    usize::from(arity) == leaves.len()
-        && leaves.iter().all(is_plain)
-        && pattern.guard.is_empty()
-        && pattern.outcomes.len() == 1
-}
-
-/// What a flat pattern has matched.
-pub(super) struct Flat {
-    /// How many variables it has.
-    pub count: usize,
-    pub gain: i32,
-}
-
-/// Matches at `root` for a pattern that is emitted at `place`, if that gains more than `rival`.
-#[inline]
-pub(super) fn try_flat(
-    input: &Input,
-    cover: &Cover,
-    (pattern, room): (&Pattern, i32),
-    (root, place, fate): (Value, Value, Fate),
-    rival: i32,
-    bindings: &mut [Binding; MAX_LEAVES],
-) -> Option<Flat> {
-    let (function, inst) = (input.function, &input.function[root]);
-    let (top, leaves) = pattern.nodes.split_first()?;
-    let worth = match *top {
-        PatternNode::Op { worth, needs, .. } if inst.flags.contains(needs) => worth,
-        PatternNode::Memory { op, ty, access, worth, .. }
-            if root == place && inst.ty == ty && permits(access, inst.access(), op) =>
-        {
-            worth
-        }
-        _ => return None,
-    };
-    let args = function.args(root);
-    let keeps_result = cover.facts[root].uses == 0 || !matches!(pattern.outcomes[0], Outcome::Effect);
-    (args.len() == leaves.len() && keeps_result).then_some(())?;
-    let gain = if fate == Fate::Survives { 0 } else { i32::from(worth) } - i32::from(pattern.cost);
-    let mut flat = Flat { count: 0, gain };
-    // Addresses come first, and folding them is the dearest part.
-    for (leaf, &arg) in leaves.iter().zip(args).rev() {
-        let (variable, binding) = match *leaf {
-            PatternNode::Register { variable, ty } if function.ty(arg) == ty => {
-                flat.gain -= register_cost(input, arg, place);
-                (variable, Binding::Register(arg))
-            }
-            PatternNode::Immediate { variable, ty, range } if function.ty(arg) == ty => {
-                (variable, Binding::Immediate(immediate(input.context.isa, function.as_unsigned(arg)?, ty, range)?))
-            }
-            PatternNode::Address { variable, ty, kind } if function.ty(arg) == ty && flat.gain > rival => {
-                (variable, Binding::Address(Folder::new(input, cover, place, kind, room).fold(arg)?.0))
-            }
-            PatternNode::Constant { ty, bits } if function.ty(arg) == ty && function.as_unsigned(arg) == Some(bits) => {
-                continue;
+impl Flat {
+    pub fn of(isa: &Isa, pattern: &Pattern) -> Option<Self> {
+        let (top, nodes) = pattern.nodes.split_first()?;
+        let (root, arity, worth) = match *top {
+            PatternNode::Op { needs, arity, worth, .. } => (Root::Op { needs }, arity, worth),
+            PatternNode::Memory { op: Op::Load | Op::Store, ty, access, arity, worth, index: 0 } => {
+                (Root::Access { ty, access }, arity, worth)
             }
             _ => return None,
         };
-        bindings[usize::from(variable)] = binding;
-        flat.count = flat.count.max(usize::from(variable) + 1);
+        // Only the general matcher asks which values differ from lane to lane.
+        let is_simple = isa.lanes == 0 && pattern.guard.is_empty() && pattern.outcomes.len() == 1;
+        (is_simple && usize::from(arity) == nodes.len()).then_some(())?;
+        let (mut is_bound, mut count, mut leaves) = ([false; MAX_LEAVES], 0, SmallVec::new());
+        for node in nodes {
+            let (kind, ty, variable) = match *node {
+                PatternNode::Register { variable, ty } => (Kind::Register, ty, Some(variable)),
+                PatternNode::Address { variable, ty, kind } => (Kind::Address(kind), ty, Some(variable)),
+                PatternNode::Immediate { variable, ty, range } if !ty.is_vector() => {
+                    (Kind::Immediate(range), ty, Some(variable))
+                }
+                PatternNode::Constant { ty, bits } if !ty.is_vector() => (Kind::Constant(bits), ty, None),
+                _ => return None,
+            };
+            if let Some(variable) = variable {
+                (!std::mem::replace(is_bound.get_mut(usize::from(variable))?, true)).then_some(())?;
+                count = count.max(variable + 1);
+            }
+            leaves.push(Leaf { kind, ty, variable: variable.unwrap_or(0) });
+        }
+        let (cost, gives_nothing) = (pattern.cost, pattern.outcomes[0] == Outcome::Effect);
+        Some(Self { root, worth, cost, gives_nothing, count, direct: Direct::of(isa, pattern), leaves })
     }
-    (flat.gain > rival).then_some(flat)
+
+    pub(super) fn is_access(&self) -> bool {
+        matches!(self.root, Root::Access { .. })
+    }
+
+    /// Matches at `root` for a pattern that is emitted at `place`, and gives its gain if that is more than `rival`.
+    #[inline]
+    pub(super) fn try_at(
+        &self,
+        input: &Input,
+        cover: &Cover,
+        room: i32,
+        (root, place, fate): (Value, Value, Fate),
+        rival: i32,
+        bindings: &mut [Binding; MAX_LEAVES],
+    ) -> Option<i32> {
+        let (function, inst, args) = (input.function, &input.function[root], input.function.args(root));
+        let fits = match self.root {
+            Root::Op { needs } => inst.flags.contains(needs),
+            Root::Access { ty, access } => root == place && inst.ty == ty && permits(access, inst.access(), inst.op),
+        };
+        let keeps_result = !self.gives_nothing | (cover.facts[root].uses == 0);
+        (fits && keeps_result && args.len() == self.leaves.len()).then_some(())?;
+        let mut gain = if fate == Fate::Survives { 0 } else { i32::from(self.worth) } - i32::from(self.cost);
+        // Addresses come first, and folding them is the dearest part.
+        for (leaf, &arg) in self.leaves.iter().zip(args).rev() {
+            (function.ty(arg) == leaf.ty).then_some(())?;
+            bindings[usize::from(leaf.variable)] = match leaf.kind {
+                Kind::Register => {
+                    gain -= register_cost(input, arg, place);
+                    Binding::Register(arg)
+                }
+                Kind::Immediate(range) => {
+                    Binding::Immediate(immediate(input.context.isa, function.as_unsigned(arg)?, leaf.ty, range)?)
+                }
+                Kind::Address(kind) if gain > rival => {
+                    Binding::Address(Folder::new(input, cover, place, kind, room).fold(arg)?.0)
+                }
+                Kind::Constant(bits) if function.as_unsigned(arg) == Some(bits) => continue,
+                _ => return None,
+            };
+        }
+        (gain > rival).then_some(gain)
+    }
 }

@@ -31,7 +31,7 @@ use tenonc_mir::{self as mir, Slot, SlotKind};
 
 use crate::calls::{self, Abi};
 use crate::coverage::Coverage;
-pub(crate) use flat::Simplicity;
+pub(crate) use flat::Flat;
 pub use memory::may_alias;
 pub use near_miss::{NearMiss, Sought};
 pub(crate) use outline::Outline;

@@ -203,7 +203,16 @@ impl Site<'_> {
             inputs.push(self.fill(argument, info.kind, operands).ok_or_else(|| self.bad_step(step))?);
         }
         let mut results = Results::new();
-        let is_new = self.emit_instruction(step, rule, &inputs, operands.accesses, &mut results)?;
+        let reference = |site: &Self, index: usize, info: &AccessInfo| {
+            let matched = step.accesses.get(index).copied().flatten();
+            site.reference(
+                step,
+                info,
+                matched.and_then(|number| operands.accesses.get(usize::from(number)).copied()),
+                &inputs,
+            )
+        };
+        let is_new = self.emit_instruction(step.opcode, rule, &inputs, reference, &mut results)?;
         results
             .iter()
             .filter_map(|result| result.as_virtual())
@@ -211,22 +220,20 @@ impl Site<'_> {
         Ok(())
     }
 
-    /// Emits a step whose inputs are ready. Returns false if an earlier instruction has its `results` already.
+    /// Emits an instruction whose inputs are ready. Returns false if an earlier instruction has its `results` already.
     #[inline]
     pub(super) fn emit_instruction(
         &mut self,
-        step: &Step,
+        opcode: Opcode,
         rule: RuleId,
         inputs: &[Input],
-        accesses: &[Value],
+        reference: impl Fn(&Self, usize, &AccessInfo) -> MemoryReference,
         results: &mut Results,
     ) -> Result<bool> {
         let isa = self.context.isa;
-        let description = &isa[step.opcode];
+        let description = &isa[opcode];
         let may_exist = description.summary == Summary::ZeroExtend || description.writes != 0;
-        if may_exist
-            && let Some(existing) = self.repeated(step.opcode, inputs).or_else(|| self.extended(step.opcode, inputs))
-        {
+        if may_exist && let Some(existing) = self.repeated(opcode, inputs).or_else(|| self.extended(opcode, inputs)) {
             for register in existing {
                 self.state.definitions[register].is_shared = true;
                 results.push(register.into());
@@ -238,18 +245,10 @@ impl Site<'_> {
             if let (true, &OperandKind::Register { class, ty, .. }) = (info.is_written, &info.kind) {
                 let class = self.context.coverage.enclosing_class(class);
                 let result = VirtualReg { ty, class, origin: self.origin, unplaced: None };
-                results.push(self.add_result(result, step.opcode, operand).into());
+                results.push(self.add_result(result, opcode, operand).into());
             }
         }
-        let reference = |(index, info)| {
-            let matched = step.accesses.get::<usize>(index).copied().flatten();
-            self.reference(
-                step,
-                info,
-                matched.and_then(|number: u8| accesses.get(usize::from(number)).copied()),
-                inputs,
-            )
-        };
+        let reference = |(index, info)| reference(self, index, info);
         let (one, several);
         let references: &[MemoryReference] = match &description.accesses[..] {
             [] => &[],
@@ -262,7 +261,7 @@ impl Site<'_> {
                 &several
             }
         };
-        let inst = self.mir.create(isa, step.opcode, results, inputs, references)?;
+        let inst = self.mir.create(isa, opcode, results, inputs, references)?;
         self.push(Inst { rule, ..inst });
         Ok(true)
     }
@@ -355,19 +354,10 @@ impl Site<'_> {
             || info.terms.first().map(|term| declared[..term.0.into()].iter().filter(|info| info.is_read).count());
         let argument = || step.arguments.get(position()?);
         if let Some(matched) = matched.filter(|&matched| !self.ir[matched].block.is_none()) {
-            let inst = &self.ir[matched];
             let has_offset = step.arguments.iter().any(|argument| matches!(argument, Argument::Offset { .. }));
-            let offset = match has_offset.then(argument).flatten() {
-                Some(&Argument::Offset { offset, .. }) => info.offset + i64::from(offset),
-                _ => info.offset,
-            };
-            let object =
-                self.ir.args(matched).first().map_or(Object::Unknown, |&address| memory::object(self.ir, address));
-            return MemoryReference {
-                bytes,
-                access: inst.access().at_offset(offset as u64),
-                object,
-                origin: inst.origin,
+            return match has_offset.then(argument).flatten() {
+                Some(&Argument::Offset { offset, .. }) => self.matched_reference(info, matched, offset),
+                _ => self.matched_reference(info, matched, 0),
             };
         }
         let anchor = match position().and_then(|position| inputs.get(position)) {
@@ -386,6 +376,15 @@ impl Site<'_> {
         };
         let access = Access::aligned(info.align.max(1).into()).with_invariant(object == Object::Constant);
         MemoryReference { bytes, access, object, origin: Value::NONE }
+    }
+
+    /// For an access that does the part of `matched` that lies `offset` beyond the description's own.
+    #[inline]
+    pub(super) fn matched_reference(&self, info: &AccessInfo, matched: Value, offset: i32) -> MemoryReference {
+        let (inst, address) = (&self.ir[matched], self.ir.args(matched).first());
+        let object = address.map_or(Object::Unknown, |&address| memory::object(self.ir, address));
+        let access = inst.access().at_offset((info.offset + i64::from(offset)) as u64);
+        MemoryReference { bytes: info.ty.bytes(), access, object, origin: inst.origin }
     }
 
     /// For a zero extension, its input, if the instruction that wrote that has cleared the upper bits already.

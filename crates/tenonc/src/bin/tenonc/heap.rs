@@ -1,8 +1,8 @@
-//! The system's allocator, with the heap in huge pages.
+//! The system's allocator, with the start of each thread's heap in huge pages.
 //!
-//! Faulting it in 4 KiB at a time takes 7% of a compile, and more on two threads. Linux gives huge pages only to those
-//! who ask, glibc asks only if the environment says so, and `mimalloc`, which does ask, loses the gain by touching half
-//! as much memory again. Neither an allocator nor `madvise` has a safe interface.
+//! Faulting it in 4 KiB at a time takes 8% of a short compile, and up to 12% on two threads. Linux gives huge pages only
+//! to those who ask, glibc asks only if the environment says so, and `mimalloc`, which does ask, loses the gain by
+//! touching half as much memory again. Neither an allocator nor `madvise` has a safe interface.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -12,7 +12,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
-/// A smaller module would not repay the first huge page, which takes milliseconds if a hypervisor must supply it.
+/// Room for the passes' buffers. More gains little, and costs 4 ms a page where a hypervisor has taken idle ones back.
+const HUGE_HEAP: usize = 3 * HUGE_PAGE;
+/// Only a huge function needs such a block, and it is read again and again.
+const HUGE_BLOCK: usize = 4 * HUGE_PAGE;
+/// A smaller module would not repay the first huge page.
 const LARGE_INPUT: usize = 100 << 10;
 /// A thread that wants a block this large has work to do.
 const LARGE: usize = 64 << 10;
@@ -63,7 +67,7 @@ fn obtain(bytes: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
         reserve();
     }
     let block = allocate();
-    if bytes >= HUGE_PAGE {
+    if bytes >= HUGE_BLOCK {
         ask_for_huge_pages(block, bytes);
     }
     block
@@ -81,9 +85,10 @@ fn reserve() {
         }
         let block = System.alloc(RESERVE);
         if !block.is_null() {
-            ask_for_huge_pages(block, RESERVE.size());
+            let lead = HUGE_PAGE - block.addr() % HUGE_PAGE;
+            ask_for_huge_pages(block.wrapping_add(lead), HUGE_HEAP);
             // What lies before the first huge page stays taken, and is never touched.
-            black_box(System.realloc(block, RESERVE, HUGE_PAGE - block.addr() % HUGE_PAGE));
+            black_box(System.realloc(block, RESERVE, lead));
         }
     }
 }
