@@ -9,13 +9,11 @@ use rustc_hash::FxHashMap;
 use tenonc_ir::{AddressShape, Flags, FloatPredicate, Function, IntPredicate, Legality, Op, Operation, Ordering, Type};
 use tenonc_ir::{Estimate, Processor, Table, eval};
 use tenonc_isa::{
-    Argument, ClassId, Features, IndexExtension, Isa, Lane, Outcome, Pattern, PatternNode, Shape, evaluate,
+    ClassId, Features, Filed, IndexExtension, Isa, Lane, Outcome, Outline, Pattern, PatternNode, Shape, are_free,
+    evaluate,
 };
 
-use crate::select::{Flat, Outline};
-
-/// The most that a nested condition is taken to add to a pattern's own saving.
-const HIDDEN_SAVING: i16 = 40;
+use crate::select::Flat;
 
 pub struct Coverage<'a> {
     isa: &'a Isa,
@@ -61,8 +59,6 @@ pub(crate) struct Candidate {
     flat: OnceLock<Option<Box<Flat>>>,
     /// The largest constant that its steps add to an address.
     pub room: i32,
-    /// Whether it does its root's operation whatever the arguments are.
-    pub is_general: bool,
 }
 
 impl<'a> Coverage<'a> {
@@ -170,7 +166,7 @@ impl<'a> Coverage<'a> {
 
     /// All of a list, whatever features they need.
     #[inline]
-    pub(crate) fn patterns(&self, list: ListId) -> &'a [Pattern] {
+    pub(crate) fn patterns(&self, list: ListId) -> &'a [Filed] {
         let (isa, index) = (self.isa, list.0 as usize);
         let entry = isa.patterns.get(index).or_else(|| isa.condition_patterns.get(index - isa.patterns.len()));
         entry.map_or(&isa.boolean_tests, |entry| &entry.1)
@@ -181,8 +177,16 @@ impl<'a> Coverage<'a> {
         self.candidates[list.0 as usize].get_or_init(|| {
             let patterns = self.patterns(list).iter().zip(0..);
             let allowed = patterns.filter(|(pattern, _)| pattern.features & !self.features == 0);
-            let outlines: Box<[_]> = allowed.clone().map(|(pattern, _)| Outline::of_pattern(pattern)).collect();
-            let mut all: Box<[_]> = allowed.map(|(pattern, position)| summarize(pattern, position)).collect();
+            let outlines: Box<[_]> = allowed.clone().map(|(pattern, _)| pattern.outline).collect();
+            let mut all: Box<[_]> = allowed
+                .map(|(&Filed { bound, room, .. }, position)| Candidate {
+                    position,
+                    bound,
+                    bound_of_rest: bound,
+                    flat: OnceLock::new(),
+                    room,
+                })
+                .collect();
             let mut bound = i16::MIN;
             for candidate in all.iter_mut().rev() {
                 bound = bound.max(candidate.bound);
@@ -199,23 +203,21 @@ impl<'a> Coverage<'a> {
     }
 
     /// The allowed patterns of a list, best first.
-    pub(crate) fn allowed(&self, list: Option<ListId>) -> impl Iterator<Item = (&Candidate, &'a Pattern)> {
-        let (candidates, patterns) =
-            list.map_or((&[][..], &[][..]), |list| (&self.candidates(list).all[..], self.patterns(list)));
-        candidates.iter().map(move |candidate| (candidate, &patterns[usize::from(candidate.position)]))
+    pub(crate) fn allowed(&self, list: Option<ListId>) -> impl Iterator<Item = &'a Filed> + use<'a> {
+        let (patterns, features) = (list.map_or(&[][..], |list| self.patterns(list)), self.features);
+        patterns.iter().filter(move |pattern| pattern.features & !features == 0)
     }
 
     /// Whether some pattern for an operation, or for its negation in the flags, passes a test.
-    fn any(&self, operation: Operation, test: impl Fn(&Candidate, &Pattern) -> bool) -> bool {
+    fn any(&self, operation: Operation, test: impl Fn(&Filed) -> bool) -> bool {
         let negates = |pattern: &Pattern| match pattern.outcomes[0] {
             Outcome::Condition(condition) => self.isa.conditions[condition].negated.is_some(),
             _ => false,
         };
-        let passes = |(candidate, pattern)| test(candidate, pattern);
-        self.allowed(self.value_list(operation)).any(passes)
+        self.allowed(self.value_list(operation)).any(&test)
             || operation.ty == Type::I1
-                && (self.allowed(self.condition_list(operation)).any(passes)
-                    || self.allowed(self.negated_list(operation)).any(|entry| passes(entry) && negates(entry.1)))
+                && (self.allowed(self.condition_list(operation)).any(&test)
+                    || self.allowed(self.negated_list(operation)).any(|pattern| test(pattern) && negates(pattern)))
     }
 }
 
@@ -227,7 +229,7 @@ impl Legality for Coverage<'_> {
     }
 
     fn covers(&self, operation: Operation) -> bool {
-        let search = || self.any(operation, |candidate, pattern| candidate.is_general && needs(pattern).is_empty());
+        let search = || self.any(operation, |pattern| pattern.is_general && pattern.needs.is_empty());
         match self.lists.get(&operation).and_then(|lists| lists[0].or(lists[1])) {
             Some(list) => *self.covered[list.0 as usize].get_or_init(search),
             None => operation.ty == Type::I1 && search(),
@@ -235,8 +237,8 @@ impl Legality for Coverage<'_> {
     }
 
     fn covers_with_constant(&self, operation: Operation, last: u64) -> bool {
-        self.any(operation, |candidate, pattern| {
-            let [root, leaves @ .., constant] = &pattern.nodes[..] else { return false };
+        self.any(operation, |pattern| {
+            let Some([_, leaves @ .., constant]) = pattern.is_shallow.then(|| &pattern.nodes[..]) else { return false };
             let takes_it = match *constant {
                 PatternNode::Constant { bits, .. } => bits == last && pattern.guard.is_empty(),
                 PatternNode::Immediate { ty, range, .. } => {
@@ -247,25 +249,25 @@ impl Legality for Coverage<'_> {
                     };
                     self.isa.admits(range, value) && guard_holds(pattern, |_| value)
                 }
-                _ => return candidate.is_general && needs(pattern).is_empty(),
+                _ => return pattern.is_general && pattern.needs.is_empty(),
             };
-            takes_it && arity(root) == leaves.len() + 1 && are_free(leaves) && needs(pattern).is_empty()
+            takes_it && are_free(leaves) && pattern.needs.is_empty()
         })
     }
 
     fn covers_nonzero(&self, operation: Operation) -> bool {
-        self.any(operation, |candidate, pattern| candidate.is_general && Flags::ZERO_UNDEFINED.contains(needs(pattern)))
+        self.any(operation, |pattern| pattern.is_general && Flags::ZERO_UNDEFINED.contains(pattern.needs))
     }
 
     fn covers_atomic(&self, operation: Operation, ordering: Ordering) -> bool {
-        self.any(operation, |candidate, pattern| match pattern.nodes[0] {
-            PatternNode::Memory { access, .. } => candidate.is_general && is_within(ordering, access.ordering()),
+        self.any(operation, |pattern| match pattern.nodes[0] {
+            PatternNode::Memory { access, .. } => pattern.is_general && is_within(ordering, access.ordering()),
             _ => false,
         })
     }
 
     fn branches_on_both(&self, junction: Op, halves: [Operation; 2]) -> bool {
-        self.allowed(self.value_list(Operation::uniform(Op::Branch, Type::VOID))).any(|(_, pattern)| {
+        self.allowed(self.value_list(Operation::uniform(Op::Branch, Type::VOID))).any(|pattern| {
             let has = |half: &Operation| {
                 let is_same = |node: &PatternNode| matches!(*node, PatternNode::Op { op, detail, .. } if (op, detail) == (half.op, half.detail));
                 pattern.nodes.iter().any(is_same)
@@ -282,12 +284,12 @@ impl Legality for Coverage<'_> {
                 && helper.features & !self.features == 0
         });
         let helper = usable.min_by_key(|helper| helper.ordering)?;
-        (!self.any(operation, |_, pattern| pattern.features != 0)).then_some((&helper.name, helper.inverts))
+        (!self.any(operation, |pattern| pattern.features != 0)).then_some((&helper.name, helper.inverts))
     }
 
     fn shuffle_cost(&self, ty: Type, mask: &[u32]) -> Option<u32> {
         let (is_unary, result) = (is_unary(mask, ty), ty.element().by(mask.len() as u32));
-        let fitting = self.allowed(self.value_list(Operation::uniform(Op::Shuffle, result))).filter(|(_, pattern)| {
+        let fitting = self.allowed(self.value_list(Operation::uniform(Op::Shuffle, result))).filter(|pattern| {
             let [PatternNode::Shuffle { lanes, .. }, first, second] = &pattern.nodes[..] else { return false };
             let mut immediates = [0; Pattern::MAX_VARIABLES];
             [first, second].iter().all(|leaf| matches!(leaf, PatternNode::Register { ty: own, .. } if *own == ty))
@@ -295,7 +297,7 @@ impl Legality for Coverage<'_> {
                 && solve_lanes(lanes, mask, is_unary.then_some(ty), &mut immediates).is_some()
                 && guard_holds(pattern, |variable| immediates[usize::from(variable)])
         });
-        fitting.map(|(_, pattern)| pattern.cost.into()).min()
+        fitting.map(|pattern| pattern.cost.into()).min()
     }
 
     fn has_address(&self, ty: Type, wanted: AddressShape) -> bool {
@@ -317,7 +319,7 @@ impl Legality for Coverage<'_> {
                 && shape.relocation.is_none()
                 && shape.displacement.contains(wanted.displacement)
         };
-        self.allowed(self.value_list(Operation::uniform(Op::Load, ty))).any(|(_, pattern)| match pattern.nodes[..] {
+        self.allowed(self.value_list(Operation::uniform(Op::Load, ty))).any(|pattern| match pattern.nodes[..] {
             [_, PatternNode::Address { kind, .. }] => self.isa.address_kinds[kind].shapes.iter().any(fits),
             _ => wanted == AddressShape { has_base: true, scale: 0, displacement: 0 },
         })
@@ -334,7 +336,7 @@ impl Legality for Coverage<'_> {
 
     fn estimate(&self, operation: Operation) -> Option<Estimate> {
         let lists = [self.value_list(operation), self.condition_list(operation), self.negated_list(operation)];
-        let (_, pattern) = lists.into_iter().flat_map(|list| self.allowed(list)).find(|entry| entry.0.is_general)?;
+        let pattern = lists.into_iter().flat_map(|list| self.allowed(list)).find(|pattern| pattern.is_general)?;
         let latency = pattern.steps.iter().map(|step| f32::from(self.timing(step.opcode).latency)).sum();
         Some(Estimate { cost: f32::from(pattern.cost) / 10.0, latency })
     }
@@ -348,7 +350,7 @@ impl Legality for Coverage<'_> {
     fn counting_branch_step(&self, ty: Type) -> Option<i64> {
         use PatternNode::{Constant, Op as Node, Register};
         let branches = self.value_list(Operation::new(Op::Branch, Type::VOID, 0, |_| Type::I1));
-        self.allowed(branches).find_map(|(_, pattern)| match pattern.nodes[..] {
+        self.allowed(branches).find_map(|pattern| match pattern.nodes[..] {
             [.., Constant { bits: 0, .. }, Node { op: Op::Add, .. }, Register { .. }, Constant { ty: own, bits }]
                 if own == ty && pattern.outcomes.len() == 2 =>
             {
@@ -378,68 +380,6 @@ impl Legality for Coverage<'_> {
     fn allows_misalignment(&self) -> bool {
         self.isa.allows_misalignment
     }
-}
-
-fn summarize(pattern: &Pattern, position: u16) -> Candidate {
-    let (root, rest) = (&pattern.nodes[0], &pattern.nodes[1..]);
-    let hides_saving = pattern.nodes.iter().any(|node| matches!(node, PatternNode::Condition { .. }));
-    let bound = pattern.saving.saturating_add(if hides_saving { HIDDEN_SAVING } else { 0 });
-    let offsets = pattern.steps.iter().flat_map(|step| &step.arguments).filter_map(|argument| match argument {
-        Argument::Offset { offset, .. } => Some(*offset),
-        _ => None,
-    });
-    let drops_result = pattern.outcomes[0] == Outcome::Effect
-        && matches!(root, PatternNode::Memory { op: Op::AtomicRmw | Op::CmpXchg, .. });
-    let is_general = matches!(root, PatternNode::Op { .. } | PatternNode::Memory { .. })
-        && arity(root) == rest.len()
-        && are_free(rest)
-        && pattern.guard.is_empty()
-        && !drops_result;
-    let room = offsets.max().unwrap_or(0);
-    Candidate { position, bound, bound_of_rest: bound, flat: OnceLock::new(), room, is_general }
-}
-
-/// Whether these are leaves that take any values, each its own.
-fn are_free(leaves: &[PatternNode]) -> bool {
-    let mut seen = 0u32;
-    leaves.iter().all(|leaf| match *leaf {
-        PatternNode::Register { variable, .. }
-        | PatternNode::Address { variable, .. }
-        | PatternNode::Condition { variable, required: None } => {
-            let is_new = seen & 1 << variable == 0;
-            seen |= 1 << variable;
-            is_new
-        }
-        _ => false,
-    })
-}
-
-fn needs(pattern: &Pattern) -> Flags {
-    match pattern.nodes[0] {
-        PatternNode::Op { needs, .. } => needs,
-        _ => Flags::empty(),
-    }
-}
-
-fn arity(node: &PatternNode) -> usize {
-    match *node {
-        PatternNode::Op { arity, .. }
-        | PatternNode::Memory { arity, .. }
-        | PatternNode::Chain { arity, .. }
-        | PatternNode::Logic { arity, .. } => arity.into(),
-        PatternNode::Shuffle { .. } => 2,
-        _ => 0,
-    }
-}
-
-/// The position after the tree that starts at `position`.
-pub(crate) fn tree_end(nodes: &[PatternNode], mut position: usize) -> usize {
-    let mut pending = 1;
-    while pending > 0 {
-        pending = pending + arity(&nodes[position]) - 1;
-        position += 1;
-    }
-    position
 }
 
 #[inline]

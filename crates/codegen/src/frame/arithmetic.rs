@@ -59,7 +59,7 @@ impl<'a> Code<'a> {
         let (isa, features) = (self.isa, self.function.features);
         let position = isa.patterns.binary_search_by_key(&Operation::uniform(op, isa.pointer), |entry| entry.0);
         let all = position.map_or(&[][..], |position| &isa.patterns[position].1);
-        all.iter().filter(move |pattern| {
+        all.iter().map(|filed| &**filed).filter(move |pattern| {
             let is_chained = (0..).zip(&pattern.steps).all(|(number, step)| {
                 let description = &isa[step.opcode];
                 let mut arguments = step.arguments.iter().zip(description.inputs());

@@ -148,8 +148,8 @@ impl Analysis<'_> {
         let takes_flags = |pattern: &tenonc_isa::Pattern| {
             pattern.nodes.len() <= 4 && matches!(pattern.nodes[1], tenonc_isa::PatternNode::Condition { .. })
         };
-        patterns.any(|(candidate, pattern)| {
-            (candidate.is_general || takes_flags(pattern)) && bank_of_pattern(self.isa, pattern) != Some(Bank::Vector)
+        patterns.any(|pattern| {
+            (pattern.is_general || takes_flags(pattern)) && bank_of_pattern(self.isa, pattern) != Some(Bank::Vector)
         })
     }
 

@@ -92,25 +92,26 @@ impl Rebuilder<'_> {
                 ty.is_int() && ty != Type::I1 || allows_vectors && ty.is_vector() && ty.element() == Type::I8;
             is_bytes && self.is_register(ty) && (may_misalign || u64::from(ty.bytes()) <= align)
         });
-        let bytes = |ty: &Type| u64::from(ty.bytes());
+        let types: SmallVec<[(Type, u64); 8]> = types.map(|ty| (ty, ty.bytes().into())).collect();
         let (mut chunks, mut done) = (Chunks::new(), 0);
         while done < size {
             if chunks.len() == limit {
                 return None;
             }
             let rest = size - done;
-            let covering = types.clone().filter(|ty| (rest..=size).contains(&bytes(ty)));
+            let covering = types.iter().filter(|(_, bytes)| (rest..=size).contains(bytes));
             // One access that reaches back over bytes already done beats several small ones.
             if may_misalign
                 && may_overlap
-                && let Some(last) = covering.min_by_key(|ty| (bytes(ty), ty.is_vector()))
+                && let Some(&(last, bytes)) = covering.min_by_key(|(ty, bytes)| (bytes, ty.is_vector()))
             {
-                chunks.push((last, size - bytes(&last)));
+                chunks.push((last, size - bytes));
                 break;
             }
-            let next = types.clone().filter(|ty| bytes(ty) <= rest).max_by_key(|ty| (bytes(ty), ty.is_int()))?;
+            let fitting = types.iter().filter(|&&(_, bytes)| bytes <= rest);
+            let &(next, bytes) = fitting.max_by_key(|(ty, bytes)| (bytes, ty.is_int()))?;
             chunks.push((next, done));
-            done += bytes(&next);
+            done += bytes;
         }
         Some(chunks)
     }

@@ -208,7 +208,7 @@ impl Site<'_> {
         // With lanes, every register holds integers and floats alike.
         let filed = if self.context.uniformity.is_some() { ty.as_int() } else { ty };
         let list = coverage.value_list(Operation::uniform(if is_address { Op::Symbol } else { Op::Const }, filed));
-        for (candidate, pattern) in coverage.allowed(list) {
+        for pattern in coverage.allowed(list) {
             let (variable, filled) = match pattern.nodes[..] {
                 [PatternNode::Constant { bits: wanted, .. }] if bits == Some(wanted) => (0, Filled::None),
                 [PatternNode::Immediate { variable, ty, range }] => {
@@ -225,7 +225,7 @@ impl Site<'_> {
                     (variable, self.anchor_of(value))
                 }
                 [PatternNode::Address { variable, kind, .. }] if is_address => {
-                    let sum = address::plain(self.input, value, kind, candidate.room);
+                    let sum = address::plain(self.input, value, kind, pattern.room);
                     let Some(sum) = sum.filter(|sum| !sum.anchor.is_none()) else { continue };
                     (variable, Filled::Address(self.address_of(&sum)?))
                 }
@@ -315,7 +315,7 @@ impl Site<'_> {
             return Ok(Input::Address(address));
         }
         let (coverage, pointer) = (self.context.coverage, self.context.isa.pointer);
-        for (_, pattern) in coverage.allowed(coverage.value_list(Operation::uniform(Op::Symbol, pointer))) {
+        for pattern in coverage.allowed(coverage.value_list(Operation::uniform(Op::Symbol, pointer))) {
             if let [PatternNode::Symbol { variable, ref reaches }] = pattern.nodes[..]
                 && serves(reaches, self.context.local_reach())
             {

@@ -4,13 +4,12 @@
 //! go that way is never selected by itself.
 
 use tenonc_ir::{Flags, Op, Operation, Result, Span, Table, Type, Value};
-use tenonc_isa::{Condition, Outcome, Pattern, PatternNode};
+use tenonc_isa::{Condition, Outcome, Pattern, PatternNode, glance};
 
 use super::address::{self, Folder, Sum};
 use super::facts::Facts;
 use super::flat::{Direct, MAX_LEAVES};
 use super::matcher::{Attempt, Fate, Matcher};
-use super::outline::glance;
 use super::{Input, is_conventional};
 use crate::coverage::ListId;
 
@@ -224,14 +223,14 @@ impl Cover {
     fn try_list(&mut self, input: &Input, goal: &Goal, list: Option<ListId>, best: &mut Best) {
         let (Some(id), coverage) = (list, input.context.coverage) else { return };
         let candidates = coverage.candidates(id);
-        let (word, mut next) = (glance(input.function, &self.facts, goal.root, candidates.mask), 0);
+        let (word, mut next) = (glance(input.function, |value| self.facts[value].uses, goal.root, candidates.mask), 0);
         while candidates.all.get(next).is_some_and(|first| i32::from(first.bound_of_rest) > best.gain)
             && let Some(passed) = candidates.outlines[next..].iter().position(|outline| outline.admits(word))
         {
             next += passed + 1;
             let candidate = &candidates.all[next - 1];
             let (position, room) = (candidate.position, candidate.room);
-            let pattern = || &coverage.patterns(id)[usize::from(position)];
+            let pattern = || &*coverage.patterns(id)[usize::from(position)];
             if i32::from(candidate.bound) <= best.gain || !goal.accepts(input, pattern) {
                 continue;
             }

@@ -2,14 +2,14 @@
 
 use smallvec::SmallVec;
 use tenonc_ir::{Access, Flags, Function, Op, Ordering, Type, Value, eval};
-use tenonc_isa::{Isa, Outcome, Pattern, PatternNode, Range};
+use tenonc_isa::{Isa, Outcome, Pattern, PatternNode, Range, tree_end};
 
 use super::cover::SIMPLE_COST;
 use super::facts::Facts;
 use super::memory;
 use super::search::Choices;
 use super::{Input, address, serves};
-use crate::coverage::{guard_holds, is_unary, is_within, solve_lanes, tree_end};
+use crate::coverage::{guard_holds, is_unary, is_within, solve_lanes};
 
 /// What becomes of a node if the pattern is chosen.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

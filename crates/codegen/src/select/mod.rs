@@ -17,7 +17,6 @@ mod lanes;
 mod matcher;
 mod memory;
 mod near_miss;
-mod outline;
 mod review;
 mod roots;
 mod search;
@@ -34,7 +33,6 @@ use crate::coverage::Coverage;
 pub(crate) use flat::Flat;
 pub use memory::may_alias;
 pub use near_miss::{NearMiss, Sought};
-pub(crate) use outline::Outline;
 pub use site::Site;
 
 #[derive(Clone, Copy)]

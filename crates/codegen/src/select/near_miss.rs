@@ -5,14 +5,14 @@
 
 use smallvec::SmallVec;
 use tenonc_ir::{Access, Flags, Op, Operation, Table, Type, Value};
-use tenonc_isa::{Isa, Opcode, Pattern, PatternNode};
+use tenonc_isa::{Isa, Opcode, Pattern, PatternNode, tree_end};
 
 use super::Context;
 use super::facts::Facts;
 use super::matcher::{Attempt, Fate, Matcher, immediate, uniform_bits};
 use super::memory::{self, WINDOW};
 use super::review::Review;
-use crate::coverage::{is_within, tree_end};
+use crate::coverage::is_within;
 
 /// How far to look for the instruction that stops an access from moving.
 const MAX_DISTANCE: usize = 1000;
@@ -37,7 +37,7 @@ impl<'a> Sought<'a> {
             opcodes.iter().flat_map(|&opcode| isa[opcode].opposite.into_iter().chain([opcode])).collect();
         let lists = isa.patterns.iter().chain(&isa.condition_patterns);
         let patterns: Vec<_> = lists
-            .flat_map(|(operation, list)| list.iter().map(|pattern| (*operation, pattern)))
+            .flat_map(|(operation, list)| list.iter().map(|pattern| (*operation, &**pattern)))
             .filter(|(_, pattern)| is_named(&isa.rules[pattern.rule].name) || emits(pattern, &both_ways))
             .collect();
         (!opcodes.is_empty() || !patterns.is_empty()).then_some(Self { opcodes, patterns })

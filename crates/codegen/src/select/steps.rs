@@ -111,15 +111,15 @@ impl Site<'_> {
     pub fn apply(&mut self, operation: Operation, args: &[Reg]) -> Result<Reg> {
         let coverage = self.context.coverage;
         let is_register = |node: &PatternNode| matches!(node, PatternNode::Register { .. });
-        let mut general = coverage.allowed(coverage.value_list(operation)).filter(|entry| entry.0.is_general);
-        let found = general.find(|(_, pattern)| pattern.nodes[1..].iter().all(is_register));
+        let mut general = coverage.allowed(coverage.value_list(operation)).filter(|pattern| pattern.is_general);
+        let found = general.find(|pattern| pattern.nodes[1..].iter().all(is_register));
         let missing = |site: &Self| {
             site.error(format!(
                 "no instruction of {} does `{}` on {}",
                 site.context.isa.name, operation.op, operation.ty
             ))
         };
-        let (_, pattern) = found.ok_or_else(|| missing(self))?;
+        let pattern = found.ok_or_else(|| missing(self))?;
         let mut operands = Operands::new(&[]);
         operands.variables.resize(Pattern::MAX_VARIABLES, Filled::None);
         for (node, &arg) in pattern.nodes[1..].iter().zip(args) {

@@ -33,8 +33,8 @@ impl<'a> Assembler<'a> {
     pub(super) fn instruction(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
         let (start, vocabulary) = (*cursor, self.vocabulary());
         let mnemonic: SmallVec<[u8; 24]> = cursor.take_while(is_word_byte).iter().map(u8::to_ascii_lowercase).collect();
-        let (after, named) = (*cursor, vocabulary.mnemonics.get(&mnemonic[..]));
-        let (mut readings, furthest) = self.readings(named.map_or(&[][..], Vec::as_slice), cursor, &[false, true]);
+        let (after, named) = (*cursor, vocabulary.spellings(self.isa, &mnemonic));
+        let (mut readings, furthest) = self.readings(&named, cursor, &[false, true]);
         if readings.is_empty() {
             *cursor = start;
             (readings, _) = self.readings(&vocabulary.unnamed, cursor, &[false, true]);
@@ -49,13 +49,13 @@ impl<'a> Assembler<'a> {
             self.has_more = true;
             return Ok(());
         }
-        let Some(spellings) = named else {
+        if named.is_empty() {
             self.place.end = after.at.max(start.at + 1);
             return Err(self.unknown(&shown(&start.text[start.at..self.place.end])));
-        };
+        }
         self.place.start = furthest.max(start.at);
         let error = Error::new(format!("`{}` does not take these operands", shown(&mnemonic)));
-        Err(error.with_help(self.forms(spellings)))
+        Err(error.with_help(self.forms(&named)))
     }
 
     /// All that the text can be, or just the first if that settles it. Also gives where the last operand tried starts.
@@ -116,7 +116,7 @@ impl<'a> Assembler<'a> {
             return Error::new(format!("the directive `{word}` is not supported"));
         }
         let error = Error::new(format!("there is no instruction `{word}` in the description of {}", self.isa.name));
-        let known = self.vocabulary().mnemonics.keys().map(|known| shown(known));
+        let known = self.vocabulary().mnemonics(self.isa);
         let near = known.map(|known| (strsim::damerau_levenshtein(word, &known), known)).min();
         match near.filter(|near| near.0 == 1) {
             Some((_, near)) => {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use tenonc_ir::{Op, Operation, Type};
 
-use crate::{Isa, Lazy, Outcome, Pattern, PatternNode};
+use crate::{Filed, Isa, Lazy, Outcome, Pattern, PatternNode};
 
 /// The worth of an operation that nothing covers alone.
 const DEFAULT_WORTH: u16 = 10;
 
-type Index = Vec<(Operation, Lazy<Vec<Pattern>>)>;
+type Index = Vec<(Operation, Lazy<Vec<Filed>>)>;
 
 pub fn file(isa: &mut Isa, patterns: Vec<Pattern>) {
     // By whether they are condition patterns, then by root.
@@ -18,7 +18,7 @@ pub fn file(isa: &mut Isa, patterns: Vec<Pattern>) {
     for pattern in patterns {
         let is_condition = matches!(pattern.outcomes[0], Outcome::Condition(_));
         if is_condition && matches!(pattern.nodes[0], PatternNode::Register { .. }) {
-            isa.boolean_tests.push(pattern);
+            isa.boolean_tests.push(pattern.into());
             continue;
         }
         for root in roots(isa, &pattern) {
@@ -47,8 +47,8 @@ pub fn file(isa: &mut Isa, patterns: Vec<Pattern>) {
 
 /// Of two patterns that gain the same, the more specific wins, and then the later one: so a user's beats the target's.
 /// With `has_banks`, two that look alike may serve different values.
-fn merge(list: &mut Vec<Pattern>, added: Vec<Pattern>, has_banks: bool) {
-    let mut all: Vec<Pattern> = added;
+fn merge(list: &mut Vec<Filed>, added: Vec<Pattern>, has_banks: bool) {
+    let mut all: Vec<_> = added.into_iter().map(Filed::from).collect();
     all.sort_by_key(|pattern| Reverse(pattern.rule));
     all.append(list);
     all.sort_by_key(|pattern| {
@@ -61,7 +61,7 @@ fn merge(list: &mut Vec<Pattern>, added: Vec<Pattern>, has_banks: bool) {
         (Reverse(pattern.saving), is_address, registers, derived, Reverse(constants), atomics)
     });
     for pattern in all {
-        let shadows = |other: &Pattern| {
+        let shadows = |other: &Filed| {
             other.nodes == pattern.nodes && other.guard.is_empty() && other.features & !pattern.features == 0
         };
         if has_banks || !list.iter().any(shadows) {
@@ -135,7 +135,7 @@ fn worth(isa: &Isa, added: &BTreeMap<(bool, Operation), Vec<Pattern>>, in_flags:
             _ => None,
         };
         // Patterns are compared by what they save, so an operation keeps the worth that older ones were weighed with.
-        old.into_iter().flatten().find_map(worth_if_alone).or_else(|| {
+        old.into_iter().flatten().find_map(|old| worth_if_alone(old)).or_else(|| {
             let new = added.get(&(is_condition, operation))?.iter();
             new.filter(|pattern| worth_if_alone(pattern).is_some()).map(|pattern| pattern.cost).min()
         })

@@ -190,6 +190,7 @@ impl Compiler {
     /// The tables, and warnings of what selection can never use.
     pub fn finish_with(mut self, legalize: Option<&Legalize>) -> (Isa, Vec<Error>) {
         relate::relate(&mut self.isa, self.first_new_opcode);
+        list_mnemonics(&mut self.isa);
         if self.isa.lanes != 0 {
             let plain: Vec<_> = self.jobs.iter().filter_map(job::Job::without_displacement).collect();
             self.jobs.extend(plain);
@@ -411,4 +412,14 @@ fn family_name(name: &str, family: &[Value]) -> String {
         family.iter().flat_map(|value| if let Value::Tuple(all) = value { all } else { std::slice::from_ref(value) });
     let arguments: Vec<String> = flat.filter_map(Value::spelling).collect();
     if arguments.is_empty() { name.to_owned() } else { format!("{name}<{}>", arguments.join(",")) }
+}
+
+fn list_mnemonics(isa: &mut Isa) {
+    isa.mnemonics.resize(isa.dialects.len(), Default::default());
+    for (dialect, list) in isa.mnemonics.iter_mut().enumerate() {
+        for opcode in isa.instructions.keys().skip(list.count()) {
+            let syntax = isa.instructions[opcode].syntax.get(dialect);
+            list.push(&syntax.map_or("", crate::Template::plain_mnemonic).to_ascii_lowercase());
+        }
+    }
 }

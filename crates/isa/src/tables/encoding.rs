@@ -29,6 +29,13 @@ impl Template {
         }
     }
 
+    /// The mnemonic of a single statement, or nothing if an operand has a part in it.
+    pub fn plain_mnemonic(&self) -> &str {
+        let end = self.0.find(|character: char| !character.is_ascii_alphanumeric() && !matches!(character, '_' | '.'));
+        let (word, rest) = self.0.split_at(end.unwrap_or(self.0.len()));
+        if (rest.is_empty() || rest.starts_with([' ', '\t'])) && !rest.contains([';', '\n']) { word } else { "" }
+    }
+
     pub fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
         let mut rest = self.0.as_str();
         std::iter::from_fn(move || {

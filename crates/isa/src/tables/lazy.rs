@@ -33,7 +33,7 @@ impl<T: Default> Default for Lazy<T> {
     }
 }
 
-impl<T: DeserializeOwned> Deref for Lazy<T> {
+impl<T: Deserialize<'static>> Deref for Lazy<T> {
     type Target = T;
 
     #[inline]
@@ -42,14 +42,14 @@ impl<T: DeserializeOwned> Deref for Lazy<T> {
     }
 }
 
-impl<T: DeserializeOwned> DerefMut for Lazy<T> {
+impl<T: Deserialize<'static>> DerefMut for Lazy<T> {
     fn deref_mut(&mut self) -> &mut T {
         let _decoded: &T = self;
         self.value.get_mut().expect("just decoded")
     }
 }
 
-impl<T: Serialize + DeserializeOwned> Serialize for Lazy<T> {
+impl<T: Serialize + Deserialize<'static>> Serialize for Lazy<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_bytes(&encode::<T>(self))
     }

@@ -1,6 +1,7 @@
 //! What a description compiles to.
 
 mod encoding;
+mod filed;
 mod instruction;
 mod lanes;
 mod lazy;
@@ -8,6 +9,7 @@ mod lead;
 mod model;
 mod names;
 mod operand;
+mod outline;
 mod packet;
 mod pattern;
 mod register;
@@ -21,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use tenonc_ir::{Operation, Table, Type};
 
 pub use encoding::*;
+pub use filed::Filed;
 pub use instruction::*;
 pub use lanes::{Bank, Modifiers};
 pub use lazy::{Lazy, LazyTable};
@@ -28,6 +31,7 @@ pub use lead::Lead;
 pub use model::*;
 pub use names::NameList;
 pub use operand::*;
+pub use outline::{Outline, glance};
 pub use packet::*;
 pub use pattern::*;
 pub use register::*;
@@ -108,6 +112,8 @@ pub struct Isa {
     pub instructions: LazyTable<Opcode, Instruction>,
     /// With the family's arguments: `add.rr<i32>`.
     pub instruction_names: NameList,
+    /// For each dialect, each one's [`Template::plain_mnemonic`] in lower case, so that an assembler need not decode all.
+    pub mnemonics: Vec<NameList>,
     pub semantics: LazyTable<Opcode, Semantics>,
     pub simulation: Lazy<Simulation>,
     /// How each encoding of each instruction starts.
@@ -143,11 +149,11 @@ pub struct Isa {
     ///
     /// Constants are filed under `Const`, whichever way the IR spells them. Anything with a constant address
     /// (`Symbol`, `Slot`, `BlockAddress`, a jump table) is filed under `Symbol`.
-    pub patterns: Vec<(Operation, Lazy<Vec<Pattern>>)>,
+    pub patterns: Vec<(Operation, Lazy<Vec<Filed>>)>,
     /// Likewise, patterns that leave an `i1` in the flags, as [`Outcome::Condition`].
-    pub condition_patterns: Vec<(Operation, Lazy<Vec<Pattern>>)>,
+    pub condition_patterns: Vec<(Operation, Lazy<Vec<Filed>>)>,
     /// Condition patterns for any `i1` in a register.
-    pub boolean_tests: Vec<Pattern>,
+    pub boolean_tests: Vec<Filed>,
 
     /// The formats and helpers that an extension may name.
     pub definitions: Lazy<crate::Definitions>,
@@ -264,7 +270,7 @@ impl Isa {
     pub fn truth_bits(&self) -> u32 {
         let extensions =
             self.patterns.iter().filter(|list| (list.0.op, list.0.from) == (tenonc_ir::Op::ZExt, Type::I1));
-        let is_free = |pattern: &Pattern| pattern.steps.is_empty();
+        let is_free = |pattern: &Filed| pattern.steps.is_empty();
         extensions.filter(|list| list.1.iter().any(is_free)).map(|list| list.0.ty.bits()).max().unwrap_or(1)
     }
 

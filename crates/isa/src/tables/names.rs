@@ -21,6 +21,10 @@ impl NameList {
         self.ends.to_mut().extend((self.text.len() as u32).to_le_bytes());
     }
 
+    pub fn count(&self) -> usize {
+        self.ends().len()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &str> + Clone {
         self.ranges().map(|range| &self.text[range])
     }

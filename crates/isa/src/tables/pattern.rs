@@ -186,3 +186,39 @@ pub enum Outcome {
     /// After the steps, it is true when this condition is.
     Condition(Condition),
 }
+
+pub fn arity(node: &PatternNode) -> usize {
+    match *node {
+        PatternNode::Op { arity, .. }
+        | PatternNode::Memory { arity, .. }
+        | PatternNode::Chain { arity, .. }
+        | PatternNode::Logic { arity, .. } => arity.into(),
+        PatternNode::Shuffle { .. } => 2,
+        _ => 0,
+    }
+}
+
+/// The position after the tree that starts at `position`.
+pub fn tree_end(nodes: &[PatternNode], mut position: usize) -> usize {
+    let mut pending = 1;
+    while pending > 0 {
+        pending = pending + arity(&nodes[position]) - 1;
+        position += 1;
+    }
+    position
+}
+
+/// Whether these are leaves that take any values, each its own.
+pub fn are_free(leaves: &[PatternNode]) -> bool {
+    let mut seen = 0u32;
+    leaves.iter().all(|leaf| match *leaf {
+        PatternNode::Register { variable, .. }
+        | PatternNode::Address { variable, .. }
+        | PatternNode::Condition { variable, required: None } => {
+            let is_new = seen & 1 << variable == 0;
+            seen |= 1 << variable;
+            is_new
+        }
+        _ => false,
+    })
+}

@@ -67,7 +67,7 @@ fn patterns_by_rule(isa: &Isa, first: usize) -> BTreeMap<RuleId, Vec<&Pattern>> 
     let mut by_rule = BTreeMap::<_, Vec<_>>::new();
     let filed = isa.patterns.iter().chain(&isa.condition_patterns).flat_map(|list| list.1.iter());
     for pattern in filed.chain(&isa.boolean_tests).filter(|pattern| pattern.rule.index() >= first) {
-        by_rule.entry(pattern.rule).or_default().push(pattern);
+        by_rule.entry(pattern.rule).or_default().push(&**pattern);
     }
     by_rule
 }

@@ -5,11 +5,10 @@
 //! which is what a comparison compares. The last has a bit for each of the six that has no other user, and one that
 //! says whether an argument may continue a run of the root's operation.
 
+use serde::{Deserialize, Serialize};
 use tenonc_ir::{Function, Inst, Op, Type, Value};
-use tenonc_isa::{Pattern, PatternNode};
 
-use super::facts::Facts;
-use crate::coverage::tree_end;
+use super::{Pattern, PatternNode, tree_end};
 
 /// In a byte.
 const CONSTANT: u8 = 0x80;
@@ -20,14 +19,14 @@ const SOLE_USES: u32 = 56;
 const RUN: u64 = 1 << 63;
 
 /// What a pattern demands of the word.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Outline {
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Outline {
     mask: u64,
     bits: u64,
 }
 
 impl Outline {
-    pub fn of_pattern(pattern: &Pattern) -> Self {
+    pub(super) fn of_pattern(pattern: &Pattern) -> Self {
         let (nodes, mut outline) = (&pattern.nodes[..], Self::default());
         if let PatternNode::Chain { arity: 3.., .. } = nodes[0] {
             return Self { mask: RUN, bits: RUN };
@@ -119,11 +118,11 @@ fn type_code(ty: Type) -> u8 {
 
 /// The word for the tree under `root`. Bits outside `wanted` may be left out.
 #[inline]
-pub(super) fn glance(function: &Function, facts: &Facts, root: Value, wanted: u64) -> u64 {
+pub fn glance(function: &Function, uses: impl Fn(Value) -> u32, root: Value, wanted: u64) -> u64 {
     let look = |value: Value, place: u32| {
         let Inst { op, ty, imm, block, .. } = function[value];
         let byte = if (op == Op::Const) & ty.is_int() { CONSTANT | imm as u8 } else { code(op, imm as u8) };
-        let is_sole = (facts[value].uses <= 1) | block.is_none();
+        let is_sole = (uses(value) <= 1) | block.is_none();
         u64::from(byte) << (8 * place) | u64::from(is_sole) << (SOLE_USES + place)
     };
     let (args, mut word) = (function.args(root), 0);
