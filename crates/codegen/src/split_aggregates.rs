@@ -111,8 +111,8 @@ impl SplitAggregates {
         let mut next = function.first(block);
         while let Some(value) = next {
             next = function.next(value);
-            let Inst { ty, origin, .. } = function[value];
-            if ty.is_aggregate() || any_aggregate(function, function.args(value)) {
+            if function.involves(value, Type::is_aggregate) {
+                let origin = function[value].origin;
                 self.split_inst(types, function, value).map_err(|error| error.at(origin))?;
             }
         }

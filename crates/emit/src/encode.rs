@@ -6,7 +6,8 @@
 use smallvec::SmallVec;
 use tenonc_ir::{Error, Result};
 use tenonc_isa::{
-    AddressForm, AddressKindId, Chunk, Features, Guard, Isa, Modifiers, Opcode, OperandKind, RelocationId, Source, Word,
+    AddressForm, AddressKindId, Chunk, Encoding, Features, Guard, Isa, Modifiers, Opcode, OperandKind, RelocationId,
+    Source, Word,
 };
 use tenonc_mir::{Address, Anchor, Operand, Reg};
 
@@ -178,6 +179,31 @@ pub(crate) fn encode_from(
     Some(chosen)
 }
 
+/// Changes an operand in the bytes of an instruction, given the bits in which the new value differs. It fails, with
+/// `bytes` spoiled, if more than fields and a range depend on that operand.
+#[inline]
+pub(crate) fn flip_operand(encoding: &Encoding, operand: u8, change: i64, mut bytes: &mut [u8]) -> Option<()> {
+    let allows = |guard: &Guard| match *guard {
+        Guard::Bits { operand: tested, .. } => tested != operand,
+        Guard::Same(a, b) => a != operand && b != operand,
+        Guard::Fits { .. } => true,
+    };
+    (encoding.sums.is_empty() && encoding.guards.iter().all(allows)).then_some(())?;
+    for chunk in &encoding.chunks {
+        let Chunk::Word(word) = chunk else { return None };
+        (!word.is_optional).then_some(())?;
+        let flips = fill(word, |source| if source == Source::Operand(operand) { change as u64 } else { 0 })?;
+        let own = bytes.split_off_mut(..usize::from(word.bits / 8))?;
+        own.iter_mut().zip(in_memory_order(word, flips ^ word.constant)).for_each(|(byte, flips)| *byte ^= flips);
+    }
+    Some(())
+}
+
+#[inline]
+fn in_memory_order(word: &Word, bits: u64) -> [u8; 8] {
+    if word.little_endian { bits } else { bits.swap_bytes().unbounded_shr(64 - u32::from(word.bits)) }.to_le_bytes()
+}
+
 /// An address, and the form in which it is written.
 pub(crate) struct Resolved<'a> {
     pub form: &'a AddressForm,
@@ -252,8 +278,7 @@ fn append(word: &Word, bits: Option<u64>, symbol: Option<&Operand>, output: &mut
     {
         output.fixups.push(Fixup { offset: start as u32, relocation, anchor, addend: addend.into() });
     }
-    let bits = if word.little_endian { bits } else { bits.swap_bytes().unbounded_shr(64 - u32::from(word.bits)) };
     // A copy of fixed length is one store, where one of the word's own length is a call.
-    output.bytes.extend_from_slice(&bits.to_le_bytes());
+    output.bytes.extend_from_slice(&in_memory_order(word, bits));
     output.bytes.truncate(start + usize::from(word.bits / 8));
 }

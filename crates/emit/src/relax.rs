@@ -11,7 +11,7 @@ use tenonc_ir::{Block, Result, Table, bail};
 use tenonc_isa::{Delay, Effects, Guard, Isa, Range};
 use tenonc_mir::{Function, Input, Inst, Operand};
 
-use crate::encode::{Encoded, Fixup, no_encoding};
+use crate::encode::{Encoded, Fixup, flip_operand, no_encoding};
 use crate::memo::Memo;
 
 const EXACT_ROUNDS: u32 = 12;
@@ -60,6 +60,8 @@ struct Branch {
     packet: Option<Position>,
     /// An operand that counts back to its producer, and how far.
     counted: Option<(u8, u8)>,
+    /// Its bytes for some distance, if they are few and need no fixup.
+    sample: Option<([u8; 8], i32)>,
 }
 
 #[derive(Default)]
@@ -153,8 +155,18 @@ impl Relaxer {
         });
         let (label, target) = found.ok_or_else(|| no_encoding(isa, inst.opcode, function.operands(inst)))?;
         let (encoding, reach, is_far) = (0, Range::ANY, false);
-        let mut branch =
-            Branch { block, inst: position as u32, label, target, encoding, reach, is_far, packet, counted };
+        let mut branch = Branch {
+            block,
+            inst: position as u32,
+            label,
+            target,
+            encoding,
+            reach,
+            is_far,
+            packet,
+            counted,
+            sample: None,
+        };
         let Some(size) = branch.choose(isa, function, 0, 0, self.memo.get_mut(), &mut self.scratch) else {
             return Err(no_encoding(isa, inst.opcode, function.operands(inst)));
         };
@@ -259,14 +271,13 @@ impl Relaxer {
                 Filler::Padding { .. } => output.pad(isa, gap.size as usize),
                 Filler::Branch(branch) => {
                     let distance = self.distance(isa, gap, branch.target);
-                    branch.encode(
-                        isa,
-                        function,
-                        distance,
-                        branch.encoding.into(),
-                        &mut self.memo.borrow_mut(),
-                        &mut output,
-                    );
+                    if let Some(bytes) = branch.adapt_sample(isa, function, distance) {
+                        output.bytes.extend_from_slice(&bytes);
+                        output.bytes.truncate(output.bytes.len() - bytes.len() + gap.size as usize);
+                    } else {
+                        let memo = &mut self.memo.borrow_mut();
+                        branch.encode(isa, function, distance, branch.encoding.into(), memo, &mut output);
+                    }
                 }
             }
             if output.bytes.len() != (gap.at + gap.shift) as usize {
@@ -310,6 +321,13 @@ impl Branch {
         memo.encode(isa, inst.opcode, &operands, first, to)
     }
 
+    /// Several times as fast as encoding it again.
+    fn adapt_sample(&self, isa: &Isa, function: &Function, distance: i64) -> Option<[u8; 8]> {
+        let (mut bytes, old) = self.sample.filter(|_| self.reach.contains(distance))?;
+        let encoding = &isa[self.inst(function).opcode].encodings[usize::from(self.encoding)];
+        flip_operand(encoding, self.label, distance ^ i64::from(old), &mut bytes).map(|()| bytes)
+    }
+
     /// Takes the first encoding from `first` on that spans `distance`, and returns its size.
     fn choose(
         &mut self,
@@ -327,7 +345,12 @@ impl Branch {
             _ => None,
         });
         (self.encoding, self.reach) = (chosen as u8, reach.unwrap_or(Range::ANY));
-        Some(scratch.bytes.len() as u32)
+        let size = scratch.bytes.len();
+        scratch.bytes.extend_from_slice(&[0; 8]);
+        let bytes =
+            scratch.bytes.first_chunk().copied().filter(|bytes| size <= bytes.len() && scratch.fixups.is_empty());
+        self.sample = bytes.zip(distance.try_into().ok());
+        Some(size as u32)
     }
 }
 

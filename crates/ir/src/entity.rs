@@ -100,6 +100,10 @@ impl<K: Entity, V> Table<K, V> {
         self.items.is_empty()
     }
 
+    pub fn reserve(&mut self, more: usize) {
+        self.items.reserve(more);
+    }
+
     pub fn clear(&mut self) {
         self.items.clear();
     }

@@ -283,6 +283,27 @@ impl Function {
         self.operands[self[value].args.start as usize + index]
     }
 
+    /// Visits each argument once or twice. A loop over exactly so many would end unpredictably.
+    #[inline(always)]
+    pub fn visit_args(&self, value: Value, mut visit: impl FnMut(Value)) {
+        let args = self.args(value);
+        if let (Some(&first), Some(&last)) = (args.first(), args.last()) {
+            visit(first);
+            visit(last);
+        }
+        if args.len() > 2 {
+            args[1..args.len() - 1].iter().for_each(|&arg| visit(arg));
+        }
+    }
+
+    /// Whether the type of the result or of some argument passes a test.
+    #[inline]
+    pub fn involves(&self, value: Value, test: impl Fn(Type) -> bool) -> bool {
+        let mut passes = test(self.ty(value));
+        self.visit_args(value, |arg| passes |= test(self.ty(arg)));
+        passes
+    }
+
     pub fn set_args(&mut self, value: Value, args: &[Value]) {
         self.values[value].args = Span::append_few(&mut self.operands, args);
     }

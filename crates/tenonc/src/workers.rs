@@ -18,10 +18,8 @@ pub(crate) fn run<State, Done: Send, Rest: Send>(
     has_failed: impl Fn(&Done) -> bool + Sync,
 ) -> (Vec<Done>, Vec<Rest>) {
     let mut order: Vec<_> = sizes.map(Reverse).zip(0..).collect();
-    if threads > 1 {
-        // Largest first, so that no thread is left alone with a long one at the end.
-        order.sort_unstable();
-    }
+    // Largest first, so that buffers grow only once, and no thread is left alone with a long one at the end.
+    order.sort_unstable();
     let (next, end) = (AtomicUsize::new(0), AtomicUsize::new(order.len()));
     let work = || {
         let (mut state, mut results) = (start(), Vec::new());

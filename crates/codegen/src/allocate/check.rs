@@ -272,7 +272,10 @@ impl Checker<'_> {
             for (index, &part) in self.isa.registers[tuple].parts.iter().enumerate().filter(|_| !whole.is_empty()) {
                 let share = |bytes: u32| bytes.saturating_sub(index as u32 * part_bytes).min(part_bytes);
                 let held = whole.iter().map(|&(value, bytes)| (part_of(value, index), share(bytes)));
-                state.insert(Location::Register(part), held.collect());
+                // Where each path left one of them undefined, a tuple and its part both hold a value.
+                let contents = state.entry(Location::Register(part)).or_default();
+                contents.retain(|old| !held.clone().any(|new| new.0 == old.0));
+                contents.extend(held);
             }
         }
     }

@@ -140,6 +140,7 @@ impl Survey {
         self.hazards_before.clear();
         self.hazard_count = 0;
         self.occurrences.clear();
+        self.occurrences.reserve(function.operands.len() + function.block_regs.len());
         self.affinities.clear();
         self.hazards.clear();
         self.recipes.clear();

@@ -166,6 +166,7 @@ impl<'a> Rebuilder<'a> {
         tables.signed_width =
             if word == Type::I64 && cost(Op::SExt).is_some() && cost(Op::SExt) < cost(Op::ZExt) { 32 } else { 0 };
         output.clear(input.symbol);
+        output.values.reserve(input.values.len() + input.values.len() / 2);
         output.alias_tags = input.alias_tags.clone();
         for &slot in input.slots.values() {
             output.slots.push(slot);

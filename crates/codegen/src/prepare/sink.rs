@@ -76,13 +76,13 @@ impl Sink {
                 } else if !self.delay_increment(function, value, below, tail) {
                     below = value;
                 }
-                function.args(value).iter().for_each(|&arg| self.demand(flow, function, arg, place, below));
+                function.visit_args(value, |arg| self.demand(flow, function, arg, place, below));
             }
             self.is_quiet[block] = !is_clobbered;
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn demand(&mut self, flow: Flow<'_>, function: &Function, value: Value, block: Block, first: Value) {
         let inst = &function[value];
         let demand = &mut self.demands[value];

@@ -108,6 +108,8 @@ impl Cover {
         self.chosen.reset(function.values.len(), ChoiceId::NONE);
         self.choices.clear();
         self.bindings.clear();
+        self.choices.reserve(function.values.len());
+        self.bindings.reserve(2 * function.values.len());
         self.matched.clear();
         self.last_condition = None;
         for &block in input.loops.order().iter().rev() {

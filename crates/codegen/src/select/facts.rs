@@ -12,7 +12,7 @@ pub(super) struct Fact {
     pub uses: u32,
     /// Rises through the function.
     pub position: u32,
-    /// How many of [`Facts::barriers`] come before it.
+    /// How many of [`Facts::barriers`] there are from it on.
     pub epoch: u32,
     /// For a loop's parameter, its sum with a constant that the next iteration gets.
     pub stepped: Value,
@@ -38,7 +38,7 @@ impl Fact {
 #[derive(Default)]
 pub(super) struct Facts {
     values: Table<Value, Fact>,
-    /// In order, the instructions that a load might not be able to pass.
+    /// Last first, the instructions that a load might not be able to pass.
     pub barriers: Vec<Value>,
     pub has_null_checks: bool,
     /// Values that were skipped, and that an edge around a cycle has since brought to life.
@@ -67,21 +67,17 @@ impl Facts {
         self.values.reset(function.values.len(), Fact::default());
         self.barriers.clear();
         self.has_null_checks = false;
-        let mut position = 0;
-        for &block in input.loops.order() {
+        let mut position = function.values.len() as u32 + 1;
+        for &block in input.loops.order().iter().rev() {
             self.has_null_checks |= ends_in_null_check(function, block);
-            for value in function.insts(block) {
-                position += 1;
+            for value in function.insts_backward(block) {
+                position -= 1;
                 let has_effect = has_effect(input, value);
-                let fact = &mut self.values[value];
-                (fact.position, fact.epoch, fact.has_effect) = (position, self.barriers.len() as u32, has_effect);
                 // Effects come too irregularly to branch on.
                 self.barriers.push(value);
                 self.barriers.truncate(self.barriers.len() - usize::from(!has_effect));
-            }
-        }
-        for &block in input.loops.order().iter().rev() {
-            for value in function.insts_backward(block) {
+                let fact = &mut self.values[value];
+                (fact.position, fact.epoch, fact.has_effect) = (position, self.barriers.len() as u32, has_effect);
                 match self.values[value].is_live() {
                     true => self.count_args(input, value),
                     false => self.values[value].is_skipped = true,

@@ -116,7 +116,7 @@ pub(super) fn can_sink(input: &Input, facts: &Facts, access: Value, place: Value
         return false;
     }
     if !facts[access].has_effect {
-        let (from, to) = (facts[access].epoch, facts[place].epoch);
+        let (from, to) = (facts[place].epoch, facts[access].epoch);
         return to - from <= MAX_BARRIERS
             && facts.barriers[from as usize..to as usize].iter().all(|&other| !conflict(input, access, other));
     }

@@ -74,6 +74,8 @@ impl Selector {
         output: &mut mir::Function,
     ) -> Result<()> {
         output.clear(function.symbol);
+        // Growing by steps would copy it again and again, and leave holes in the heap.
+        output.operands.reserve(3 * function.values.len());
         output.features = context.coverage.features();
         output.alias_tags = function.alias_tags.clone();
         for slot in function.slots.values() {

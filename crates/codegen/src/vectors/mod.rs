@@ -129,7 +129,7 @@ impl Rewriter<'_> {
         }
         while let Some(value) = next {
             let function = &*self.emit.function;
-            let mut has_vectors = function.ty(value).is_vector() || self.any_vector(function.args(value));
+            let mut has_vectors = function.involves(value, |ty| ty.is_vector());
             next = function.next(value);
             while let Some(result) = next.filter(|&next| function[next].op == Op::Result) {
                 has_vectors |= function.ty(result).is_vector();
