@@ -42,8 +42,10 @@ enum Source {
     #[default]
     Unknown,
     Known(Extended),
-    /// An instruction, and the position of the result among its operands.
-    Result(Inst, u8),
+    /// The first operand of the instruction at this position. Other results are too rare to look for.
+    Result(Block, u32),
+    /// Likewise, in [`Function::unplaced`].
+    Unplaced(u32),
     Param(Block, u32),
 }
 
@@ -81,19 +83,14 @@ impl Extensions {
         self.arrivals.clear();
         self.candidates.clear();
         let sources = &mut self.sources;
-        let mut define = |inst: &Inst| {
-            for (index, operand) in (0..).zip(function.operands(inst)) {
-                if let Some(result) =
-                    operand.as_reg().filter(|it| it.role != Role::Use).and_then(|it| it.reg.as_virtual())
-                {
-                    sources[result] = Source::Result(*inst, index);
-                }
-            }
+        let mut define = |inst: &Inst, source: Source| {
+            let result = function.operands(inst).first().and_then(Operand::as_reg).filter(|it| it.role != Role::Use);
+            result.and_then(|it| it.reg.as_virtual()).into_iter().for_each(|result| sources[result] = source);
         };
-        function.unplaced.iter().for_each(&mut define);
+        (0..).zip(&function.unplaced).for_each(|(index, inst)| define(inst, Source::Unplaced(index)));
         for (block, data) in function.blocks.iter() {
             for (position, inst) in data.insts.iter().enumerate() {
-                define(inst);
+                define(inst, Source::Result(block, position as u32));
                 if matches!(isa[inst.opcode].summary, Summary::ZeroExtend | Summary::SignExtend | Summary::Mask) {
                     self.candidates.push((block, position));
                 }
@@ -165,23 +162,27 @@ impl Proof<'_> {
                         && function.block_regs[arg].get().is_some_and(|arg| self.register(arg.into(), wanted))
                 })
             }
-            Source::Result(inst, _) if inst.opcode == Opcode::COPY => function.operands(&inst)[1]
-                .as_reg()
-                .is_some_and(|it| it.ty == isa.pointer && self.register(it.reg, wanted)),
-            Source::Result(inst, index) => {
-                let semantics = &isa.semantics[inst.opcode];
-                semantics.statements.iter().any(|statement| match *statement {
-                    Statement::SetOperand(own, value) if own == index && semantics.node(value).ty == isa.pointer => {
-                        self.node(semantics, function.operands(&inst), value, wanted)
-                    }
-                    _ => false,
-                })
-            }
+            Source::Result(block, position) => self.result(&function.blocks[block].insts[position as usize], wanted),
+            Source::Unplaced(index) => self.result(&function.unplaced[index as usize], wanted),
         };
         if !holds {
             self.assumed.truncate(before);
         }
         holds
+    }
+
+    fn result(&mut self, inst: &Inst, wanted: Extended) -> bool {
+        let (isa, operands) = (self.isa, self.function.operands(inst));
+        if inst.opcode == Opcode::COPY {
+            return operands[1].as_reg().is_some_and(|it| it.ty == isa.pointer && self.register(it.reg, wanted));
+        }
+        let semantics = &isa.semantics[inst.opcode];
+        semantics.statements.iter().any(|statement| match *statement {
+            Statement::SetOperand(0, value) if semantics.node(value).ty == isa.pointer => {
+                self.node(semantics, operands, value, wanted)
+            }
+            _ => false,
+        })
     }
 
     /// The node is as wide as a register.

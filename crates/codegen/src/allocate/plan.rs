@@ -274,7 +274,8 @@ impl Plan {
             {
                 steps -= 1;
                 from = gap.0 + 1;
-                if gap.1 <= end && within(occurrences, gap.0..gap.1).is_empty() {
+                let next = || occurrences.get(occurrences.partition_point(|at| at.position < gap.0));
+                if gap.1 <= end && next().is_none_or(|next| next.position >= gap.1) {
                     self.claim.extend((start < gap.0).then_some(Segment { start, end: gap.0 }));
                     self.gaps.push(gap);
                     (start, from) = (gap.1, gap.1);

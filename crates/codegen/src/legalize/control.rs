@@ -108,7 +108,10 @@ impl Rebuilder<'_> {
                 let branch = self.append(op, Type::VOID, &[condition], 0);
                 self.output[branch].flags = self.branch_flags(input[value].flags);
             }
-            Op::Switch => self.translate_switch(input.args(value), edges),
+            Op::Switch => match self.outcomes_of_ordering(input.args(value), edges) {
+                Some(outcomes) => self.branch_on_ordering(input.arg(value, 0), outcomes),
+                None => self.translate_switch(input.args(value), edges),
+            },
             Op::IndirectBranch => self.translate_indirect_branch(input.arg(value, 0), edges),
             Op::JumpTable => {
                 let index = self.operand(input.arg(value, 0));
@@ -167,6 +170,40 @@ impl Rebuilder<'_> {
         self.terminate(Op::Switch, &args);
     }
 
+    /// Where a switch on a three-way comparison goes for less, equal and greater.
+    fn outcomes_of_ordering<'e>(&self, args: &[Value], edges: &'e [Edge]) -> Option<[&'e Edge; 3]> {
+        let (input, Inst { op, ty, block, .. }) = (self.input, self.input[args[0]]);
+        let applies = matches!(op, Op::SCompare | Op::UCompare) && block == self.source && ty.bits() <= 64;
+        (applies && self.context.optimize && self.folds_branches).then(|| {
+            [u64::MAX >> (64 - ty.bits()), 0, 1].map(|outcome| {
+                &edges[(1..args.len()).find(|&case| input.as_unsigned(args[case]) == Some(outcome)).unwrap_or(0)]
+            })
+        })
+    }
+
+    fn branch_on_ordering(&mut self, ordering: Value, [less, equal, greater]: [&Edge; 3]) {
+        use IntPredicate::*;
+        let input = self.input;
+        let [a, b] = [0, 1].map(|position| self.operand(input.arg(ordering, position)));
+        let [is_less, is_greater] = if input[ordering].op == Op::SCompare { [Slt, Sgt] } else { [Ult, Ugt] };
+        let same = |x: &Edge, y: &Edge| x.target == y.target && input.edge_args(x) == input.edge_args(y);
+        let both = |x: &Edge, y: &Edge| x.weight.saturating_add(if std::ptr::eq(x, y) { 0 } else { y.weight });
+        let (predicate, taken, other, weight) = match (same(less, equal), same(equal, greater)) {
+            (true, true) => return self.jump_along(equal),
+            (true, false) => (is_greater, greater, less, both(less, equal)),
+            (false, true) => (is_less, less, greater, both(equal, greater)),
+            _ if same(less, greater) => (Eq, equal, less, both(less, greater)),
+            _ => {
+                self.leave_if_equal(a, b, equal, [equal.weight, both(less, greater)]);
+                (is_less, less, greater, greater.weight)
+            }
+        };
+        let holds = self.icmp(predicate, a, b);
+        self.translate_edge(taken, taken.weight);
+        self.translate_edge(other, weight);
+        self.terminate(Op::Branch, &[holds]);
+    }
+
     /// An edge from an indirect branch cannot be split, so no block may have two of them.
     fn translate_indirect_branch(&mut self, address: Value, edges: &[Edge]) {
         let address = self.operand(address);
@@ -190,14 +227,19 @@ impl Rebuilder<'_> {
 
     fn compare_in_turn(&mut self, value: Value, cases: &[Value], edges: &[Edge], default: &Edge) {
         for (&case, edge) in cases.iter().zip(edges) {
-            let matches = self.icmp(IntPredicate::Eq, value, case);
-            self.translate_edge(edge, 0);
-            let next = self.add_block(Block::NONE);
-            self.add_edge(next, &[]);
-            self.terminate(Op::Branch, &[matches]);
-            self.block = next;
+            self.leave_if_equal(value, case, edge, [0, 0]);
         }
         self.jump_along(default);
+    }
+
+    /// Goes on in a new block. The weights are those of leaving and of staying.
+    fn leave_if_equal(&mut self, a: Value, b: Value, edge: &Edge, weights: [u32; 2]) {
+        let matches = self.icmp(IntPredicate::Eq, a, b);
+        self.translate_edge(edge, weights[0]);
+        let next = self.add_block(Block::NONE);
+        self.output.add_edge(self.block, next, &[], weights[1]);
+        self.terminate(Op::Branch, &[matches]);
+        self.block = next;
     }
 
     /// A block that runs whenever the current one does.

@@ -66,8 +66,22 @@ impl Rebuilder<'_> {
             (None, Op::And | Op::Or) if a == b => Some(a),
             (None, Op::Sub | Op::Xor) if a == b => Some(self.int(node.ty, 0)),
             (None, op) if op.is_shift() && self.literal(a) == Some(0) => Some(a),
+            (None, Op::Add) => self.add_second_carry(node),
             _ => None,
         }
+    }
+
+    /// In `(x + carry) + carry`, the first carry must not be taken for an addend, which would put it in a register.
+    #[inline]
+    fn add_second_carry(&mut self, node: &Node) -> Option<Value> {
+        let output = &*self.output;
+        let is_carry =
+            |value: Value| output[value].op == Op::ZExt && output[output.arg(value, 0)].op == Op::UAddOverflow;
+        let [a, b, _] = node.args;
+        let (sum, carry) = if is_carry(b) { (a, b) } else { is_carry(a).then_some((b, a))? };
+        (output[sum].op == Op::Add && output.args(sum).iter().any(|&term| is_carry(term))).then_some(())?;
+        let sum = self.append(Op::Freeze, node.ty, &[sum], 0);
+        Some(self.binary(Op::Add, sum, carry))
     }
 
     fn simplify_with_literal(&mut self, node: &Node, number: u64) -> Option<Value> {
@@ -182,9 +196,18 @@ impl Rebuilder<'_> {
             (_, Some(b), Eq | Ne) if width == 1 => {
                 return Some(if (b == 0) == (predicate == Ne) { a } else { self.not(a) });
             }
+            (_, _, Ult) if self.output[a].op == Op::Add => return self.carry_of(a, b),
+            (_, _, Ugt) if self.output[b].op == Op::Add => return self.carry_of(b, a),
             _ => return self.narrowed_compare(predicate, a, b),
         };
         Some(self.int(Type::I1, answer.into()))
+    }
+
+    /// A sum is below one of its terms when it has carried. The flags tell, if the sum is near.
+    fn carry_of(&mut self, sum: Value, term: Value) -> Option<Value> {
+        let terms = self.output.args(sum);
+        (terms.contains(&term) && self.output[sum].block == self.block).then_some(())?;
+        self.emit_if_covered(Node::new(Op::UAddOverflow, Type::I1, terms))
     }
 
     /// Compares extended values as they were before.

@@ -2,6 +2,7 @@
 
 use tenonc_ir::{IntPredicate, Op, Value, eval};
 
+use super::bytes::in_each_lane;
 use super::{Emitter, Extension, Numbers, ones, sign_bit};
 
 impl Emitter<'_> {
@@ -213,11 +214,13 @@ impl Emitter<'_> {
 
     /// Long multiplication, without the product of the upper halves.
     fn multiply_by_halves(&mut self, left: Value, right: Value) -> Option<Value> {
-        let half = self.ty(left).element_bits() / 2;
-        let low = self.native(Op::MulLowHalves, &[left, right])?;
-        let mut cross = self.splat_constant(self.ty(left), 0);
-        for (first, second) in [(left, right), (right, left)] {
-            if self.has_clear_upper_halves(first) {
+        let (ty, half) = (self.ty(left), self.ty(left).element_bits() / 2);
+        let lower_bytes = (1 << (half / 8)) - 1;
+        let factors = [left, right].map(|factor| self.unmasked(factor, in_each_lane(ty, lower_bytes)));
+        let low = self.native(Op::MulLowHalves, &factors)?;
+        let mut cross = self.splat_constant(ty, 0);
+        for (first, second) in [(left, factors[1]), (right, factors[0])] {
+            if in_each_lane(ty, !lower_bytes) & !self.zero_bytes(first) == 0 {
                 continue;
             }
             let upper = self.shift_by(Op::LShr, first, half)?;
@@ -226,26 +229,6 @@ impl Emitter<'_> {
         }
         let cross = self.shift_by(Op::Shl, cross, half)?;
         self.binary(Op::Add, low, cross)
-    }
-
-    /// Recognizes small constants, and what masking, shifting and zero-extension emit.
-    fn has_clear_upper_halves(&self, vector: Value) -> bool {
-        let (function, ty) = (&*self.function, self.ty(vector));
-        let half = ty.element_bits() / 2;
-        let is_small =
-            |vector: Value| self.numbers(vector).is_some_and(|lanes| lanes.iter().all(|lane| lane >> half == 0));
-        match function[vector].op {
-            Op::And => is_small(function.arg(vector, 1)),
-            Op::LShr => function.as_unsigned(function.arg(vector, 1)).is_some_and(|count| count >= half.into()),
-            Op::Bitcast => {
-                let (pairs, lanes) = (function.arg(vector, 0), 2 * ty.lanes());
-                function[pairs].op == Op::Shuffle
-                    && function.ty(pairs).lanes() == lanes
-                    && self.splat_number(function.arg(pairs, 1)) == Some(0)
-                    && function.shuffle_mask(pairs).chunks(2).all(|pair| (lanes..2 * lanes).contains(&pair[1]))
-            }
-            _ => is_small(vector),
-        }
     }
 
     fn multiply_wider(&mut self, left: Value, right: Value) -> Option<Value> {

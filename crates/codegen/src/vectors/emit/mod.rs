@@ -1,9 +1,10 @@
 //! Emits operations on single vector registers, using only what the target covers.
 //!
-//! A method that returns `None` found no way. It may leave instructions behind; nothing uses them, so the pass's
-//! final sweep removes them. That makes it cheap to try one expansion after another.
+//! A method that returns `None` found no way. It may leave instructions behind; nothing uses them, so the
+//! legalizer drops them. That makes it cheap to try one expansion after another.
 
 mod arithmetic;
+mod bytes;
 mod compare;
 mod convert;
 mod lanes;
