@@ -300,6 +300,19 @@ impl Legality for Coverage<'_> {
         fitting.map(|pattern| pattern.cost.into()).min()
     }
 
+    fn shuffles_with_zero(&self, ty: Type, mask: &[u32]) -> bool {
+        self.allowed(self.value_list(Operation::uniform(Op::Shuffle, ty))).any(|pattern| {
+            use PatternNode::{Constant, Register, Shuffle};
+            let [Shuffle { lanes, .. }, Register { ty: own, .. }, Constant { bits: 0, .. }] = &pattern.nodes[..] else {
+                return false;
+            };
+            let mut immediates = [0; Pattern::MAX_VARIABLES];
+            (*own == ty && pattern.steps.len() == 1)
+                && solve_lanes(lanes, mask, None, &mut immediates).is_some()
+                && guard_holds(pattern, |variable| immediates[usize::from(variable)])
+        })
+    }
+
     fn has_address(&self, ty: Type, wanted: AddressShape) -> bool {
         if self.has_lanes() {
             return wanted.has_base && wanted.scale == 0 && (0..4096).contains(&wanted.displacement);

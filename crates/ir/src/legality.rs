@@ -120,6 +120,11 @@ pub trait Legality: Sync {
     /// that of another register.
     fn shuffle_cost(&self, ty: Type, mask: &[u32]) -> Option<u32>;
 
+    /// Whether one instruction does this `Shuffle` when its second argument is zero.
+    fn shuffles_with_zero(&self, _ty: Type, _mask: &[u32]) -> bool {
+        false
+    }
+
     /// Whether an access of type `ty` can take this address as its operand.
     fn has_address(&self, ty: Type, shape: AddressShape) -> bool;
 

@@ -27,6 +27,9 @@ CHECK(narrow_carry, uint32_t sum = a + b; return sum ^ ((uint32_t)c + ((uint32_t
 CHECK(two_carries, u64 low = a + b, high = c + (low < a), next = low + c; return next ^ (high + (next < c)))
 CHECK(no_borrow, return c + (a >= b))
 CHECK(less_no_borrow, return (uint32_t)c - (a >= b))
+CHECK(count_zeros, return c + (a == 0) + 4 * ((uint32_t)c + ((uint8_t)b != 0)))
+CHECK(highest_bits, return (63 ^ __builtin_clzll(a | 1)) + (70 - __builtin_clzll(b | 1)) * (32 - __builtin_clz(c | 1)))
+CHECK(remainders, return (int32_t)a % 8 + (int64_t)b % 4096)
 
 #define ORDER(T) ((T)a < (T)b ? -1 : (T)a != (T)b)
 #define SWITCH(T, ...) switch (ORDER(T)) { __VA_ARGS__; } return seen + c

@@ -1,5 +1,5 @@
 // clang flags: -fno-strict-aliasing
-// Loops that the vectorizer turns into masked accesses, means and halves of products, against the same loops on scalars.
+// Loops that the vectorizer turns into masked accesses, means, packing and products, against the same loops on scalars.
 #include <stdint.h>
 #include <string.h>
 
@@ -26,6 +26,19 @@ CHECK(high_signed, int16_t, d[i] = a[i] * b[i] >> 16)
 CHECK(high_unsigned, uint16_t, d[i] = (uint32_t)a[i] * b[i] >> 16)
 CHECK(wide_product, int32_t, ((int64_t *)d)[i] = (int64_t)a[i] * b[i])
 MASKED(int32_t, int32_t) MASKED(int64_t, int8_t)
+#define CLAMP(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
+CHECK(clamp_to_bytes, int32_t, ((uint8_t *)d)[i] = CLAMP(a[i] >> 22, 0, 255))
+CHECK(clamp_to_signed_bytes, int32_t, ((int8_t *)d)[i] = CLAMP(a[i] >> (i & 8 ? 22 : 3), -128, 127))
+CHECK(low_bytes, int32_t, ((uint8_t *)d)[i] = a[i])
+CHECK(high_bytes, uint32_t, ((uint8_t *)d)[i] = a[i] >> 24)
+CHECK(high_halves, int32_t, ((int16_t *)d)[i] = a[i] >> 16)
+CHECK(middle_halves, int32_t, ((int16_t *)d)[i] = a[i] >> 15)
+CHECK(rounded_bytes, uint8_t, d[i] = a[i] * 0.99f + 1.5f)
+CHECK(rounded_halves, int16_t, d[i] = a[i] * 0.99f)
+CHECK(colors, uint8_t, d[i] = CLAMP((a[i] * 19077 + (b[i] - 128) * -26149) >> 14, 0, 255))
+CHECK(small_products, int32_t, d[i] = (a[i] >> 16) * ((b[i] & 0x7fff) - 0x4000) + (a[i] & 0xff) * 32767)
+CHECK(larger_products, int32_t, d[i] = (a[i] & 0xffff) * (b[i] >> 18) + (a[i] >> 15) * 181 + (b[i] & 0xff) * 32769)
+CHECK(lower_case, uint8_t, d[i] = a[i] >= 'A' && a[i] <= 'Z' ? a[i] + 32 : a[i])
 #undef WIDTH
 #define WIDTH _Pragma("clang loop vectorize_width(16)")
 MASKED(float, int16_t) MASKED(double, int64_t)

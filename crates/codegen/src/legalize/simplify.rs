@@ -100,6 +100,10 @@ impl Rebuilder<'_> {
             And if number == ones => a,
             Or if number == ones => b,
             Shl | LShr | AShr if number >= width.into() => self.int(ty, 0),
+            Shl if self.with_literal(AShr, a).is_some_and(|(_, count)| count == number) => {
+                let mask = self.bits(ty, (ones << number & ones).into());
+                self.binary(And, self.output.arg(a, 0), mask)
+            }
             // All that the extension added is shifted out.
             Shl if self.output[a].op == SExt => {
                 let narrow = self.output.arg(a, 0);

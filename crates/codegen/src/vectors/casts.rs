@@ -3,8 +3,9 @@
 use tenonc_ir::{Flags, Inst, Op, Operation, Result, Type, Value, bail, eval};
 
 use super::Rewriter;
-use super::emit::Values;
+use super::emit::{Mask, Values};
 use super::forms::is_mask;
+use super::ranges::{signed_range, unsigned_range};
 
 impl Rewriter<'_> {
     pub fn convert(&mut self, inst: Inst, source: Value) -> Option<Values> {
@@ -24,6 +25,9 @@ impl Rewriter<'_> {
         if let Some(narrow) = (inst.op == Op::Trunc).then(|| self.without_widening(source, inst.ty, to_part)).flatten()
         {
             return Some(narrow);
+        }
+        if let Some(packed) = self.narrow_by_packing(inst, source, from_part, to_part) {
+            return Some(packed);
         }
         let is_signed = inst.op == Op::UiToFp && inst.flags.contains(Flags::NON_NEGATIVE);
         let op = if is_signed && from.element_bits() >= inst.ty.element_bits() { Op::SiToFp } else { inst.op };
@@ -95,7 +99,7 @@ impl Rewriter<'_> {
         })
     }
 
-    /// Truncates to half the width a number that was clamped to the narrower range, as packing does by itself.
+    /// Truncates a number that was clamped to the narrower range, as packing does by itself.
     fn saturate(&mut self, clamped: Value, from: Type, to: Type) -> Option<Values> {
         let bounded = |op: Op, value: Value| {
             let bound = (self.inst(value).op == op).then(|| self.emit.splat_number(self.arg(value, 1)))??;
@@ -108,13 +112,50 @@ impl Rewriter<'_> {
         let range = if inner_op == Op::SMax { (inner_bound, outer_bound) } else { (outer_bound, inner_bound) };
         let span = 1i128 << to.element_bits();
         let op = match range {
-            _ if from.lanes() * 2 != to.lanes() => return None,
             _ if range == (0, span - 1) => Op::PackUnsigned,
             _ if range == (-span / 2, span / 2 - 1) && self.inst(clamped).op != Op::UMin => Op::PackSigned,
             _ => return None,
         };
         let parts = self.parts(source, from);
-        parts.chunks(2).map(|pair| self.emit.covered(op, to, &[pair[0], pair[pair.len() - 1]], 0)).collect()
+        self.pack_down(parts, op, to)
+    }
+
+    /// Halves the lanes, with saturation, until they are those of `to`. The last step is `last`.
+    fn pack_down(&mut self, mut parts: Values, last: Op, to: Type) -> Option<Values> {
+        loop {
+            let bits = self.emit.ty(parts[0]).element_bits() / 2;
+            let ty = self.emit.registers.ints(bits).filter(|_| bits >= to.element_bits())?;
+            let op = if ty == to { last } else { Op::PackSigned };
+            let pack = |pair: &[Value]| self.emit.covered(op, ty, &[pair[0], pair[pair.len() - 1]], 0);
+            parts = parts.chunks(2).map(pack).collect::<Option<_>>()?;
+            if ty == to {
+                return Some(parts);
+            }
+        }
+    }
+
+    /// Packing keeps a number that fits. That is the way to truncate where no one shuffle takes every other lane.
+    fn narrow_by_packing(&mut self, inst: Inst, source: Value, from: Type, to: Type) -> Option<Values> {
+        let (bits, wide_bits) = (to.element_bits(), from.element_bits());
+        (matches!(inst.op, Op::Trunc | Op::FpToSi | Op::FpToUi) && bits < wide_bits && wide_bits <= 32).then_some(())?;
+        let even_lanes: Mask = (0..to.lanes()).map(|lane| 2 * lane).collect();
+        self.emit.target.shuffle_cost(to, &even_lanes).is_none_or(|cost| cost >= 20).then_some(())?;
+        let mut parts = self.parts(source, from);
+        if inst.op != Op::Trunc {
+            // A result that does not fit is poison.
+            let ints = parts.iter().map(|&part| self.emit.covered(Op::FpToSi, from.as_int(), &[part], 0));
+            let ints = ints.collect::<Option<_>>()?;
+            return self.pack_down(ints, if inst.op == Op::FpToSi { Op::PackSigned } else { Op::PackUnsigned }, to);
+        }
+        let bounds = (self.emit.ty(source).element_bits() == wide_bits).then(|| self.bounds(source))?;
+        if inst.flags.contains(Flags::NO_SIGNED_WRAP) || bounds.lie_in(signed_range(bits)) {
+            return self.pack_down(parts, Op::PackSigned, to);
+        }
+        if !inst.flags.contains(Flags::NO_UNSIGNED_WRAP) && !bounds.lie_in(unsigned_range(bits)) {
+            (wide_bits > 2 * bits).then_some(())?;
+            parts = parts.iter().map(|&part| self.emit.with(Op::And, part, (1 << bits) - 1)).collect::<Option<_>>()?;
+        }
+        self.pack_down(parts, Op::PackUnsigned, to)
     }
 
     fn convert_mask(&mut self, inst: Inst, mask: Value) -> Option<Values> {

@@ -1,11 +1,12 @@
 //! Operations that treat each lane by itself: register by register if possible, and otherwise lane by lane.
 
 use smallvec::SmallVec;
-use tenonc_ir::{Flags, FloatPredicate, Inst, Op, Operation, Type, Value, eval};
+use tenonc_ir::{Flags, FloatPredicate, Inst, Op, Operation, Type, Value};
 
 use super::Rewriter;
 use super::emit::{ANY, Emitter, Values};
 use super::forms::{is_mask, part_count};
+use super::ranges::signed_range;
 
 impl Rewriter<'_> {
     pub fn rewrite_lanewise(&mut self, value: Value) {
@@ -127,15 +128,16 @@ impl Rewriter<'_> {
             (self.inst(value).op == op && self.emit.splat_number(self.arg(value, 1)) == Some(half.into()))
                 .then(|| self.arg(value, 0))
         };
-        let is_small = |number: &u64| eval::signed((*number).into(), 2 * half) == eval::signed((*number).into(), half);
-        let factor = |value: Value| match shifted(Op::AShr, value) {
-            Some(raised) => Some(shifted(Op::Shl, raised).unwrap_or(value)),
-            None if self.inst(value).op == Op::SExt => {
-                (self.emit.ty(self.arg(value, 0)).element_bits() <= half).then_some(value)
-            }
-            None => self.emit.numbers(value)?.iter().all(is_small).then_some(value),
-        };
-        let factors = [factor(args[0])?, factor(args[1])?];
+        // Instructions for the lower and the upper half of a narrow product save the extensions too.
+        let is_extended =
+            |&value: &Value| self.inst(value).op == Op::SExt && self.emit.ty(self.arg(value, 0)).element_bits() == half;
+        let has_better = half < 32 && !self.emit.is_wide(part) && args.iter().all(is_extended);
+        let is_shift = self.emit.splat_number(args[1]).is_some_and(u64::is_power_of_two);
+        (!has_better && !is_shift && args.iter().all(|&arg| self.bounds(arg).lie_in(signed_range(half))))
+            .then_some(())?;
+        let factor =
+            |value: Value| shifted(Op::AShr, value).and_then(|raised| shifted(Op::Shl, raised)).unwrap_or(value);
+        let factors = [factor(args[0]), factor(args[1])];
         self.partwise(part, &factors, |emit, args| emit.native(Op::SMulLowHalves, args))
     }
 
@@ -188,7 +190,24 @@ impl Rewriter<'_> {
             return Some(extreme);
         }
         let mut masks = self.parts(args[0], part.as_int()).into_iter();
+        if let Some((op, term)) = self.step_from(args[2], args[1]).filter(|_| !is_mask(inst.ty) && !self.blends(part)) {
+            return self.partwise(part, &[args[2], term], |emit, sides| {
+                let term = emit.binary(Op::And, masks.next()?, sides[1])?;
+                emit.binary(op, sides[0], term)
+            });
+        }
         self.partwise(part, &args[1..], |emit, sides| emit.blend(masks.next()?, sides[0], sides[1]))
+    }
+
+    fn blends(&self, part: Type) -> bool {
+        self.emit.target.covers(Operation::uniform(Op::Select, part))
+    }
+
+    /// `op` and `term`, if `result` is `start op term` and a term of zero would leave `start` as it is.
+    fn step_from(&self, start: Value, result: Value) -> Option<(Op, Value)> {
+        let op = self.inst(result).op;
+        (matches!(op, Op::Add | Op::Sub | Op::Or | Op::Xor) && self.arg(result, 0) == start)
+            .then(|| (op, self.arg(result, 1)))
     }
 
     /// `a < b ? a : b` and the like, on floating-point numbers.

@@ -11,6 +11,7 @@ mod emit;
 mod forms;
 mod lanewise;
 mod memory;
+mod ranges;
 mod rearrange;
 mod reduce;
 mod registers;

@@ -2,7 +2,7 @@
 
 use tenonc_ir::{Op, Type, TypeKind, Value};
 
-use super::shuffle_plan::{MAX_LENGTH, MAX_WIDE_LENGTH, Plan, PlanId, Step};
+use super::shuffle_plan::{Found, MAX_LENGTH, MAX_WIDE_LENGTH, Plan, PlanId, Step, slide_mask};
 use super::{ANY, Emitter, Mask};
 
 impl Emitter<'_> {
@@ -27,14 +27,76 @@ impl Emitter<'_> {
             let filler = mask.iter().find(|&&lane| lane != ANY).map_or(0, |&lane| numbers[lane as usize]);
             return Some(self.constant(ty, mask.iter().map(|&lane| *numbers.get(lane as usize).unwrap_or(&filler))));
         }
-        let size = ty.element().bytes();
-        let bytes =
-            mask.iter().flat_map(|&lane| (0..size).map(move |byte| if lane == ANY { ANY } else { lane * size + byte }));
-        let is_float = ty.kind() == TypeKind::Float;
-        let budget = if self.is_wide(ty) { MAX_WIDE_LENGTH } else { MAX_LENGTH };
-        let plan = self.caches.planner.plan(self.target, &self.registers, is_float, &bytes.collect(), budget)?;
-        let result = self.carry_out(plan, first, second)?;
+        let is_zero = |vector: Value| self.function[vector].op == Op::Const;
+        let is_mixed = [false, true].map(|side| mask.iter().any(|&lane| lane != ANY && (lane >= count) == side));
+        let result = match (is_zero(first), is_zero(second)) {
+            (true, false) if is_mixed == [true; 2] => {
+                mask.iter_mut().filter(|lane| **lane != ANY).for_each(|lane| *lane = (*lane + count) % (2 * count));
+                self.shuffle_with_zero(second, first, &mask)?
+            }
+            (false, true) if is_mixed == [true; 2] => self.shuffle_with_zero(first, second, &mask)?,
+            _ => {
+                let (plan, _) = self.plan(ty, &mask, MAX_LENGTH)?;
+                self.carry_out(plan, first, second)?
+            }
+        };
         Some(self.bitcast(result, ty))
+    }
+
+    fn plan(&mut self, ty: Type, mask: &[u32], budget: u32) -> Option<Found> {
+        let budget = if self.is_wide(ty) { budget.min(MAX_WIDE_LENGTH) } else { budget };
+        self.caches.planner.plan(
+            self.target,
+            &self.registers,
+            ty.kind() == TypeKind::Float,
+            &in_bytes(ty, mask),
+            budget,
+        )
+    }
+
+    /// One zero is as good as another, and a slide or a mask can make them too.
+    fn shuffle_with_zero(&mut self, vector: Value, zero: Value, mask: &Mask) -> Option<Value> {
+        let (ty, count) = (self.ty(vector), mask.len() as u32);
+        let is_zero = |lane: u32| lane != ANY && lane >= count;
+        let respell = |zero_for: &dyn Fn(u32) -> u32| -> Mask {
+            (0..).zip(mask).map(|(position, &lane)| if is_zero(lane) { zero_for(position) } else { lane }).collect()
+        };
+        if let Some(slid) = slide_distance(&in_bytes(ty, mask)).and_then(|by| self.slide(vector, by)) {
+            return Some(slid);
+        }
+        let mut best: Option<(Found, bool)> = None;
+        let spellings = [
+            (mask.clone(), false),
+            (respell(&|position| count + position / 2), false),
+            (respell(&|position| count + count / 2 + position / 2), false),
+            (respell(&|_| ANY), true),
+        ];
+        for (spelling, is_masked) in spellings {
+            let budget = best.map_or(MAX_LENGTH, |((_, length), _)| length - 1);
+            let Some(budget) = budget.checked_sub(is_masked.into()) else { continue };
+            if let Some((plan, length)) = self.plan(ty, &spelling, budget) {
+                best = Some(((plan, length + u32::from(is_masked)), is_masked));
+            }
+        }
+        let ((plan, _), is_masked) = best?;
+        let result = self.carry_out(plan, vector, zero)?;
+        if !is_masked {
+            return Some(result);
+        }
+        let kept = self.constant(ty.as_int(), mask.iter().map(|&lane| if is_zero(lane) { 0 } else { u64::MAX }));
+        let result = self.bitcast(result, ty.as_int());
+        self.binary(Op::And, result, kept)
+    }
+
+    /// Moves all bytes down, or up if `by` is negative. Zeros come in.
+    fn slide(&mut self, vector: Value, by: i32) -> Option<Value> {
+        let ty = self.registers.ints(8)?;
+        let mask = slide_mask(ty.lanes(), by);
+        self.target.shuffles_with_zero(ty, &mask).then(|| {
+            let args = [self.bitcast(vector, ty), self.splat_constant(ty, 0)];
+            let mask = self.function.add_indices(mask);
+            self.inst(Op::Shuffle, ty, &args, mask)
+        })
     }
 
     /// The lanes of one half of `first`, alternating with those of `second`.
@@ -61,6 +123,13 @@ impl Emitter<'_> {
     fn step(&mut self, step: Step, first: Value, second: Value) -> Option<Value> {
         match step {
             Step::Copy => Some(first),
+            _ if [first, second].iter().all(|&arg| self.function[arg].op == Op::Const) => Some(first),
+            Step::Slide { by } => self.slide(first, by),
+            Step::Window { start } => {
+                let low = self.slide(first, start as i32)?;
+                let high = self.slide(second, start as i32 - self.registers.bytes() as i32)?;
+                self.binary(Op::Or, low, high)
+            }
             Step::Shuffle { ty, mask } => {
                 let first_arg = self.bitcast(first, ty);
                 let second_arg = if second == first { first_arg } else { self.bitcast(second, ty) };
@@ -106,4 +175,20 @@ impl Emitter<'_> {
             _ => self.shift_by(Op::Shl, vector, half).and_then(|raised| self.shift_by(lower, raised, half)),
         }
     }
+}
+
+fn in_bytes(ty: Type, mask: &[u32]) -> Mask {
+    let size = ty.element().bytes();
+    mask.iter()
+        .flat_map(|&lane| (0..size).map(move |byte| if lane == ANY { ANY } else { lane * size + byte }))
+        .collect()
+}
+
+/// How far a shuffle of bytes with zero slides its first argument, if that is all it does.
+fn slide_distance(mask: &[u32]) -> Option<i32> {
+    let size = mask.len() as u32;
+    let (to, &from) = (0..).zip(mask).find(|&(_, &byte)| byte < size)?;
+    let by = from as i32 - to;
+    let agrees = |(&byte, slid): (&u32, u32)| byte == ANY || byte.min(size) == slid.min(size);
+    mask.iter().zip(slide_mask(size, by)).all(agrees).then_some(by)
 }

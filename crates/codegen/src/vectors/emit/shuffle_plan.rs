@@ -46,6 +46,14 @@ pub(super) enum Step {
         ty: Type,
         bits: u32,
     },
+    /// Moves all bytes down, or up if `by` is negative.
+    Slide {
+        by: i32,
+    },
+    /// The bytes of both arguments from `start` on, by two slides.
+    Window {
+        start: u32,
+    },
     /// Exchanges the halves of every lane, by two shifts.
     Exchange {
         ty: Type,
@@ -64,7 +72,7 @@ pub(super) enum Step {
 }
 
 /// A plan and its length in instructions.
-type Found = (PlanId, u32);
+pub(super) type Found = (PlanId, u32);
 
 #[derive(Clone, Copy)]
 struct Progress {
@@ -92,10 +100,10 @@ impl Planner {
         is_float: bool,
         mask: &Mask,
         budget: u32,
-    ) -> Option<PlanId> {
+    ) -> Option<Found> {
         let progress = &mut self.progress[usize::from(is_float)];
         let mut search = Search { target, registers, is_float, plans: &mut self.plans, progress };
-        search.shortest(mask, budget).map(|found| found.0)
+        search.shortest(mask, budget)
     }
 }
 
@@ -166,6 +174,7 @@ impl Search<'_> {
         shuffles.min_by_key(|step| step.2).or_else(|| {
             let (step, length) = self
                 .shift(mask)
+                .or_else(|| self.slide(mask))
                 .or_else(|| self.pack(mask))
                 .or_else(|| self.exchange(mask))
                 .or_else(|| self.blend(mask))?;
@@ -186,6 +195,19 @@ impl Search<'_> {
                 && (self.target.covers(operation) || self.target.covers_with_constant(operation, bits.into()))
         })?;
         Some((Step::Shift { op, ty, bits }, 1))
+    }
+
+    fn slide(&self, mask: &Mask) -> Option<(Step, u32)> {
+        let ((to, from), size) = (defined(mask).next()?, mask.len() as u32);
+        let ty = self.registers.ints(8)?;
+        let slides = |by: i32| self.target.shuffles_with_zero(ty, &slide_mask(size, by));
+        let (by, is_unary) = (from as i32 - to as i32, !inputs(mask)[1]);
+        if is_unary && fits(mask, |byte| byte.wrapping_add_signed(by)) {
+            return slides(by).then_some((Step::Slide { by }, 1));
+        }
+        let (start, span) = (by.rem_euclid(size as i32), if is_unary { size } else { 2 * size });
+        (fits(mask, |byte| (byte + start as u32) % span) && start > 0 && slides(start) && slides(start - size as i32))
+            .then_some((Step::Window { start: start as u32 }, 3))
     }
 
     fn exchange(&self, mask: &Mask) -> Option<(Step, u32)> {
@@ -221,6 +243,11 @@ impl Search<'_> {
             Some((Step::Blend { ty, from_first }, if chooses { 2 } else { 3 }))
         })
     }
+}
+
+/// The mask of [`Step::Slide`], as a shuffle with zero.
+pub(super) fn slide_mask(size: u32, by: i32) -> Mask {
+    (0..size).map(|position| position.wrapping_add_signed(by) % (2 * size)).collect()
 }
 
 /// Each defined position of a mask, and the byte that goes there.
@@ -326,6 +353,10 @@ fn compositions(mask: &Mask) -> Vec<Composition> {
         if [0, unit].iter().any(|&odd| defined(mask).all(|(_, byte)| byte & unit == odd)) {
             found.extend(through(mask, |_, byte| byte / (2 * unit) * unit + byte % unit));
         }
+    }
+    // Make the even and the odd lanes by themselves, then interleave them.
+    for unit in [1, 2].into_iter().filter(|&unit| in_lanes(mask, 2 * unit).is_none()) {
+        found.extend(through(mask, |at, _| at / unit % 2 * size + at / (2 * unit) * unit + at % unit));
     }
     found.retain(|found| found.outer != *mask && found.left != *mask && found.right != *mask);
     found
