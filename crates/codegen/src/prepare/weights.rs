@@ -1,6 +1,7 @@
 //! Guesses the weights of edges where the input gave none, after Ball and Larus's "Branch Prediction for Free".
 //!
-//! Where an edge leads says most: out of a loop, to a cold call, to a dead end. Failing that, the comparison speaks.
+//! Where an edge leads says most: out of a loop, to a cold call, to a dead end. Failing that, the comparison speaks,
+//! and then whether an arm calls.
 
 use smallvec::SmallVec;
 use tenonc_ir::cfg::{Cfg, Loops};
@@ -65,6 +66,9 @@ impl Weights {
                 weights.extend(edges.iter().map(|edge| u64::from(edge.weight.max(1)) * u64::from(scale(edge.target))));
                 if function[end].op == Op::Branch && !self.is_guessed[block] && weights[0] == weights[1] {
                     weights.copy_from_slice(&by_condition(context, function, function.arg(end, 0)));
+                    if weights[0] == weights[1] && loops.innermost(block).is_some() {
+                        weights.copy_from_slice(&by_calls(function, cfg, [edges[0].target, edges[1].target]));
+                    }
                 }
             } else {
                 weights.extend(edges.iter().map(|edge| u64::from(edge.weight)));
@@ -88,6 +92,14 @@ impl Weights {
             }
         }
     }
+}
+
+/// An arm that calls tends to be the slow path. Taking it for that keeps a loop's values in registers on the other.
+fn by_calls(function: &Function, cfg: &Cfg, arms: [Block; 2]) -> [u64; 2] {
+    let calls = |arm: Block| {
+        cfg.predecessors(arm).len() == 1 && function.insts(arm).any(|value| function[value].op == Op::Call)
+    };
+    arms.map(|arm| if calls(arm) { 1 } else { 3 })
 }
 
 /// The weights of true and false.
