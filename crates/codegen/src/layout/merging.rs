@@ -13,7 +13,7 @@ use tenonc_mir::{Function, Inst, MemoryReference, Object};
 use super::branches::falls_off;
 
 /// Shorter endings are not worth a block, and those that branch must also pay for a jump.
-const MIN_LENGTHS: [usize; 2] = [2, 5];
+const MIN_LENGTHS: [usize; 2] = [1, 5];
 /// Blocks that run more often than this for each run of the function keep their own code, which they can fall out of.
 const MAX_FREQUENCIES: [f32; 2] = [0.5, 0.2];
 /// Some of the blocks that share an ending may have more in common.
@@ -94,7 +94,7 @@ impl TailMerger {
             return has_twins;
         }
         let length = data.insts.len();
-        let twin = *self.known.entry(hash_ending(function, block, length.min(2)) ^ length as u64).or_insert(block);
+        let twin = *self.known.entry(hash_ending(function, block, length.min(4)) ^ length as u64).or_insert(block);
         if twin == block
             || function.blocks[twin].insts.len() != length
             || common_length(function, twin, block) != Some(length)
