@@ -238,12 +238,18 @@ impl<'a> Folder<'a> {
             _ => self.shapes.find(Sum { base: value, displacement, ..Sum::default() }, false, None),
         };
         let found = match (function[value].op, function.args(value)) {
-            _ if value == self.place => None,
-            (Op::Add, &[base, offset]) if is_atom(base) && self.cover.facts[value].uses == 1 => {
+            (Op::Add, &[base, offset]) if is_atom(base) && function[offset].op == Op::Const => {
                 let offset = function.as_signed(offset).filter(|offset| offset.unsigned_abs() <= MAX_DISPLACEMENT);
-                offset.and_then(|offset| atom(base, offset as i32)).map(|sum| (sum, SIMPLE_COST))
+                let (fact, is_root) = (&self.cover.facts[value], value == self.place);
+                let dies = is_root || fact.uses == 1;
+                if dies || !fact.is_kept || self.is_near(value) || function[base].block.is_none() {
+                    let parts = i32::from(dies) + i32::from(is_root && function[base].op == Op::Slot);
+                    offset.and_then(|offset| atom(base, offset as i32)).map(|sum| (sum, parts * SIMPLE_COST))
+                } else {
+                    atom(value, 0).map(|sum| (sum, 0))
+                }
             }
-            _ if is_atom(value) => atom(value, 0).map(|sum| (sum, 0)),
+            _ if value != self.place && is_atom(value) => atom(value, 0).map(|sum| (sum, 0)),
             _ => None,
         };
         found.or_else(|| self.fold_in_rounds(value))
@@ -273,6 +279,13 @@ impl<'a> Folder<'a> {
         Some((sum, terms.worth))
     }
 
+    /// Whether the value is in this block, and its first argument has other uses anyway.
+    #[inline]
+    fn is_near(&self, value: Value) -> bool {
+        let function = self.shapes.input.function;
+        function[value].block == function[self.place].block && self.cover.facts[function.arg(value, 0)].uses > 1
+    }
+
     /// The terms with one replaced by what it is made of, if that is possible and wise.
     #[inline]
     fn open(&self, terms: &Terms, index: usize) -> Option<Terms> {
@@ -298,7 +311,7 @@ impl<'a> Folder<'a> {
         let is_slot = |value: Value| function[value].op == Op::Slot;
         // Folding something that is computed anyway only keeps its arguments alive as well.
         let is_wanted = dies || !fact.is_kept;
-        let is_near = inst.block == function[self.place].block && self.cover.facts[args[0]].uses > 1;
+        let is_near = self.is_near(term.value);
         let may_move = !input.enters_loop(term.value, self.place);
         opened.worth += if dies { SIMPLE_COST } else { 0 };
         opened.items[index] = inner;

@@ -128,7 +128,7 @@ impl Cover {
                     }
                     self.release_args(input, value);
                     self.chosen[value] = choice;
-                    if direct.is_none() {
+                    if direct.is_none() || function[value].op == Op::Branch {
                         self.absorb(input, choice);
                     }
                 }
@@ -240,10 +240,19 @@ impl Cover {
                 self.try_general(input, goal, (pattern(), list, position), room, best);
                 continue;
             };
-            let (mut leaves, start) = ([Binding::None; MAX_LEAVES], self.bindings.len());
-            let place = (goal.root, goal.place, goal.fate);
-            if let Some(gain) = flat.try_at(input, self, room, place, best.gain, &mut leaves) {
+            let (mut leaves, place) = ([Binding::None; MAX_LEAVES], (goal.root, goal.place, goal.fate));
+            let gain = if flat.is_branch {
+                let condition = (input.function.arg(goal.root, 0), goal.fate, None);
+                self.nest_condition(input, goal, condition).and_then(|(nested, gain)| {
+                    leaves[0] = Binding::Condition(nested, None);
+                    Some(flat.own_gain() + gain).filter(|&gain| gain > best.gain)
+                })
+            } else {
+                flat.try_at(input, self, room, place, best.gain, &mut leaves)
+            };
+            if let Some(gain) = gain {
                 // A copy of fixed length is a few stores.
+                let start = self.bindings.len();
                 self.bindings.extend_from_slice(&leaves);
                 self.bindings.truncate(start + usize::from(flat.count));
                 let choice = self.choices.push(Choice {
@@ -260,6 +269,23 @@ impl Cover {
                 *best = Best { choice, gain };
             }
         }
+    }
+
+    /// Chooses how a leaf of the goal's pattern gets into the flags, and gives what that gains.
+    fn nest_condition(
+        &mut self,
+        input: &Input,
+        goal: &Goal,
+        (root, above, required): (Value, Fate, Option<Condition>),
+    ) -> Option<(ChoiceId, i32)> {
+        let is_sole = root == goal.root || self.facts[root].uses == 1;
+        let fate = if is_sole && above == Fate::Dies { Fate::Dies } else { Fate::Survives };
+        let (place, nesting) = (goal.place, goal.nesting + 1);
+        (nesting <= MAX_NESTING + 1).then_some(())?;
+        let best = self.choose_condition(input, Goal { root, place, fate, required, is_negated: false, nesting });
+        // A condition that stays in the flags need not be fetched from them.
+        let is_tested = self.choices[best.choice.get()?].list == Some(input.context.coverage.boolean_tests());
+        Some((best.choice, best.gain + if fate == Fate::Dies && !is_tested { SIMPLE_COST } else { 0 }))
     }
 
     #[inline(never)]
@@ -300,16 +326,9 @@ impl Cover {
         for variable in members(matcher.has_leaf) {
             let leaf = matcher.leaves[variable];
             if let PatternNode::Condition { required, .. } = pattern.nodes[usize::from(leaf.node)] {
-                let is_sole = leaf.value == goal.root || self.facts[leaf.value].uses == 1;
-                let fate = if is_sole && leaf.fate == Fate::Dies { Fate::Dies } else { Fate::Survives };
-                let (place, nesting) = (goal.place, goal.nesting + 1);
-                (condition.is_none() && nesting <= MAX_NESTING + 1).then_some(())?;
-                let nested = Goal { root: leaf.value, place, fate, required, is_negated: false, nesting };
-                let nested = self.choose_condition(input, nested);
-                condition = nested.choice.get()?;
-                // A condition that stays in the flags need not be fetched from them.
-                let is_tested = self.choices[condition].list == Some(input.context.coverage.boolean_tests());
-                gain += nested.gain + if fate == Fate::Dies && !is_tested { SIMPLE_COST } else { 0 };
+                condition.is_none().then_some(())?;
+                let (nested, nested_gain) = self.nest_condition(input, goal, (leaf.value, leaf.fate, required))?;
+                (condition, gain) = (nested, gain + nested_gain);
                 let absorbed = self.other_roots(&self.choices[condition]);
                 (absorbed.is_empty() || matcher.has_leaf.count_ones() == 1 && matcher.other_roots.is_empty())
                     .then_some(())?;
@@ -416,7 +435,7 @@ impl Cover {
     /// Retires the instructions that a pattern does although they would stay live: further roots, volatile loads.
     fn absorb(&mut self, input: &Input, id: ChoiceId) {
         let choice = self.choices[id];
-        if choice.direct.is_some() {
+        if choice.direct.is_some() && input.function[choice.root].op != Op::Branch {
             return;
         }
         for index in choice.accesses.range().chain(choice.other_roots.range()) {

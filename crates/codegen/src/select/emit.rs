@@ -282,8 +282,8 @@ impl Site<'_> {
         }
         self.prepare_steps(pattern, &mut operands)?;
         if let Some((variable, nested, required)) = nested {
-            let known = if required.is_none() { self.implied_condition(cover.choice(nested)) } else { None };
-            operands.variables[variable] = Filled::Condition(known.map_or_else(|| self.emit_choice(nested), Ok)?);
+            let condition = if required.is_none() { self.emit_condition(nested) } else { self.emit_choice(nested) };
+            operands.variables[variable] = Filled::Condition(condition?);
         }
         self.emit_steps(pattern, &mut operands)?;
 
@@ -298,13 +298,21 @@ impl Site<'_> {
         Ok(self.condition_after(choice, condition))
     }
 
+    /// Sets the flags, unless they already tell.
+    #[inline(never)]
+    fn emit_condition(&mut self, id: ChoiceId) -> Result<Condition> {
+        self.implied_condition(self.cover.choice(id)).map_or_else(|| self.emit_choice(id), Ok)
+    }
+
     /// What [`Self::emit_choice`] comes to for one instruction whose inputs are the pattern's leaves.
     #[inline]
     fn emit_directly(&mut self, choice: &Choice, direct: &Direct) -> Result<()> {
         let (bindings, mut inputs) = (self.cover.bindings(choice), [mir::Input::Edge(0); MAX_LEAVES]);
         let inputs = &mut inputs[..direct.input_count.into()];
         for (input, variable) in inputs.iter_mut().zip(direct.variables) {
-            *input = match bindings[usize::from(variable)] {
+            let Some(binding) = bindings.get(usize::from(variable)) else { continue };
+            *input = match *binding {
+                Binding::Condition(nested, _) => mir::Input::Condition(self.emit_condition(nested)?),
                 Binding::Register(value) => mir::Input::Reg(self.register_for(choice, variable, value)?),
                 Binding::Immediate(number) => mir::Input::Immediate(number),
                 Binding::Address(ref sum) => mir::Input::Address(self.address_of(sum)?),

@@ -1,4 +1,4 @@
-//! Matches the patterns that are one operation over leaves, as most chosen ones are. They need none of the
+//! Matches the patterns that are one operation over leaves, or one address, as most chosen ones are. They need none of the
 //! [`super::matcher`]'s state: nothing is searched, shared or moved. All that it takes to match one, and usually to
 //! emit it, is copied into a few cache lines.
 
@@ -18,8 +18,18 @@ pub(super) const MAX_LEAVES: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
 enum Root {
-    Op { needs: Flags },
-    Access { ty: Type, access: Access },
+    Op {
+        needs: Flags,
+    },
+    Access {
+        ty: Type,
+        access: Access,
+    },
+    /// The whole value is an address, which is the one leaf.
+    Address {
+        kind: AddressKindId,
+        has_index: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +54,8 @@ pub(crate) struct Flat {
     worth: u8,
     cost: u16,
     gives_nothing: bool,
+    /// It is a branch on any condition, which the cover must choose a pattern for.
+    pub(super) is_branch: bool,
     /// How many variables it has.
     pub(super) count: u8,
     pub(super) direct: Option<Direct>,
@@ -55,7 +67,7 @@ pub(crate) struct Flat {
 pub(super) struct Direct {
     pub opcode: Opcode,
     pub rule: RuleId,
-    /// For each input.
+    /// For each input. A label has none.
     pub variables: [u8; MAX_LEAVES],
     pub input_count: u8,
     /// The position among its results of the root's value.
@@ -68,7 +80,9 @@ impl Direct {
         let [step] = &pattern.steps[..] else { return None };
         let variable_of = |(argument, info): (&Argument, &OperandInfo)| {
             pattern.nodes.iter().find_map(|node| match (node, info.kind) {
+                _ if *argument == Argument::Label => Some(u8::MAX),
                 (&PatternNode::Register { variable, .. }, OperandKind::Register { .. })
+                | (&PatternNode::Condition { variable, .. }, _)
                 | (&PatternNode::Immediate { variable, .. }, OperandKind::Immediate(_))
                 | (&PatternNode::Address { variable, .. }, OperandKind::Address(_)) => {
                     (*argument == Argument::Variable(variable)).then_some(variable)
@@ -98,7 +112,16 @@ impl Direct {
 impl Flat {
     pub fn of(isa: &Isa, pattern: &Pattern) -> Option<Self> {
         let (top, nodes) = pattern.nodes.split_first()?;
+        let nodes = if nodes.is_empty() && matches!(top, PatternNode::Address { .. }) { &pattern.nodes } else { nodes };
+        let is_branch = matches!(
+            pattern.nodes[..],
+            [PatternNode::Op { op: Op::Branch, .. }, PatternNode::Condition { variable: 0, required: None }]
+        );
         let (root, arity, worth) = match *top {
+            PatternNode::Address { kind, .. } if nodes.len() == 1 => {
+                let has_index = isa.address_kinds[kind].shapes.iter().any(|shape| shape.scales != 0);
+                (Root::Address { kind, has_index }, 1, 0)
+            }
             PatternNode::Op { needs, arity, worth, .. } => (Root::Op { needs }, arity, worth),
             PatternNode::Memory { op: Op::Load | Op::Store, ty, access, arity, worth, index: 0 } => {
                 (Root::Access { ty, access }, arity, worth)
@@ -108,8 +131,8 @@ impl Flat {
         // Only the general matcher asks which values differ from lane to lane.
         let is_simple = isa.lanes == 0 && pattern.guard.is_empty() && pattern.outcomes.len() == 1;
         (is_simple && usize::from(arity) == nodes.len()).then_some(())?;
-        let (mut is_bound, mut count, mut leaves) = ([false; MAX_LEAVES], 0, SmallVec::new());
-        for node in nodes {
+        let (mut is_bound, mut count, mut leaves) = ([false; MAX_LEAVES], u8::from(is_branch), SmallVec::new());
+        for node in nodes.iter().filter(|_| !is_branch) {
             let (kind, ty, variable) = match *node {
                 PatternNode::Register { variable, ty } => (Kind::Register, ty, Some(variable)),
                 PatternNode::Address { variable, ty, kind } => (Kind::Address(kind), ty, Some(variable)),
@@ -126,7 +149,12 @@ impl Flat {
             leaves.push(Leaf { kind, ty, variable: variable.unwrap_or(0) });
         }
         let (cost, gives_nothing) = (pattern.cost, pattern.outcomes[0] == Outcome::Effect);
-        Some(Self { root, worth, cost, gives_nothing, count, direct: Direct::of(isa, pattern), leaves })
+        Some(Self { root, worth, cost, gives_nothing, is_branch, count, direct: Direct::of(isa, pattern), leaves })
+    }
+
+    /// The gain of a branch, before that of its condition.
+    pub(super) fn own_gain(&self) -> i32 {
+        i32::from(self.worth) - i32::from(self.cost)
     }
 
     pub(super) fn is_access(&self) -> bool {
@@ -148,6 +176,13 @@ impl Flat {
         let fits = match self.root {
             Root::Op { needs } => inst.flags.contains(needs),
             Root::Access { ty, access } => root == place && inst.ty == ty && permits(access, inst.access(), inst.op),
+            Root::Address { kind, has_index } => {
+                (inst.ty == self.leaves[0].ty && root == place && (has_index || inst.op != Op::Shl)).then_some(())?;
+                let (sum, worth) = Folder::new(input, cover, place, kind, room).fold(root)?;
+                bindings[usize::from(self.leaves[0].variable)] = Binding::Address(sum);
+                // In a tie, plain arithmetic is shorter, and its flags may be of use.
+                return Some(self.own_gain() + worth - 1).filter(|&gain| gain > rival);
+            }
         };
         let keeps_result = !self.gives_nothing | (cover.facts[root].uses == 0);
         (fits && keeps_result && args.len() == self.leaves.len()).then_some(())?;
