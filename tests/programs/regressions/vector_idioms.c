@@ -38,6 +38,8 @@ CHECK(rounded_halves, int16_t, d[i] = a[i] * 0.99f)
 CHECK(colors, uint8_t, d[i] = CLAMP((a[i] * 19077 + (b[i] - 128) * -26149) >> 14, 0, 255))
 CHECK(small_products, int32_t, d[i] = (a[i] >> 16) * ((b[i] & 0x7fff) - 0x4000) + (a[i] & 0xff) * 32767)
 CHECK(larger_products, int32_t, d[i] = (a[i] & 0xffff) * (b[i] >> 18) + (a[i] >> 15) * 181 + (b[i] & 0xff) * 32769)
+CHECK(distances, uint8_t, ((int32_t *)d)[i] = __builtin_abs(a[i] - b[i]))
+CHECK(wide_distances, uint16_t, ((int32_t *)d)[i] = __builtin_abs(a[i] - b[i]))
 CHECK(lower_case, uint8_t, d[i] = a[i] >= 'A' && a[i] <= 'Z' ? a[i] + 32 : a[i])
 #undef WIDTH
 #define WIDTH _Pragma("clang loop vectorize_width(16)")

@@ -94,11 +94,14 @@ impl TailMerger {
             return has_twins;
         }
         let length = data.insts.len();
-        let twin = *self.known.entry(hash_ending(function, block, length.min(4)) ^ length as u64).or_insert(block);
+        let start = data.insts.first().map_or(0, |first| u64::from(first.opcode.0) << 32);
+        let key = hash_ending(function, block, length.min(2)) ^ start ^ length as u64;
+        let twin = *self.known.entry(key).or_insert(block);
         if twin == block
             || function.blocks[twin].insts.len() != length
             || common_length(function, twin, block) != Some(length)
         {
+            self.known.insert(key, block);
             return has_twins;
         }
         let data = &mut function.blocks[block];

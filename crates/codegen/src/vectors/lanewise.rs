@@ -46,6 +46,7 @@ impl Rewriter<'_> {
                 let part = self.register_for(inst.ty)?;
                 self.shift_uniformly(inst.op, part, &args)
                     .or_else(|| self.count_mask(inst.op, part, &args))
+                    .or_else(|| self.distance(inst.op, part, args[0]))
                     .or_else(|| self.multiply_signed_halves(inst.op, part, &args))
                     .or_else(|| self.multiply_extended(inst.op, part, &args))
                     .or_else(|| self.arithmetic(inst, part, &args))
@@ -118,6 +119,22 @@ impl Rewriter<'_> {
             |&side: &usize| self.inst(args[side]).op == Op::ZExt && is_mask(self.emit.ty(self.arg(args[side], 0)));
         let side = (op == Op::Add).then(|| (0..2).find(is_count))??;
         self.partwise(part, &[args[1 - side], self.arg(args[side], 0)], |emit, args| emit.native(Op::Sub, args))
+    }
+
+    /// The distance between two numbers fits the lanes that they were extended from.
+    fn distance(&mut self, op: Op, part: Type, difference: Value) -> Option<Values> {
+        let is_dear = op == Op::Abs && !self.emit.target.covers(Operation::uniform(op, part));
+        (is_dear && self.inst(difference).op == Op::Sub).then_some(())?;
+        let [left, right] = [0, 1].map(|side| self.arg(difference, side));
+        let narrow = |wide: Value| (self.inst(wide).op == Op::ZExt).then(|| self.arg(wide, 0));
+        let (left, right) = (narrow(left)?, narrow(right)?);
+        let ty = Some(self.emit.ty(left)).filter(|&ty| ty == self.emit.ty(right) && !is_mask(ty))?;
+        let distances = self.partwise(self.register_for(ty)?, &[left, right], |emit, sides| {
+            let above = emit.native(Op::USubSat, sides)?;
+            let below = emit.native(Op::USubSat, &[sides[1], sides[0]])?;
+            emit.binary(Op::Or, above, below)
+        })?;
+        self.emit.convert(Op::ZExt, &distances, ty.lanes(), part)
     }
 
     /// A product of signed numbers that each fit in the lower half of a lane.

@@ -148,7 +148,18 @@ impl Abi for SystemV {
         let slot = moves::scratch(site, VECTOR_BYTES.into(), VECTOR_BYTES.into());
         let ty = site.mir.vregs[result].ty;
         moves::emit(site, self.x87_moves(ty).1, &[], &[Input::Address(slot)])?;
-        moves::load(site, result, ty, slot)
+        if ty != Type::F80 {
+            return moves::load(site, result, ty, slot);
+        }
+        // One load of both parts would wait until they have been stored.
+        let low = moves::compute(site, self.opcodes.load_significand, ty, &[Input::Address(slot)])?;
+        let exponent = Input::Address(Address { displacement: slot.displacement + 8, ..slot });
+        moves::emit(
+            site,
+            self.opcodes.load_exponent,
+            &[result.into()],
+            &[Input::Reg(low), exponent, Input::Immediate(4)],
+        )
     }
 
     fn variadic_operand(&self, site: &mut Site<'_>, arguments: &Assignment) -> Result<Option<Operand>> {

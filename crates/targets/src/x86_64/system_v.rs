@@ -38,6 +38,8 @@ opcodes! {
     x87_load_double "fld<f64>",
     x87_store_double "fstp<f64>",
     x87_discard "fstp.top",
+    load_significand "movs.rm<f64>",
+    load_exponent "pinsrw.rm",
     copy_bytes "rep_movsb",
     tls_address "tls_address",
     trap "ud2",
