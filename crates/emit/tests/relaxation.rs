@@ -40,7 +40,7 @@ fn machine() -> Isa {
     };
     for name in Opcode::PSEUDO_NAMES {
         isa.instructions.push(Instruction::default());
-        isa.instruction_names.push(&name);
+        isa.instruction_names.push(name);
     }
     for (opcode, name, sizes, opposite) in [
         (MARK, "mark", &[4][..], None),
@@ -61,7 +61,7 @@ fn machine() -> Isa {
         let encodings = sizes.iter().map(|&bytes| encoding(opcode, bytes)).collect();
         let effects = if opcode == MARK { Effects::empty() } else { Effects::BRANCH };
         isa.instructions.push(Instruction { operands, encodings, opposite, effects, ..Instruction::default() });
-        isa.instruction_names.push(&name);
+        isa.instruction_names.push(name);
     }
     isa
 }

@@ -29,7 +29,7 @@ fn register(class: ClassId, ty: Type, is_read: bool, is_written: bool) -> Operan
 }
 
 fn define(isa: &mut Isa, name: &'static str, instruction: Instruction) -> Opcode {
-    isa.instruction_names.push(&name);
+    isa.instruction_names.push(name);
     isa.instructions.push(instruction)
 }
 

@@ -65,12 +65,38 @@ impl Rewriter<'_> {
                 return self.emit.load(part, address, offset.into(), access);
             };
             let scalar = pieces.element();
+            if count > 3
+                && let Some(register) = self.load_overlapping(part, address, offset, count * scalar.bytes(), access)
+            {
+                return self.emit.bitcast(register, part);
+            }
             let load = |piece: u32| self.emit.load(scalar, address, (offset + piece * scalar.bytes()).into(), access);
             let scalars: Values = (0..count).map(load).collect();
             let register = self.emit.build(pieces, &scalars);
             self.emit.bitcast(register, part)
         };
         (0..part_count(ty, part)).map(load).collect()
+    }
+
+    /// Loads an odd number of bytes as whole words, of which the last overlaps the one before.
+    fn load_overlapping(
+        &mut self,
+        part: Type,
+        address: Value,
+        offset: u32,
+        bytes: u32,
+        access: Access,
+    ) -> Option<Value> {
+        let size = if bytes > 8 { 8 } else { 4 };
+        let words = self.emit.registers.ints(8 * size).filter(|words| words.bits() == part.bits())?;
+        (!bytes.is_multiple_of(size) && access.is_plain() && self.emit.target.allows_misalignment()).then_some(())?;
+        let load = |start: u32| {
+            let overlap = (start + size).saturating_sub(bytes);
+            let word = self.emit.load(words.element(), address, (offset + start - overlap).into(), access);
+            self.emit.scalar_with(Op::LShr, word, (8 * overlap).into())
+        };
+        let scalars: Values = (0..bytes).step_by(size as usize).map(load).collect();
+        Some(self.emit.build(words, &scalars))
     }
 
     pub fn store_parts(&mut self, vector: Value, address: Value, access: Access) {

@@ -128,7 +128,7 @@ impl Default for Compiler {
             let effects = if opcode == Opcode::UNWINDS_TO { crate::Effects::BRANCH } else { crate::Effects::empty() };
             isa.instructions.push(Instruction { effects, ..Instruction::default() });
             isa.semantics.push(Semantics::default());
-            isa.instruction_names.push(&name);
+            isa.instruction_names.push(name);
         }
         Self::extending(isa)
     }

@@ -113,7 +113,7 @@ impl<K: Entity, T: DeserializeOwned> Index<K> for LazyTable<K, T> {
 
     #[inline(always)]
     fn index(&self, key: K) -> &T {
-        self.items[key].get().map_or_else(|| self.decode(key), |item| item)
+        self.items[key].get().map_or_else(|| self.decode(key), Box::as_ref)
     }
 }
 

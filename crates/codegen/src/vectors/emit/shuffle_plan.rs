@@ -259,6 +259,11 @@ fn fits(mask: &[u32], source: impl Fn(u32) -> u32) -> bool {
     defined(mask).all(|(position, byte)| byte == source(position))
 }
 
+/// Whether it names consecutive bytes.
+fn is_run(mask: &[u32]) -> bool {
+    defined(mask).next().is_none_or(|(to, from)| fits(mask, |byte| (byte + from).wrapping_sub(to)))
+}
+
 /// Whether the mask takes from the first input, and from the second.
 fn inputs(mask: &[u32]) -> [bool; 2] {
     [0, 1].map(|input| defined(mask).any(|(_, byte)| byte as usize / mask.len() == input))
@@ -354,9 +359,10 @@ fn compositions(mask: &Mask) -> Vec<Composition> {
             found.extend(through(mask, |_, byte| byte / (2 * unit) * unit + byte % unit));
         }
     }
-    // Make the even and the odd lanes by themselves, then interleave them.
+    // Slide two runs of lanes into place, then interleave them.
     for unit in [1, 2].into_iter().filter(|&unit| in_lanes(mask, 2 * unit).is_none()) {
-        found.extend(through(mask, |at, _| at / unit % 2 * size + at / (2 * unit) * unit + at % unit));
+        let runs = through(mask, |at, _| at / unit % 2 * size + at / (2 * unit) * unit + at % unit);
+        found.extend(runs.filter(|runs| is_run(&runs.left) && is_run(&runs.right)));
     }
     found.retain(|found| found.outer != *mask && found.left != *mask && found.right != *mask);
     found
